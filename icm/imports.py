@@ -1,0 +1,47 @@
+"""Importing what settings name: the user's own code, and optional packages."""
+
+import importlib
+import importlib.util
+import sys
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from icm.errors import InputError, did_you_mean, one_line
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a module that is installed or lies in the working directory."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"There is no module '{name}', installed or in the working directory."
+                + did_you_mean(name, (file.stem for file in Path.cwd().glob("*.py")))
+            ) from error
+        raise InputError(f"Importing '{name}' failed with {one_line(error)}") from error
+
+
+def import_callable(path: str) -> Any:
+    """The class or function at `module:name` or `module.name`."""
+    module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    if not module_name or not name:
+        raise InputError(f"'{path}' is not an import path. Write it as module:Name.")
+    module = import_module(module_name)
+    try:
+        found = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise InputError(f"Module '{module_name}' has no '{name}'.{did_you_mean(name, dir(module))}") from None
+    if not callable(found):
+        raise InputError(f"'{path}' is not a class or a function.")
+    return found
+
+
+def require_extra(module: str, extra: str, needed_by: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"{needed_by} needs the '{extra}' extra. In the icm checkout, run: pip install '.[{extra}]'")

@@ -1,0 +1,50 @@
+"""What a run may take from the machine: threads, memory and a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import torch
+from threadpoolctl import threadpool_limits
+
+from icm.errors import InputError, one_line
+
+
+@contextmanager
+def limited_threads(count: int) -> Iterator[None]:
+    """Cap torch and every BLAS that is loaded. The Numba kernels start no threads of their own."""
+    before = torch.get_num_threads()
+    with threadpool_limits(count):
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def available_memory() -> int:
+    """Bytes that can still be allocated, within a container's limit if there is one."""
+    available = psutil.virtual_memory().available
+    try:
+        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return available
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def choose_device(name: str, large_network: bool) -> torch.device:
+    """`auto` keeps dense networks on the CPU, where they do not pay for a transfer at every step."""
+    if name == "auto":
+        return torch.device("cuda" if large_network and torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(f"device '{name}' cannot be used here ({one_line(error)[:120]}). Set device=cpu.") from error

@@ -1,0 +1,19 @@
+"""Named random streams.
+
+A stream depends on the run's seed, its name and a counter (usually the update), and on nothing else. So one
+part's draws never shift another's, and a checkpoint restores every generator by restoring the counters.
+"""
+
+import zlib
+
+import numpy as np
+
+
+def stream_seed(seed: int, name: str, counter: int = 0) -> int:
+    sequence = np.random.SeedSequence(seed, spawn_key=(zlib.crc32(name.encode()), counter))
+    return int(sequence.generate_state(1, np.uint64)[0] >> np.uint64(1))
+
+
+def episode_seed(stream: int, episode: int) -> int:
+    """Seeds count up from the stream's own start, within 31 bits, which every simulator accepts."""
+    return (stream + episode) % 2**31
