@@ -1,0 +1,188 @@
+"""Every setting, with its default, its range and its meaning. docs/settings.md is generated from here."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from icm.config.section import Section
+
+Width = Annotated[int, Field(ge=1, le=16384)]
+LeafKind = Literal["vector", "flags", "categories", "image", "ignore"]
+
+
+class Component(Section):
+    """The user's own class or function, and the keyword arguments to call it with."""
+
+    id: str
+    kwargs: dict[str, Any] = Field({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_short_forms(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"id": value}
+        if isinstance(value, dict):
+            spelled_out = {str(key).lower(): item for key, item in value.items()}
+            if len(value) == 1 and "id" not in spelled_out:
+                ((path, kwargs),) = value.items()
+                return {"id": path, "kwargs": kwargs}
+            return spelled_out
+        return value
+
+    @classmethod
+    def accepted(cls) -> str:
+        return "module:Name or {id: module:Name, kwargs: {...}}"
+
+
+class EnvSettings(Section):
+    id: str = Field("MountainCar-v0", description="A registered id, `module:RegisteredId` or `module:callable`.")
+    kwargs: dict[str, Any] = Field({}, description="Keyword arguments for the environment.")
+    wrappers: tuple[Component, ...] = Field(
+        (), description="Applied in order. A bare name is looked up in `gymnasium.wrappers`."
+    )
+    num_envs: int = Field(1, ge=1, le=4096, description="Copies of the environment, stepped together.")
+    subprocesses: bool = Field(False, description="Give each copy a process. Pays when steps are slow.")
+    max_episode_steps: int | None = Field(
+        None, ge=1, description="Cut episodes off here, in place of the registered limit."
+    )
+    frame_stack: int = Field(1, ge=1, le=64, description="How many recent observations the agent sees.")
+    obs_kinds: dict[str, LeafKind] = Field(
+        {}, description="Overrules how a part of the observation is read, by the name that `check` shows."
+    )
+    normalize_obs: bool = Field(True, description="Standardise vectors by their running statistics.")
+    normalize_reward: bool = Field(True, description="Divide rewards by the spread of their discounted sum.")
+    success_return: float | None = Field(
+        None, description="An episode with this return or more succeeded, unless `info` says."
+    )
+
+
+class RolloutSettings(Section):
+    num_steps: int = Field(2048, ge=1, le=10**9, description="Steps in each environment between updates.")
+    use_gae: bool = Field(True, description="GAE if true, n-step returns if false.")
+    gamma: float = Field(0.99, ge=0, le=1, description="The discount.")
+    gae_lambda: float = Field(0.95, ge=0, le=1, description="GAE's trace decay.")
+
+
+class PolicySettings(Section):
+    hidden: tuple[Width, ...] = Field((64, 64), description="Tanh layers of the actor, and of the critic.")
+    log_std: float = Field(0.0, ge=-10, le=5, description="Starting log spread of continuous actions.")
+    image_features: Width = Field(256, description="Outputs of the convolutional encoder of each image.")
+    encoder: Component | None = Field(None, description="Your own torch module, in place of the encoders.")
+    memory: Literal["none", "gru", "lstm"] = Field("none", description="A recurrent layer.")
+    memory_size: Width = Field(64, description="Units of the recurrent layer.")
+    sequence_length: int = Field(16, ge=1, description="Steps that gradients flow back through the memory.")
+    previous_action: bool = Field(False, description="Feed the previous action to the memory.")
+
+
+class PPOSettings(Section):
+    epochs: int = Field(10, ge=1, description="Passes over each rollout.")
+    mini_batch_num: int = Field(32, ge=1, description="Minibatches in each pass.")
+    lr: float = Field(3e-4, ge=0, description="Adam's starting rate.")
+    lr_schedule: Literal["constant", "linear", "cosine"] = Field(
+        "linear", description="How the rate falls to zero over `total_steps`."
+    )
+    clip: float = Field(0.2, gt=0, description="How far the probability ratio may move from 1.")
+    value_clip: float | None = Field(None, gt=0, description="How far a value may move in one update.")
+    value_coef: float = Field(0.5, ge=0, description="Weight of the value loss.")
+    entropy_coef: float = Field(0.0, ge=0, description="Weight of the entropy bonus.")
+    max_grad_norm: float | None = Field(0.5, gt=0, description="Longer gradients are scaled down to this.")
+    normalize_advantage: bool = Field(True, description="Standardise advantages over each rollout.")
+
+
+class CuriositySettings(Section):
+    kind: Literal["none", "icm"] = Field("icm", description="`none` is plain PPO, with no bonus of any sort.")
+    episodic: Literal["none"] = Field("none", description="Novelty within an episode.")
+    scale: float = Field(0.01, ge=0, description="Multiplies the normalised bonus.")
+    clip: float = Field(1.0, gt=0, description="The scaled bonus is clipped to plus or minus this.")
+    normalize: Literal["none", "scaled", "centred"] = Field(
+        "centred", description="`scaled` divides by the running spread; `centred` standardises each rollout."
+    )
+    decay: float = Field(
+        1.0, ge=0, le=1, description="The share of the run over which the scale falls to zero. 0: no decay."
+    )
+    extrinsic_weight: float = Field(1.0, ge=0, description="Multiplies the reward. 0 is pure curiosity.")
+    features: Literal["inverse", "random", "raw"] = Field(
+        "inverse", description="Learned by the inverse model, fixed at random, or the observation itself."
+    )
+    feature_size: Width = Field(32, description="Size of inverse or random features.")
+    hidden: tuple[Width, ...] = Field((64,), description="Layers of the encoder, and of each model.")
+    forward_weight: float = Field(
+        0.2, ge=0, le=1, description="Weight of the forward loss; the inverse loss gets the rest."
+    )
+    forward_trains_encoder: bool = Field(
+        False, description="Let the forward loss reach the encoder, as in the original paper."
+    )
+    lr: float = Field(1e-3, ge=0, description="Adam's rate for the curiosity model.")
+    epochs: int = Field(1, ge=1, description="Passes over each rollout.")
+    batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
+
+    @field_validator("normalize", mode="before")
+    @classmethod
+    def _either_spelling(cls, value: Any) -> Any:
+        return "centred" if isinstance(value, str) and value.lower() == "centered" else value
+
+
+class CheckpointSettings(Section):
+    every_steps: int = Field(100_000, ge=1, description="Steps between checkpoints. One ends every run too.")
+    keep: int = Field(3, ge=1, description="How many of the newest to keep, besides the best.")
+
+
+class EvaluationSettings(Section):
+    every_steps: int | None = Field(None, ge=1, description="Steps between evaluations during training.")
+    episodes: int = Field(10, ge=1, description="Episodes in each of them.")
+    max_steps: int | None = Field(
+        None, ge=1, description="Cuts off an evaluated episode. null: 30,000, or the task's limit if higher."
+    )
+    gif: bool = Field(False, description="Add a GIF of one episode to TensorBoard at each of them.")
+
+
+class Settings(Section):
+    env: EnvSettings = EnvSettings()
+    seed: int = Field(0, ge=0, lt=2**63, description="Every random stream of the run derives from it.")
+    total_steps: int = Field(
+        300_000, ge=1, le=10**15, description="Steps over all environments, rounded up to whole rollouts."
+    )
+    engine: Literal["auto", "compiled", "torch"] = Field(
+        "auto", description="`auto` takes the compiled engine wherever it can run."
+    )
+    device: str = Field("auto", description="`auto`, `cpu`, `cuda`, `cuda:N` or `mps`.")
+    threads: int = Field(1, ge=1, le=1024, description="CPU threads for torch and BLAS.")
+    init_from: str | None = Field(None, description="A run folder whose weights this run starts from.")
+    rollout: RolloutSettings = RolloutSettings()
+    policy: PolicySettings = PolicySettings()
+    ppo: PPOSettings = PPOSettings()
+    curiosity: CuriositySettings = CuriositySettings()
+    checkpoint: CheckpointSettings = CheckpointSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @property
+    def steps_per_update(self) -> int:
+        return self.rollout.num_steps * self.env.num_envs
+
+    @property
+    def total_updates(self) -> int:
+        return -(-self.total_steps // self.steps_per_update)
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, value: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", value.lower()):
+            raise AssertionError(f"device must be auto, cpu, cuda, cuda:N or mps, not {value!r}.")
+        return value.lower()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        # An AssertionError's text reaches the user as it is; see SettingsDraft.resolve.
+        if self.ppo.mini_batch_num > self.steps_per_update:
+            raise AssertionError(
+                f"ppo.mini_batch_num must be between 1 and the {self.steps_per_update} steps of a rollout "
+                f"(rollout.num_steps x env.num_envs), not {self.ppo.mini_batch_num}."
+            )
+        if self.policy.previous_action and self.policy.memory == "none":
+            raise AssertionError("policy.previous_action feeds the memory: set policy.memory to gru or lstm.")
+        if self.curiosity.kind == "none" and self.curiosity.extrinsic_weight == 0:
+            raise AssertionError("curiosity.extrinsic_weight=0 with curiosity.kind=none leaves no reward at all.")
+        if self.evaluation.gif and self.evaluation.every_steps is None:
+            raise AssertionError("evaluation.gif needs evaluation.every_steps, which says when to record.")
+        return self

@@ -1,0 +1,162 @@
+"""YAML 1.2 (and so JSON) in and out, within stated limits, and with the line of every key."""
+
+import io
+import re
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from icm.errors import InputError
+
+MAX_BYTES = 65_536
+MAX_DEPTH = 20
+MAX_VALUES = 20_000  # after aliases are expanded
+
+DECIMAL_COMMA = re.compile(r"\s*[-+]?\d[\d.]*(,\d+)+([eE][-+]?\d+|[kKmM])?\s*")
+COMMA_ADVICE = "Write numbers without commas: 0.99, 1000000 or 1M."
+
+
+@dataclass
+class Document:
+    value: Any
+    name: str
+    lines: dict[tuple[str, ...], int] = field(default_factory=dict)
+
+    def origin(self, path: tuple[str, ...]) -> str:
+        return f"{self.name}, line {self.lines[path]}" if path in self.lines else self.name
+
+
+class _Constructor(SafeConstructor):
+    def construct_text(self, node: nodes.ScalarNode) -> str | None:
+        return None if node.value == "None" and not node.style else node.value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_text)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def read_yaml_file(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return read_yaml(content, str(path))
+
+
+def read_yaml(content: bytes | str, name: str) -> Document:
+    """Bytes may be UTF-8 or UTF-16, with any line ending."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_BYTES // 1024} KiB.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _check_limits(content, name)
+            document = Document(None, name)
+            _find_keys(_yaml().compose(content), (), document)
+            document.value = _yaml().load(content)
+        return document
+    except MarkedYAMLError as error:
+        problem = " ".join(str(error.problem).split())
+        if "'\\t'" in problem:
+            problem = "YAML does not allow a tab here. Use spaces"
+        raise InputError(f"{name}, line {error.problem_mark.line + 1}: {problem}.") from error
+    except ReaderError as error:
+        raise InputError(f"{name} is not readable text ({error.reason}). Save it as UTF-8.") from error
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"{name} holds a value that YAML cannot read: {str(error)[:100]}") from error
+
+
+def _check_limits(content: bytes | str, name: str) -> None:
+    """Measure the document as it would be with aliases expanded, without expanding them."""
+    anchored: dict[str, tuple[int, int]] = {}  # values and depth under each anchor
+    unclosed: list[tuple[str, int]] = []  # anchor, and the count of values before it
+    deepest = [0]  # the greatest depth reached inside each unclosed collection
+    count = 0
+    for event in _yaml().parse(content):
+        where = f"{name}, line {event.start_mark.line + 1}"
+        if isinstance(event, events.CollectionStartEvent):
+            anchored.pop(event.anchor, None)
+            unclosed.append((event.anchor, count))
+            deepest.append(len(unclosed))
+            count += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            (anchor, before), depth = unclosed.pop(), deepest.pop()
+            anchored[anchor] = (count - before, depth - len(unclosed))
+            deepest[-1] = max(deepest[-1], depth)
+        elif isinstance(event, events.AliasEvent):
+            if event.anchor not in anchored:
+                raise InputError(f"{where}: the alias *{event.anchor} has no finished anchor before it.")
+            count += anchored[event.anchor][0]
+            deepest[-1] = max(deepest[-1], len(unclosed) + anchored[event.anchor][1])
+        elif isinstance(event, events.ScalarEvent):
+            anchored[event.anchor] = (1, 0)
+            count += 1
+        if deepest[-1] > MAX_DEPTH:
+            raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels.")
+        if count > MAX_VALUES:
+            raise InputError(f"{where}: more than the limit of {MAX_VALUES} values, with aliases expanded.")
+
+
+def _find_keys(node: Any, path: tuple[str, ...], document: Document) -> None:
+    if isinstance(node, nodes.SequenceNode):
+        for index, item in enumerate(node.value):
+            _find_keys(item, (*path, str(index)), document)
+    elif isinstance(node, nodes.MappingNode):
+        for key, value in node.value:
+            inner, line = (*path, str(key.value)), key.start_mark.line + 1
+            where = f"{document.name}, line {line}"
+            if inner in document.lines:
+                raise InputError(f"{where}: duplicate key '{key.value}', first set on line {document.lines[inner]}.")
+            # In {gamma: 0,99} the comma ends the value, and 99 becomes a key with no value.
+            if node.flow_style and value.value == "" and not value.style and inner[-1][:1].isdigit():
+                raise InputError(f"{where}: a comma splits the number before '{key.value}'. {COMMA_ADVICE}")
+            document.lines[inner] = line
+            _find_keys(value, inner, document)
+
+
+def write_yaml(value: Any) -> str:
+    """Block mappings and one-line lists, which `read_yaml` and YAML 1.1 readers both read back unchanged."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = type("Representer", (yaml.Representer,), {})
+    yaml.default_flow_style = False
+    yaml.width = 1000
+    representer = yaml.representer
+    representer.sort_base_mapping_type_on_output = False
+    representer.ignore_aliases = lambda _: True
+    representer.add_representer(float, _represent_float)
+    representer.add_representer(str, _represent_text)
+    for sequence in (list, tuple):
+        representer.add_representer(sequence, _represent_sequence)
+    text = io.StringIO()
+    yaml.dump(value, text)
+    return text.getvalue()
+
+
+def _represent_float(representer: Any, number: float) -> Any:
+    node = representer.represent_float(number)
+    node.value = re.sub(r"^(-?\d+)e", r"\1.0e", node.value)
+    return node
+
+
+def _represent_text(representer: Any, text: str) -> Any:
+    ambiguous = text == "None" or text.lower() in ("yes", "no", "on", "off")
+    return representer.represent_scalar("tag:yaml.org,2002:str", text, style="'" if ambiguous else None)
+
+
+def _represent_sequence(representer: Any, items: list[Any]) -> Any:
+    flat = not any(isinstance(item, dict) for item in items)
+    return representer.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
