@@ -1,0 +1,1 @@
+"""Making and stepping environments, reading their spaces, and the built-in tasks."""

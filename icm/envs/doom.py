@@ -1,0 +1,74 @@
+"""ViZDoom, made to end its episodes and its processes like any other environment."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+import gymnasium as gym
+import psutil
+
+# The game is a process of its own, which outlives a killed parent. This waits for our end of a pipe to close,
+# which happens however we end, and then clears up.
+_REAPER = """
+import contextlib, shutil, sys, psutil
+games = [psutil.Process(int(pid)) for pid in sys.argv[2:] if psutil.pid_exists(int(pid))]
+sys.stdin.read()
+for game in games:
+    with contextlib.suppress(psutil.Error):
+        game.kill()
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+"""
+
+
+def is_doom(env: gym.Env) -> bool:
+    module = sys.modules.get("vizdoom.gymnasium_wrapper.base_gymnasium_env")
+    return module is not None and isinstance(env.unwrapped, module.VizdoomEnv)
+
+
+class TidyDoom(gym.Wrapper):
+    """Repeats the last frame in place of the black one that ends every episode, which would always surprise.
+
+    A timeout sets both flags in ViZDoom; here it is a truncation only.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self._game = env.get_wrapper_attr("game")
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self._last_obs: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        if self._reaper is None:
+            self._launch()
+        self._last_obs, info = self.env.reset(seed=seed, options=options)
+        return self._last_obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        if not self._game.is_episode_finished():
+            self._last_obs = obs
+        elif self._game.is_episode_timeout_reached():
+            terminated, truncated = False, True
+        return self._last_obs, reward, terminated, truncated, info
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            if self._reaper is not None and self._reaper.poll() is None:
+                self._reaper.communicate()
+            self._reaper = None
+
+    def _launch(self) -> None:
+        folder = tempfile.mkdtemp(prefix="icm-doom-")
+        before = set(psutil.Process().children())
+        try:
+            with contextlib.chdir(folder):  # the game drops files into its working directory
+                self._game.init()
+        finally:
+            games = [str(child.pid) for child in set(psutil.Process().children()) - before]
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-c", _REAPER, folder, *games], stdin=subprocess.PIPE, start_new_session=True
+            )

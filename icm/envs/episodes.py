@@ -1,0 +1,131 @@
+"""The owner of one environment's episodes: their seeds, their endings, and the log that replays them."""
+
+import hashlib
+import math
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from icm.config.settings import EnvSettings
+from icm.envs.faults import env_error, seeded_reset
+from icm.envs.observations import FrameStack, Packed
+from icm.envs.spaces import Spaces
+from icm.errors import EnvError
+from icm.seeding import episode_seed
+
+MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
+MAX_REWARD = float(np.finfo(np.float32).max)
+
+
+class Ending(NamedTuple):
+    final_obs: Packed
+    truncated: bool
+    episode_return: float
+    length: int
+    success: bool | None
+
+
+class Note(NamedTuple):
+    """What only some steps bring. `allowed` belongs to the observation that comes with it."""
+
+    env: int
+    allowed: np.ndarray | None
+    ending: Ending | None = None
+
+
+def episode_success(info: dict[str, Any], episode_return: float, success_return: float | None) -> bool | None:
+    for key in ("is_success", "success"):
+        if info.get(key) is not None:
+            return bool(np.all(info[key]))
+    return None if success_return is None else episode_return >= success_return
+
+
+def read_reward(reward: Any) -> float:
+    try:
+        value = float(reward.item() if type(reward) is np.ndarray else reward)
+    except (TypeError, ValueError):
+        raise EnvError(f"The environment's reward is not a single number: {reward!r:.80}.") from None
+    if not abs(value) < MAX_REWARD:
+        raise EnvError(f"The environment's reward is {'too large' if math.isfinite(value) else 'not finite'}: {value}.")
+    return value
+
+
+class Episodes:
+    """Steps through episode after episode, so that no step is ever spent on a reset.
+
+    Every episode starts from a seed of its own. That seed and the actions since are then all that a
+    checkpoint needs; pickling would silently lose the state of simulators such as MuJoCo and ALE.
+    """
+
+    def __init__(self, env: gym.Env, spaces: Spaces, settings: EnvSettings, seeds: int, index: int) -> None:
+        self.env, self.index = env, index
+        self._spaces, self._settings, self._seeds = spaces, settings, seeds
+        self._decode, self._pack = spaces.actions.decode, spaces.observations.pack
+        self._stack = FrameStack(spaces.observations.frames)
+        self._number = -1
+        self._actions = bytearray()
+        self._return, self._length = 0.0, 0
+        self._obs: Packed = {}
+        self._allowed: np.ndarray | None = None
+
+    def start(self) -> tuple[Packed, Note]:
+        """Begin the next episode."""
+        self._number += 1
+        self._actions.clear()
+        self._stack.clear()
+        self._return, self._length = 0.0, 0
+        seed = episode_seed(self._seeds, self._number * self._settings.num_envs + self.index)
+        try:
+            obs, info = seeded_reset(self.env, seed)
+            self._obs, self._allowed = self._stack.push(self._pack(obs)), self._read_mask(info)
+        except Exception as error:
+            raise env_error(error, f"in reset(seed={seed})") from error
+        return self._obs, Note(self.index, self._allowed)
+
+    def step(self, action: np.ndarray) -> tuple[Packed, float, Note | None]:
+        """After an ending, the observation is the next episode's first, and the note holds the final one."""
+        self._length += 1
+        if self._length <= MAX_REPLAY_STEPS:
+            self._actions += action.tobytes()
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(self._decode(action))
+            self._obs = self._stack.push(self._pack(obs))
+            reward = read_reward(reward)
+            self._return += reward
+            if not (terminated or truncated):
+                self._allowed = self._read_mask(info) if info else None
+                return self._obs, reward, None if self._allowed is None else Note(self.index, self._allowed)
+            success = episode_success(info or {}, self._return, self._settings.success_return)
+        except Exception as error:
+            raise env_error(error, f"in step {self._length} of its episode") from error
+        ending = Ending(self._obs, not terminated, self._return, self._length, success)
+        obs, note = self.start()
+        return obs, reward, Note(self.index, note.allowed, ending)
+
+    def state_dict(self) -> dict[str, Any]:
+        actions = np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._spaces.actions.size)
+        return {"episode": self._number, "actions": actions, "fingerprint": self._fingerprint()}
+
+    def restore(self, states: list[dict[str, Any]]) -> tuple[Packed, Note, bool]:
+        """Replay this env's open episode. If that leads somewhere else, start a new one and say False."""
+        state = states[self.index]
+        self._number = state["episode"] - 1
+        self.start()
+        for action in state["actions"]:
+            self.step(action)
+            if self._number != state["episode"]:
+                break
+        if self._fingerprint() == state["fingerprint"]:
+            return self._obs, Note(self.index, self._allowed), True
+        return *self.start(), False
+
+    def _read_mask(self, info: dict[str, Any]) -> np.ndarray | None:
+        mask = info.get("action_mask")
+        return None if mask is None or not self._spaces.actions.choices else self._spaces.actions.read_mask(mask)
+
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{self._number} {self._length} {self._return!r}".encode())
+        for part in self._obs.values():
+            digest.update(part.tobytes())
+        return digest.hexdigest()

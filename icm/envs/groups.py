@@ -1,0 +1,150 @@
+"""One environment or several behind the same few calls."""
+
+import contextlib
+import signal
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from icm.config.settings import EnvSettings
+from icm.envs.episodes import Episodes, Note
+from icm.envs.making import EnvFactory, make_env
+from icm.envs.observations import Packed
+from icm.envs.spaces import Spaces
+from icm.errors import EnvError, IcmError, InputError
+
+
+class OneEnv:
+    """The default. It skips the vector API, which costs more than a step of a small environment."""
+
+    def __init__(self, episodes: Episodes) -> None:
+        self._episodes = episodes
+
+    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+        obs, reward, note = self._episodes.step(actions[0])
+        return obs, reward, () if note is None else (note,)
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """Call a method of each environment's `Episodes`."""
+        return [getattr(self._episodes, method)(*args)]
+
+    def close(self) -> None:
+        self._episodes.env.close()
+
+
+class ManyEnvs:
+    """Gymnasium's vector API carries the environments; their `Episodes` do all the resetting."""
+
+    def __init__(self, builders: Sequence[Callable[[], gym.Env]], subprocesses: bool) -> None:
+        carrier = AsyncVectorEnv if subprocesses else SyncVectorEnv
+        self._vector: Any = carrier(builders, copy=False, autoreset_mode=AutoresetMode.DISABLED)
+
+    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+        with self._watching_workers():
+            obs, rewards, _, _, info = self._vector.step(actions)
+        return obs, rewards, _raise_failures([note for note in info.get("note", ()) if note is not None])
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        with self._watching_workers():
+            return _raise_failures(list(self._vector.call("call_episodes", method, *args)))
+
+    def close(self) -> None:
+        if isinstance(self._vector, SyncVectorEnv):
+            self._vector.close()
+            return
+        # Not the carrier's own close, which waits for ever on a worker that is dead or stuck in a step.
+        for pipe in filter(None, self._vector.parent_pipes):
+            with contextlib.suppress(OSError):
+                pipe.send(("close", None))
+        patience = 2.0
+        for process in self._vector.processes:
+            process.join(patience)
+            if process.is_alive():
+                patience = 0.0
+                process.kill()
+                process.join()
+        for pipe in filter(None, self._vector.parent_pipes):
+            pipe.close()
+        self._vector.closed = True
+
+    @contextlib.contextmanager
+    def _watching_workers(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, ConnectionError) as error:
+            for index, process in enumerate(self._vector.processes):
+                process.join(0.1)
+                if (code := process.exitcode) is not None:
+                    cause = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit code {code}"
+                    raise EnvError(
+                        f"The worker process of environment {index} died ({cause}). "
+                        "To see why, run with env.subprocesses=false."
+                    ) from error
+            raise EnvError("The connection to an environment's worker process was lost.") from error
+
+
+def _raise_failures(results: list[Any]) -> list[Any]:
+    for result in results:
+        if isinstance(result, IcmError):
+            raise result
+    return results
+
+
+class _Carried(gym.Env):
+    """`Episodes` in the shape that a vector env carries. Errors travel as values, to arrive whole."""
+
+    def __init__(self, build: Callable[[], Episodes], spaces: Spaces, worker: bool) -> None:
+        self._build, self._worker = build, worker
+        self._episodes: Episodes | None = None
+        parts = spaces.observations.parts
+        self._blank = {name: np.zeros(shape, dtype) for name, (shape, dtype) in parts.items()}
+        self.observation_space = gym.spaces.Dict(
+            {name: gym.spaces.Box(0, 1, shape, dtype) for name, (shape, dtype) in parts.items()}  # type: ignore[arg-type]
+        )
+        self.action_space = gym.spaces.Box(-np.inf, np.inf, (spaces.actions.size,), np.float32)
+
+    def call_episodes(self, method: str, *args: Any) -> Any:
+        try:
+            if self._episodes is None:
+                if self._worker:  # a terminal signals the whole group; the parent decides when we stop
+                    signal.signal(signal.SIGINT, signal.SIG_IGN)
+                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                self._episodes = self._build()
+            return getattr(self._episodes, method)(*args)
+        except IcmError as error:
+            return error
+
+    def step(self, action: np.ndarray) -> tuple[Packed, float, bool, bool, dict[str, Any]]:
+        result = self.call_episodes("step", action)
+        obs, reward, note = (self._blank, 0.0, result) if isinstance(result, IcmError) else result
+        return obs, reward, False, False, {} if note is None else {"note": note}
+
+    def close(self) -> None:
+        if self._episodes is not None:
+            self._episodes.env.close()
+
+
+def open_envs(
+    first: gym.Env, spaces: Spaces, settings: EnvSettings, seeds: int, factory: EnvFactory | None
+) -> OneEnv | ManyEnvs:
+    """`settings.num_envs` environments. `first` becomes one of them, or is closed."""
+    if settings.num_envs == 1 and not settings.subprocesses:
+        return OneEnv(Episodes(first, spaces, settings, seeds, 0))
+    if settings.subprocesses:
+        first.close()
+    ready = {} if settings.subprocesses else {0: first}
+
+    def build(index: int) -> Episodes:
+        env = ready[0] if index in ready else make_env(settings, factory)
+        if index > 0 and ready and env.unwrapped is ready[0].unwrapped:
+            raise InputError("The factory returned the same environment twice. Build a new one in each call.")
+        return Episodes(env, spaces, settings, seeds, index)
+
+    builders = [partial(_Carried, partial(build, i), spaces, settings.subprocesses) for i in range(settings.num_envs)]
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # fork beside idle BLAS threads
+        return ManyEnvs(builders, settings.subprocesses)

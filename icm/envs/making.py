@@ -1,0 +1,96 @@
+"""Building one environment, with the user's arguments and wrappers."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from icm.config.settings import Component, EnvSettings, Settings
+from icm.envs.doom import TidyDoom, is_doom
+from icm.envs.faults import OLD_API_ADVICE, env_error
+from icm.envs.registry import find_env
+from icm.errors import IcmError, InputError, did_you_mean, one_line
+from icm.imports import import_callable
+
+EnvFactory = Callable[..., gym.Env]
+UNNAMED_FACTORY = "<factory>"  # the saved id of an environment that no import path leads to
+
+
+def factory_id(factory: EnvFactory) -> str:
+    """The import path by which a later process can find the factory, if there is one."""
+    module, name = getattr(factory, "__module__", "__main__"), getattr(factory, "__qualname__", "<")
+    importable = module != "__main__" and "<" not in name and not inspect.ismethod(factory)
+    return f"{module}:{name}" if importable else UNNAMED_FACTORY
+
+
+def check_env_names(settings: Settings) -> Settings:
+    """Refuse an environment or wrapper that does not exist, and spell the id exactly."""
+    env_id, _ = _find(settings.env.id)
+    for wrapper in settings.env.wrappers:
+        _find_wrapper(wrapper)
+    return settings.model_copy(update={"env": settings.env.model_copy(update={"id": env_id})})
+
+
+def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mode: str | None = None) -> gym.Env:
+    source = factory or _find(settings.id)[1]
+    kwargs = copy.deepcopy(settings.kwargs)
+    if render_mode and (isinstance(source, EnvSpec) or "render_mode" in inspect.signature(source).parameters):
+        kwargs["render_mode"] = render_mode
+    if isinstance(source, EnvSpec):
+        # Our own checks run at every step, and `check` runs the rest.
+        kwargs = {"max_episode_steps": settings.max_episode_steps, "disable_env_checker": True} | kwargs
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*(is out of date|not in the possible render_modes)")
+            env = _build(f"The environment {settings.id}", gym.make, source.id, **kwargs)
+    else:
+        env = _build(f"The environment {settings.id}", source, **kwargs)
+        if settings.max_episode_steps:
+            env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
+    if is_doom(env):
+        env = TidyDoom(env)
+    for wrapper in settings.wrappers:
+        env = _build(f"The wrapper {wrapper.id}", _find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
+    for name in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, name, None), gym.Space):
+            raise InputError(f"{settings.id} has no Gymnasium `{name}`. Set it in __init__.")
+    return env
+
+
+def _find(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
+    if env_id == UNNAMED_FACTORY:
+        raise InputError(
+            "This run's environment came from a Python factory that cannot be imported. "
+            "Pass it again in Python, as in icm.resume(folder, env=factory)."
+        )
+    return find_env(env_id)
+
+
+def _find_wrapper(wrapper: Component) -> Any:
+    if ":" in wrapper.id or "." in wrapper.id:
+        return import_callable(wrapper.id)
+    if not callable(getattr(gym.wrappers, wrapper.id, None)):
+        hint = did_you_mean(wrapper.id, gym.wrappers.__all__) or " Write your own as module:Class."
+        raise InputError(f"Gymnasium has no wrapper '{wrapper.id}'.{hint}")
+    return getattr(gym.wrappers, wrapper.id)
+
+
+def _build(what: str, builder: Callable[..., Any], /, *args: Any, **kwargs: Any) -> gym.Env:
+    try:
+        env = builder(*args, **kwargs)
+    except IcmError:
+        raise
+    except (TypeError, ValueError, AssertionError, gym.error.Error) as error:  # how arguments are refused
+        reason = one_line(error).partition(" was raised from the environment creator")[0]
+        raise InputError(f"{what} could not be built: {reason}") from error
+    except Exception as error:
+        raise env_error(error, "while being built") from error
+    if isinstance(env, gym.vector.VectorEnv):
+        raise InputError(f"{what} is a vector environment. Give a single one, and set env.num_envs.")
+    if not isinstance(env, gym.Env):
+        advice = OLD_API_ADVICE if hasattr(env, "step") else "Return the environment from your factory."
+        raise InputError(f"{what} is a {type(env).__name__}, not a gymnasium.Env. {advice}")
+    return env

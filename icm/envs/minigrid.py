@@ -1,0 +1,32 @@
+"""MiniGrid declares its grid as a picture. It holds category codes: object, colour and state."""
+
+import sys
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import Space, spaces
+
+from icm.envs.trees import leaf_name
+
+
+def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
+    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`."""
+    module, level = sys.modules.get("minigrid.minigrid_env"), env.unwrapped
+    if module is None or not isinstance(level, module.MiniGridEnv):
+        return env.observation_space
+    from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
+
+    # Doors have 3 states, and in the full view the agent's own cell holds one of 4 directions.
+    counts = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), 4)
+    view = env.get_wrapper_attr("agent_view_size")
+    grid_shapes = {(view, view, 3), (level.width, level.height, 3)}
+
+    def declare(space: Space, path: tuple[str, ...]) -> Space:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict([(key, declare(child, (*path, key))) for key, child in space.spaces.items()])
+        is_grid = isinstance(space, spaces.Box) and space.shape[-3:] in grid_shapes and space.high.max() == 255
+        if is_grid and leaf_name(path, "obs") not in keep:
+            return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape or ()))
+        return space
+
+    return declare(env.observation_space, ())

@@ -1,0 +1,172 @@
+"""Any observation as a few plain arrays, which is all that the storage and the networks ever see.
+
+`vector` (float32) joins all vectors and flags, `codes` (unsigned) joins all categories, counted from 0, and
+each image has an array of its own, channels first. Stacked frames follow one another on the first axis.
+"""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from icm.envs.leaf_kinds import guess_kind, image_axes, possible_kinds
+from icm.envs.trees import KeyPath, categories, leaf_name, leaves, pick
+from icm.errors import InputError, did_you_mean
+
+Packed = dict[str, np.ndarray]
+MAX_CATEGORIES = 1_000_000  # each takes a row of weights in every network
+
+
+class BadObservation(ValueError):
+    """An observation that its own space rules out."""
+
+
+@dataclass(frozen=True)
+class Leaf:
+    name: str
+    path: KeyPath
+    space: Space
+    kind: str
+    part: str  # the packed array that holds it
+    columns: slice  # its place in one frame of `vector` or `codes`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.space.shape or ()
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        *channels, height, width = (self.shape[axis] for axis in image_axes(self.shape))
+        return math.prod(channels), height, width
+
+
+class ObservationLayout:
+    def __init__(self, space: Space, kinds: Mapping[str, str] | None = None, frames: int = 1) -> None:
+        self.space, self.frames = space, frames
+        self.kinds = _choose_kinds(space, kinds or {})
+        self.leaves: list[Leaf] = []
+        used: dict[str, int] = {}
+        for path, leaf_space in leaves(space):
+            name = leaf_name(path, "obs")
+            kind = self.kinds[name]
+            if kind != "ignore":
+                part = {"image": f"image/{name}", "categories": "codes"}.get(kind, "vector")
+                start = used.get(part, 0)
+                used[part] = start + math.prod(leaf_space.shape or ())
+                self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part])))
+        if not self.leaves:
+            raise InputError(f"Nothing in the observation space {space} can be encoded. Wrap it into numbers.")
+        self.images = [leaf for leaf in self.leaves if leaf.kind == "image"]
+        self._vectors = [leaf for leaf in self.leaves if leaf.part == "vector"]
+        self._coded = [leaf for leaf in self.leaves if leaf.part == "codes"]
+        ranges = [categories(leaf.space) for leaf in self._coded] or [(np.zeros(0, int), np.zeros(0, int))]
+        self.code_starts, self._code_counts = (np.concatenate(side) for side in zip(*ranges, strict=True))
+        self.code_counts = np.tile(self._code_counts, frames)
+        if self.code_counts.sum(dtype=float) > MAX_CATEGORIES:
+            raise InputError(
+                f"The observation has more than the limit of {MAX_CATEGORIES:,} categories. If they are "
+                f"amounts, say so: --set 'env.obs_kinds={{{self._coded[0].name}: vector}}'"
+            )
+        self._code_dtype = np.dtype(np.uint8 if self.code_counts.max(initial=0) <= 256 else np.int32)
+        self._vector_size = used.get("vector", 0)
+        self.vector_size = self._vector_size * frames
+        self._only_a_vector = [leaf.path for leaf in self.leaves] == [()] and bool(self._vectors)
+
+    @property
+    def parts(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        """Shape and dtype of each packed array, with frames stacked."""
+        parts: dict[str, tuple[tuple[int, ...], np.dtype]] = {}
+        if self._vectors:
+            parts["vector"] = (self.vector_size,), np.dtype(np.float32)
+        if self._coded:
+            parts["codes"] = (len(self.code_counts),), self._code_dtype
+        for leaf in self.images:
+            channels, height, width = leaf.image_shape
+            parts[leaf.part] = (channels * self.frames, height, width), _image_dtype(leaf)
+        return parts
+
+    @property
+    def measured_columns(self) -> np.ndarray:
+        """Which columns of `vector` may be standardised. Flags may not: a rare one would become huge."""
+        measured = np.zeros(self._vector_size, bool)
+        for leaf in self._vectors:
+            measured[leaf.columns] = leaf.kind == "vector"
+        return np.tile(measured, self.frames)
+
+    def pack(self, obs: Any) -> Packed:
+        """One frame, checked, and copied because an environment may change its array in place."""
+        if self._only_a_vector and type(obs) is np.ndarray and obs.size == self._vector_size:
+            vector = obs.astype(np.float32).ravel()  # the commonest case, kept short: it runs at every step
+            if math.isfinite(vector.dot(vector)):
+                return {"vector": vector}
+        packed = {}
+        if self._vectors:
+            packed["vector"] = np.concatenate([_read(obs, leaf, np.float32).ravel() for leaf in self._vectors])
+        if self._coded:
+            packed["codes"] = self._pack_codes(obs)
+        for leaf in self.images:
+            image = _read(obs, leaf, _image_dtype(leaf)).transpose(image_axes(leaf.shape))
+            packed[leaf.part] = np.array(image, order="C").reshape(leaf.image_shape)
+        return packed
+
+    def _pack_codes(self, obs: Any) -> np.ndarray:
+        codes = np.concatenate([_read(obs, leaf, np.int64).ravel() for leaf in self._coded]) - self.code_starts
+        outside = codes.view(np.uint64) >= self._code_counts.view(np.uint64)  # negatives wrap round
+        if outside.any():
+            column = int(outside.argmax())
+            leaf = next(leaf for leaf in self._coded if column < leaf.columns.stop)
+            first = self.code_starts[column]
+            raise BadObservation(
+                f"observation '{leaf.name}' holds {codes[column] + first}, outside its range of {first} to "
+                f"{first + self._code_counts[column] - 1}"
+            )
+        return codes.astype(self._code_dtype)
+
+
+class FrameStack:
+    """The last few packed frames, oldest first. An episode's first frame fills the whole stack."""
+
+    def __init__(self, frames: int) -> None:
+        self.frames = frames
+        self._recent: deque[Packed] = deque(maxlen=frames)
+
+    def clear(self) -> None:
+        self._recent.clear()
+
+    def push(self, frame: Packed) -> Packed:
+        if self.frames == 1:
+            return frame
+        self._recent.extend([frame] * (1 if self._recent else self.frames))
+        return {part: np.concatenate([recent[part] for recent in self._recent]) for part in frame}
+
+
+def _choose_kinds(space: Space, chosen: Mapping[str, str]) -> dict[str, str]:
+    by_name = {leaf_name(path, "obs"): leaf for path, leaf in leaves(space)}
+    for name, kind in chosen.items():
+        if name not in by_name:
+            hint = did_you_mean(name, by_name) or f" Its parts are: {', '.join(by_name)}."
+            raise InputError(f"env.obs_kinds: the observation has no part '{name}'.{hint}")
+        if kind not in (possible := possible_kinds(by_name[name])):
+            raise InputError(f"env.obs_kinds: '{name}' cannot be read as {kind}, only as {', '.join(possible)}.")
+    return {name: chosen.get(name) or guess_kind(leaf) for name, leaf in by_name.items()}
+
+
+def _image_dtype(leaf: Leaf) -> np.dtype:
+    return np.dtype(np.uint8 if leaf.space.dtype == np.uint8 else np.float32)
+
+
+def _read(obs: Any, leaf: Leaf, dtype: Any) -> np.ndarray:
+    try:
+        values = np.asarray(pick(obs, leaf.path), dtype)
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise BadObservation(f"observation '{leaf.name}' is missing or is not made of numbers ({error})") from None
+    if values.shape != leaf.shape and (leaf.kind == "image" or values.size != math.prod(leaf.shape)):
+        raise BadObservation(f"observation '{leaf.name}' has shape {values.shape}, but its space has {leaf.shape}")
+    if values.dtype == np.float32 and not (finite := np.isfinite(values)).all():
+        index = int(finite.argmin())
+        raise BadObservation(f"observation '{leaf.name}' is not finite: {values.flat[index]} at index {index}")
+    return values
