@@ -1,0 +1,24 @@
+"""The seam for bonuses: a torch module that scores transitions, and has a loss to learn them by."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from icm.storage import Observations
+
+
+class Transitions(NamedTuple):
+    """Rows of (obs, next obs, action), normalised as the policy sees them. None spans a reset."""
+
+    obs: Observations
+    next_obs: Observations
+    action: Tensor
+
+
+class Bonus(nn.Module):
+    def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+        """The raw novelty of each row, [rows], and any figures to log about these rows."""
+        raise NotImplementedError
+
+    def loss(self, transitions: Transitions) -> Tensor:
+        raise NotImplementedError

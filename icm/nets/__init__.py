@@ -1,0 +1,1 @@
+"""Encoders, action distributions, memory, and the actor-critic that joins them."""

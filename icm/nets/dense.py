@@ -1,0 +1,82 @@
+"""Dense layers whose input may end in a one-hot block, given by the positions of its ones."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Width(NamedTuple):
+    dense: int
+    one_hot: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.dense + self.one_hot
+
+
+class Features(NamedTuple):
+    dense: Tensor  # [rows, width.dense]
+    hot: Tensor | None = None  # [rows, ones]: positions within the one-hot block
+
+    def joined(self, more: Tensor) -> "Features":
+        return Features(torch.cat([self.dense, more], dim=1), self.hot)
+
+    def expanded(self, width: Width) -> Tensor:
+        if self.hot is None:
+            return self.dense
+        one_hot = self.dense.new_zeros(self.dense.shape[0], width.one_hot).scatter(1, self.hot, 1.0)
+        return torch.cat([self.dense, one_hot], dim=1) if width.dense else one_hot
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Make torch's global generator follow `seed` for a while. Modules initialise and drop out from it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+class Dense(nn.Module):
+    """The weight is [inputs, outputs], so that a one-hot input selects a row that lies together in memory."""
+
+    def __init__(self, width: Width, outputs: int, gain: float) -> None:
+        super().__init__()
+        self.width = width
+        self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(width.total, outputs), gain))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, dense: Tensor, hot: Tensor | None = None) -> Tensor:
+        if hot is not None and self.width.one_hot > 32 * hot.shape[1]:  # too sparse to be worth writing out
+            selected = nn.functional.embedding(hot + self.width.dense, self.weight).sum(1) + self.bias
+            return selected + dense @ self.weight[: self.width.dense] if self.width.dense else selected
+        return torch.addmm(self.bias, Features(dense, hot).expanded(self.width), self.weight)
+
+
+class MLP(nn.ModuleList):
+    def __init__(
+        self,
+        width: Width,
+        hidden: Sequence[int],
+        outputs: int,
+        activation: Callable[[Tensor], Tensor],
+        output_gain: float = 1.0,
+    ) -> None:
+        widths = [width, *map(Width, [*hidden, outputs])]
+        gains = [math.sqrt(2)] * len(hidden) + [output_gain]
+        super().__init__(
+            Dense(inputs, following.dense, gain)
+            for (inputs, following), gain in zip(pairwise(widths), gains, strict=True)
+        )
+        self.activation = activation
+
+    def forward(self, dense: Tensor, hot: Tensor | None = None) -> Tensor:
+        first, *rest = self
+        values = first.forward(dense, hot)  # not __call__, whose hook handling outweighs so small a layer
+        for layer in rest:
+            values = layer.forward(self.activation(values))
+        return values

@@ -1,0 +1,105 @@
+"""The distribution over action rows: independent categorical choices, then one diagonal Gaussian."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icm.envs.actions import ActionLayout
+
+RULED_OUT = -1e9  # a logit of probability 0; finite, so that p * log p stays 0 rather than NaN
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def draw_noise(layout: ActionLayout, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """All the randomness that sampling needs: a uniform per choice, and a normal per continuous value."""
+    uniform = rng.random((*shape, len(layout.choices)), np.float32) * np.float32(1 - 1e-6)
+    normal = rng.standard_normal((*shape, layout.num_continuous), np.float32)
+    return torch.from_numpy(np.concatenate([uniform, normal], axis=-1))
+
+
+class ActionCoder(nn.Module):
+    """Reads a network's outputs (all logits, then all means), and turns actions into a network's inputs."""
+
+    positions: Tensor
+    padding: Tensor
+    limits: Tensor
+
+    def __init__(self, layout: ActionLayout) -> None:
+        super().__init__()
+        self.num_segments, self.num_choices = len(layout.choices), layout.num_choices
+        self.num_continuous = layout.num_continuous
+        self.size = layout.num_choices + layout.num_continuous
+        self._ragged = len(set(layout.choices)) > 1
+        counts = torch.tensor(layout.choices, dtype=torch.int64)[:, None]
+        offsets = torch.arange(max(layout.choices, default=1))
+        positions = counts.cumsum(0) - counts + offsets.minimum(counts - 1)
+        self.register_buffer("positions", positions, persistent=False)
+        self.register_buffer("padding", offsets >= counts, persistent=False)
+        self.register_buffer("limits", torch.tensor(layout.continuous_limits), persistent=False)
+
+    def log_probabilities(self, outputs: Tensor, allowed: Tensor | None = None) -> Tensor:
+        """[rows, segments, choices], with shorter segments padded by impossible choices."""
+        logits = outputs[:, : self.num_choices] if self.num_continuous else outputs
+        if allowed is not None:
+            logits = torch.where(allowed, logits, RULED_OUT)
+        if self._ragged:
+            return logits[:, self.positions].masked_fill(self.padding, RULED_OUT).log_softmax(2)
+        return logits.unflatten(1, (self.num_segments, -1)).log_softmax(2)
+
+    def means(self, outputs: Tensor) -> Tensor:
+        return outputs[:, self.num_choices :]
+
+    def choices(self, actions: Tensor) -> Tensor:
+        return actions[:, : self.num_segments].long()
+
+    def as_felt(self, actions: Tensor) -> Tensor:
+        """The continuous values within their bounds, as the environment received them."""
+        return actions[:, self.num_segments :].clamp(self.limits[0], self.limits[1])
+
+    def encode(self, actions: Tensor) -> Tensor:
+        """[rows, size]: one-hot choices, then the continuous values."""
+        blank = actions.new_zeros(actions.shape[0], self.num_choices)
+        if self.num_segments:
+            blank = blank.scatter(1, self.choices(actions) + self.positions[:, 0], 1.0)
+        return torch.cat([blank, self.as_felt(actions)], dim=1) if self.num_continuous else blank
+
+
+class ActionDistribution(nn.Module):
+    """`allowed` is the action mask, or None for none. The Gaussian's spread does not depend on the state."""
+
+    def __init__(self, layout: ActionLayout, log_std: float) -> None:
+        super().__init__()
+        self.coder = ActionCoder(layout)
+        self.log_std = nn.Parameter(torch.full((layout.num_continuous,), log_std))
+
+    def choose(self, outputs: Tensor, allowed: Tensor | None, noise: Tensor | None) -> Tensor:
+        """The action that `noise` selects, or the likeliest one without it."""
+        coder, blocks = self.coder, []
+        if coder.num_segments:
+            log_probabilities = coder.log_probabilities(outputs, allowed)
+            if noise is None:
+                blocks.append(log_probabilities.argmax(2).float())
+            else:
+                cumulative = log_probabilities.exp().cumsum(2)
+                drawn = noise[:, : coder.num_segments, None] * cumulative[..., -1:]
+                blocks.append((cumulative <= drawn).sum(2, dtype=torch.float32))
+        if coder.num_continuous:
+            means = coder.means(outputs)
+            blocks.append(means if noise is None else means + self.log_std.exp() * noise[:, coder.num_segments :])
+        return blocks[0] if len(blocks) == 1 else torch.cat(blocks, dim=1)
+
+    def judge(self, outputs: Tensor, allowed: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The log probability of each action, [rows, 1], and the mean entropy."""
+        coder, log_probs, entropies = self.coder, [], []
+        if coder.num_segments:
+            log_probabilities = coder.log_probabilities(outputs, allowed)
+            log_probs.append(log_probabilities.gather(2, coder.choices(actions)[..., None]).sum(1))
+            entropies.append((log_probabilities.exp() * log_probabilities).sum() / -len(outputs))
+        if coder.num_continuous:
+            z = (actions[:, coder.num_segments :] - coder.means(outputs)) * (-self.log_std).exp()
+            log_scale = self.log_std.sum() + HALF_LOG_TWO_PI * coder.num_continuous
+            log_probs.append(-0.5 * z.square().sum(1, keepdim=True) - log_scale)
+            entropies.append(log_scale + 0.5 * coder.num_continuous)
+        return sum(log_probs[1:], log_probs[0]), sum(entropies[1:], entropies[0])

@@ -1,0 +1,44 @@
+"""Standardising observations as they are read. The storage keeps them raw."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from icm.envs.observations import ObservationLayout
+from icm.normalize import LIMIT, RunningMoments
+from icm.storage import Observations
+
+
+class ObservationNormalizer(nn.Module):
+    """clip((vector - shift) * scale, -limit, limit), with statistics that change only in `update`."""
+
+    shift: Tensor
+    scale: Tensor
+    limit: Tensor
+
+    def __init__(self, layout: ObservationLayout, enabled: bool) -> None:
+        super().__init__()
+        self._columns = torch.from_numpy(layout.measured_columns) & enabled
+        self.active = bool(self._columns.any())
+        self.moments = RunningMoments(layout.vector_size)
+        self.register_buffer("shift", torch.zeros(layout.vector_size))
+        self.register_buffer("scale", torch.ones(layout.vector_size))
+        self.register_buffer("limit", torch.where(self._columns, LIMIT, torch.inf), persistent=False)
+
+    def forward(self, obs: Observations) -> Observations:
+        if not self.active:
+            return obs
+        return obs | {"vector": ((obs["vector"] - self.shift) * self.scale).clamp(-self.limit, self.limit)}
+
+    def update(self, obs: Observations) -> None:
+        if self.active:
+            self.moments.update(obs["vector"])
+            self.shift.copy_(torch.where(self._columns, self.moments.mean, 0.0))
+            self.scale.copy_(torch.where(self._columns, 1 / self.moments.std, 1.0))
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return self.moments.state_dict()
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.moments.load_state_dict(state)

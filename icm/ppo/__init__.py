@@ -1,0 +1,1 @@
+"""PPO: its losses, and the two engines that act and update."""

@@ -1,0 +1,119 @@
+"""Hands the kernels NumPy views of the policy's weights and of the storage, which they change in place."""
+
+import logging
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icm.config.settings import PPOSettings
+from icm.nets.adam import FlatAdam
+from icm.nets.dense import MLP
+from icm.nets.policy import Policy
+from icm.ppo.compiled.acting import act
+from icm.ppo.compiled.jit import bind, cache_folder
+from icm.ppo.compiled.losses import Coefficients, Rows
+from icm.ppo.compiled.update import Network, Workspace, run_epoch
+from icm.ppo.losses import FIGURES
+from icm.storage import RolloutStorage
+
+log = logging.getLogger(__name__)
+
+
+def _tower(mlp: MLP) -> np.ndarray:
+    return np.array(
+        [
+            (layer.weight.storage_offset(), layer.bias.storage_offset(), layer.width.dense, len(layer.bias))
+            for layer in mlp
+        ]
+    )
+
+
+def _zeros(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
+    return torch.zeros(shape, dtype=dtype).numpy()  # torch aligns its memory to cache lines
+
+
+class CompiledEngine:
+    name = "compiled"
+
+    def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, settings: PPOSettings) -> None:
+        self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
+        layout = policy.spaces.observations
+        actor, critic = _tower(policy.actor), _tower(policy.critic)
+        buffers = (optimizer.weights, optimizer.gradient, optimizer.mean, optimizer.square)
+        weights, gradient, mean, square = (buffer.numpy() for buffer in buffers)
+        edges = np.cumsum([0, *policy.spaces.actions.choices])
+        self._network = Network(weights, gradient, mean, square, actor, critic, edges)
+        rows, widest = storage.batch_size, int(max(actor[:, 3].max(), critic[:, 3].max()))
+        self._workspace = Workspace(
+            dense=_zeros(rows, layout.vector_size),
+            hot=_zeros(rows, len(layout.code_counts), dtype=torch.int64),
+            activations=_zeros(len(actor), rows * widest),
+            slopes=_zeros(len(actor), rows * widest),
+        )
+        self._scratch = _zeros(len(actor) + 2, max(widest, layout.vector_size))
+        self._hot = _zeros(storage.num_envs, len(layout.code_counts), dtype=torch.int64)
+        self._first_positions = np.cumsum(layout.code_counts) - layout.code_counts
+        self._compile()
+
+    def actor(self, noise: Tensor) -> Callable[[int], None]:
+        act_on_step = partial(self._act, *self._acting_arguments(noise))
+        if "codes" not in self.storage.fields.obs:
+            return act_on_step
+        codes, first_positions, hot = (self.storage.fields.obs["codes"].numpy(), self._first_positions, self._hot)
+
+        def act_on_codes(step: int) -> None:
+            np.add(codes[step], first_positions, out=hot)
+            act_on_step(step)
+
+        return act_on_codes
+
+    def finish_acting(self) -> None:
+        """Nothing is left: the kernel stores each log probability as it samples."""
+
+    def update(self, advantages: Tensor, rate: float) -> Tensor:
+        data, coefficients, totals = self._rows(advantages), self._coefficients(rate), np.zeros(len(FIGURES))
+        optimizer, steps_before = self.optimizer, self.optimizer.steps
+        for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
+            order = np.fromiter(chain.from_iterable(self.storage.minibatch_rows()), np.int64)
+            optimizer.steps = self._run_epoch(
+                self._network, self._workspace, data, order, optimizer.steps, coefficients, totals
+            )
+        return torch.from_numpy(totals / (optimizer.steps - steps_before))
+
+    def _compile(self) -> None:
+        folder, fields = cache_folder(), self.storage.fields
+        if not run_epoch.signatures and not (folder and any(folder.glob("*/*run_epoch*.nbc"))):
+            kept = "This happens once" if folder else "Set XDG_CACHE_HOME to a writable folder to keep the result"
+            log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
+        self._act = bind(act, *self._acting_arguments(fields.action), 0)
+        data, order, totals = self._rows(fields.action_log_probs), np.zeros(1, np.int64), np.zeros(1)
+        self._run_epoch = bind(
+            run_epoch, self._network, self._workspace, data, order, 0, self._coefficients(0.0), totals
+        )
+
+    def _acting_arguments(self, noise: Tensor) -> tuple[np.ndarray, ...]:
+        network, fields, normalizer = self._network, self.storage.fields, self.policy.normalizer
+        statistics = torch.stack([normalizer.shift, normalizer.scale, normalizer.limit])
+        vector = fields.obs.get("vector", torch.zeros(*fields.masks.shape[:2], 0))
+        return (
+            *(network.weights, network.actor, network.edges, statistics.numpy(), self._scratch),
+            *(vector.numpy(), self._hot, fields.allowed.numpy(), noise.numpy()),
+            *(fields.action.numpy(), fields.action_log_probs.numpy()),
+        )
+
+    def _rows(self, advantages: Tensor) -> Rows:
+        batch = self.storage.batch(advantages)
+        dense, hot = self.policy.features(batch.obs, batch.memory)
+        hot = torch.zeros(len(dense), 0, dtype=torch.int64) if hot is None else hot
+        fields = (batch.allowed, batch.action, batch.old_log_prob, batch.value_pred, batch.returns, batch.advantage)
+        return Rows(*(field.contiguous().numpy() for field in (dense, hot, *fields)))
+
+    def _coefficients(self, rate: float) -> Coefficients:
+        settings = self.settings
+        value_clip, max_norm = settings.value_clip or math.inf, settings.max_grad_norm or math.inf
+        return Coefficients(rate, settings.clip, value_clip, settings.value_coef, settings.entropy_coef, max_norm)

@@ -1,0 +1,64 @@
+"""How kernels are compiled, and where the result is kept."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_PACKAGE = Path(__file__).resolve().parents[2]
+# Numba only notices edits to a kernel's own file, not to the functions and constants that it uses.
+_SOURCES = ("ppo/compiled/*.py", "nets/adam.py", "nets/distributions.py")
+
+
+def source_key(package: Path = _PACKAGE) -> str:
+    digest = hashlib.sha256(numba.__version__.encode())
+    for file in sorted(file for pattern in _SOURCES for file in package.glob(pattern)):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def cache_folder() -> Path | None:
+    """The user's cache, never the package's folder, which may be read-only. None if it cannot be written."""
+    variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
+    try:
+        base = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get(variable) or Path.home() / ".cache"
+        folder = Path(base) / "icm" / source_key()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return None
+    return folder
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function that only other kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def entry_kernel(function: Callable[..., Any]) -> Any:
+    """A function that Python calls. It is cached together with all that it calls."""
+    config: Any = numba.config
+    folder, users_choice = cache_folder(), config.CACHE_DIR
+    config.CACHE_DIR = str(folder or "")  # read once, when the function is decorated
+    try:
+        return numba.njit(cache=folder is not None, **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = users_choice
+
+
+def bind(entry: Any, *example_arguments: Any) -> Callable[..., Any]:
+    """Compile or load `entry` now, for these types. The result skips Numba's type dispatch at each call."""
+    return entry.compile(tuple(map(numba.typeof, example_arguments)))

@@ -1,0 +1,91 @@
+"""One epoch of PPO in one call: gather, forwards, losses, backwards, clip and Adam, for each minibatch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+from numpy import ndarray as Array
+
+from icm.nets.adam import BETA1, BETA2, EPSILON, GRADIENT_FLOOR
+from icm.ppo.compiled.dense import backward, forward, matrix
+from icm.ppo.compiled.jit import entry_kernel, kernel
+from icm.ppo.compiled.losses import Coefficients, Rows, actor_slopes, critic_slopes
+
+
+class Network(NamedTuple):
+    """The flat buffers of FlatAdam, which start with the Gaussian's log spread, and what lies where in them."""
+
+    weights: Array
+    gradient: Array
+    mean: Array
+    square: Array
+    actor: Array
+    critic: Array
+    edges: Array
+
+
+class Workspace(NamedTuple):
+    """Room for the largest minibatch."""
+
+    dense: Array
+    hot: Array
+    activations: Array
+    slopes: Array
+
+
+@kernel
+def adam_step(network: Network, steps: int, coefficients: Coefficients) -> float:
+    """FlatAdam.minimize's step. Returns the gradient's norm before clipping."""
+    weights, gradient, mean, square = network.weights, network.gradient, network.mean, network.square
+    total = f32(0)
+    for i in range(len(gradient)):
+        total += gradient[i] * gradient[i]
+    norm = math.sqrt(total)
+    shrink = f32(min(1.0, coefficients.max_grad_norm / (norm + 1e-6)))
+    correction = math.sqrt(1 - math.pow(BETA2, float(steps)))
+    rate = f32(coefficients.rate * correction / (1 - math.pow(BETA1, float(steps))))
+    epsilon = f32(EPSILON * correction)
+    for i in range(len(gradient)):
+        g = gradient[i] * shrink + f32(GRADIENT_FLOOR)
+        m = mean[i] + f32(1 - BETA1) * (g - mean[i])
+        v = f32(BETA2) * square[i] + f32(1 - BETA2) * g * g
+        mean[i], square[i] = m, v
+        weights[i] -= rate * m / (np.sqrt(v) + epsilon)
+    return norm
+
+
+@entry_kernel
+def run_epoch(
+    network: Network, space: Workspace, data: Rows, order: Array, steps: int, coefficients: Coefficients, totals: Array
+) -> int:
+    """Takes rows from `order`, a workspace full at a time. Returns Adam's new count of steps."""
+    weights, gradient, activations, slopes = (network.weights, network.gradient, space.activations, space.slopes)
+    all_dense, all_hot = data.dense, data.hot
+    spreads, last = data.action.shape[1] - (len(network.edges) - 1), len(network.actor) - 1
+    for start in range(0, len(order), len(space.dense)):
+        rows = order[start : start + len(space.dense)]
+        dense, hot = space.dense[: len(rows)], space.hot[: len(rows)]
+        for b in range(len(rows)):
+            row = np.uint64(rows[b])
+            for i in range(dense.shape[1]):
+                dense[b, i] = all_dense[row, i]
+            for i in range(hot.shape[1]):
+                hot[b, i] = all_hot[row, i]
+        for i in range(len(gradient)):
+            gradient[i] = 0
+
+        outputs = forward(weights, network.actor, dense, hot, activations)
+        slope = matrix(slopes[last], 0, len(rows), outputs.shape[1])
+        log_std, log_std_gradient = weights[:spreads], gradient[:spreads]
+        actor_slopes(outputs, slope, log_std, log_std_gradient, network.edges, data, rows, coefficients, totals)
+        backward(weights, gradient, network.actor, dense, hot, activations, slopes)
+
+        values = forward(weights, network.critic, dense, hot, activations)
+        slope = matrix(slopes[last], 0, len(rows), values.shape[1])
+        critic_slopes(values, slope, data, rows, coefficients, totals)
+        backward(weights, gradient, network.critic, dense, hot, activations, slopes)
+
+        steps += 1
+        totals[5] += adam_step(network, steps, coefficients)
+    return steps
