@@ -1,0 +1,124 @@
+"""A trained policy, in the form that people use."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+
+from icm.config import Settings, SettingsDraft
+from icm.config.yaml_text import read_yaml
+from icm.curiosity.curiosity import Curiosity
+from icm.envs.actions import BadMask
+from icm.envs.observations import BadObservation, FrameStack
+from icm.envs.spaces import Spaces
+from icm.errors import InputError
+from icm.nets.distributions import draw_noise
+from icm.nets.policy import Policy
+from icm.records.checkpoints import Checkpoints
+from icm.records.folder import existing_run
+from icm.storage import Observations
+
+
+class PolicyRunner:
+    """A policy in one episode: its stack of frames, its memory and its random stream."""
+
+    def __init__(self, policy: Policy, seed: int | None = None) -> None:
+        self.policy, self.spaces = policy, policy.spaces
+        self._frames = FrameStack(self.spaces.observations.frames)
+        self.state = torch.zeros(1, policy.state_size, device=policy.device)
+        self._rng = np.random.default_rng(seed)
+
+    def observe(self, obs: Any) -> Observations:
+        packed = self._frames.push(self.spaces.observations.pack(obs))
+        return {name: torch.from_numpy(part)[None].to(self.policy.device) for name, part in packed.items()}
+
+    @torch.no_grad()
+    def decide(self, obs: Observations, mask: Any, stochastic: bool) -> torch.Tensor:
+        """The action row, [1, size], on the CPU."""
+        actions, device = self.spaces.actions, self.policy.device
+        masked = mask is not None and actions.choices
+        allowed = torch.from_numpy(actions.read_mask(mask))[None].to(device) if masked else None
+        noise = draw_noise(actions, (1,), self._rng).to(device) if stochastic else None
+        action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
+        return action.cpu()
+
+
+class Agent:
+    """Acts on raw observations, with the statistics of training frozen. `icm.train` and `icm.load` return one."""
+
+    def __init__(self, policy: Policy, settings: Settings, folder: Path, step: int) -> None:
+        self._policy, self._settings = policy, settings
+        self.folder, self.step = folder, step
+        self.reset()
+
+    @property
+    def observation_space(self) -> Space:
+        return self._policy.spaces.observations.space
+
+    @property
+    def action_space(self) -> Space:
+        return self._policy.spaces.actions.space
+
+    def reset(self, seed: int | None = None) -> None:
+        """Clear the memory and the stacked frames, as an episode starts. `seed` fixes stochastic actions."""
+        self._runner = PolicyRunner(self._policy, seed)
+
+    def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
+        """The action for one observation, ready for `env.step`. Pass `info["action_mask"]` if there is one."""
+        try:
+            action = self._runner.decide(self._runner.observe(obs), action_mask, stochastic)
+        except (BadObservation, BadMask) as error:
+            raise InputError(f"The agent cannot act: {error}.") from None
+        return self._policy.spaces.actions.decode(action[0].numpy())
+
+    def __repr__(self) -> str:
+        return f"<icm.Agent for {self._settings.env.id}, step {self.step:,}, in {self.folder}>"
+
+
+class SavedRun:
+    """One checkpoint, with its policy built on the CPU. It needs no environment."""
+
+    def __init__(self, folder: str | Path, best: bool = False) -> None:
+        self.folder = existing_run(folder)
+        self.state = read_checkpoint(self.folder, best)
+        self.settings = saved_settings(self.state)
+        self.step = self.state["updates"] * self.settings.steps_per_update
+        self.policy = Policy(Spaces.from_state(self.state["spaces"]), self.settings)
+        with fitting_weights(str(folder)):
+            self.policy.load_state_dict(self.state["policy"])
+
+    def agent(self) -> Agent:
+        return Agent(self.policy, self.settings, self.folder, self.step)
+
+    def curiosity(self) -> Curiosity | None:
+        if "curiosity" not in self.state:
+            return None
+        curiosity = Curiosity(self.policy, self.settings)
+        curiosity.load_state_dict(self.state["curiosity"])
+        return curiosity
+
+
+def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
+    found = Checkpoints(existing_run(folder)).load(best)
+    if found is None:
+        raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
+    return found[1]
+
+
+def saved_settings(state: dict[str, Any]) -> Settings:
+    draft = SettingsDraft()
+    draft.merge(read_yaml(state["settings"], "the checkpoint's settings"))
+    return draft.resolve()
+
+
+@contextmanager
+def fitting_weights(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        detail = str(error).splitlines()[-1].strip()[:200]
+        raise InputError(f"{owner} has weights for another network; use its `policy` settings. ({detail})") from error

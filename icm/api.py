@@ -1,0 +1,88 @@
+"""The Python API. docs/python.md shows it in use."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from icm.agent import Agent, SavedRun
+from icm.config import SettingsDraft
+from icm.config.yaml_text import Document
+from icm.envs.making import EnvFactory, check_env_names, factory_id
+from icm.errors import InputError
+from icm.evaluation import Evaluation, open_player
+from icm.records.updates import Update
+from icm.resources import limited_threads
+from icm.runs import Callback, resume_run, start_run
+
+__all__ = ["Agent", "Evaluation", "Update", "evaluate", "load", "resume", "train"]
+
+
+def train(
+    env: str | EnvFactory | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    out: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: str | Path | None = None,
+    callback: Callback | None = None,
+) -> Agent:
+    """Train, and return the agent. Defaults, then `config` (a preset or file), `settings`, and the arguments.
+
+    `env` is an id, or a function that returns a new environment. `settings` takes nested or dotted keys.
+    `callback` gets an `Update` after each one, and stops the run by returning False.
+    """
+    factory = None if isinstance(env, str) else _factory(env)
+    draft = SettingsDraft()
+    if config is not None:
+        draft.merge_file(config)
+    draft.merge(Document(settings, "settings"))
+    arguments = {"env.id": factory_id(factory) if factory else env, "total_steps": steps, "seed": seed}
+    for key, value in arguments.items():
+        if value is not None:
+            draft.assign(key, value, "icm.train")
+    resolved = draft.resolve() if factory else check_env_names(draft.resolve())
+    return start_run(resolved, None if out is None else Path(out).expanduser(), factory, callback)
+
+
+def resume(
+    folder: str | Path, steps: int | None = None, *, env: EnvFactory | None = None, callback: Callback | None = None
+) -> Agent:
+    """Continue a run, to `steps` in all if given. `env` is for a run whose factory cannot be imported."""
+    return resume_run(folder, steps, _factory(env), callback)
+
+
+def load(folder: str | Path, *, best: bool = False) -> Agent:
+    """The agent of the run's newest whole checkpoint, or of its best. The environment is not needed."""
+    return SavedRun(folder, best).agent()
+
+
+def evaluate(
+    agent: Agent | str | Path,
+    episodes: int = 20,
+    *,
+    env: EnvFactory | None = None,
+    seed: int = 0,
+    stochastic: bool = False,
+    max_steps: int | None = None,
+) -> Evaluation:
+    """Play whole episodes with an agent or a run folder, in its own environment or in one from `env`."""
+    if episodes < 1 or seed < 0 or (max_steps is not None and max_steps < 1):
+        raise InputError("episodes and max_steps must be at least 1, and seed at least 0.")
+    agent = agent if isinstance(agent, Agent) else load(agent)
+    policy, settings = agent._policy, agent._settings
+    with (
+        limited_threads(settings.threads),
+        open_player(policy, settings, _factory(env), seed=seed, stochastic=stochastic, max_steps=max_steps) as player,
+    ):
+        return player.evaluate(episodes)
+
+
+def _factory(env: Any) -> EnvFactory | None:
+    if env is not None and (isinstance(env, gym.Env) or not callable(env)):
+        raise InputError(
+            f"env must be a function that returns a new environment, such as `lambda: MyEnv()`, not {env!r:.80}."
+        )
+    return env

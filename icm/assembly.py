@@ -1,0 +1,64 @@
+"""From settings to a trainer that is ready for its first update."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+from icm.agent import fitting_weights, read_checkpoint
+from icm.config import Settings
+from icm.envs.groups import open_envs
+from icm.envs.making import EnvFactory, make_env
+from icm.envs.spaces import Spaces
+from icm.nets.policy import Policy
+from icm.resources import choose_device, limited_threads
+from icm.rollout import require_room_for_rollout
+from icm.seeding import stream_seed
+from icm.training import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def build_policy(spaces: Spaces, settings: Settings) -> Policy:
+    large_network = bool(spaces.observations.images or settings.policy.encoder)
+    return Policy(spaces, settings).to(choose_device(settings.device, large_network))
+
+
+@contextmanager
+def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Iterator[Trainer]:
+    """A trainer with fresh weights. Follow with `start` or `restore`. Leaving closes the environments."""
+    with ExitStack() as stack:
+        stack.enter_context(limited_threads(settings.threads))
+        with ExitStack() as until_handed_over:
+            env = until_handed_over.enter_context(closing(make_env(settings.env, factory)))
+            spaces = Spaces.of(env, settings.env)
+            policy = build_policy(spaces, settings)
+            require_room_for_rollout(policy, settings)
+            until_handed_over.pop_all()
+        for name, type_name in spaces.left_out().items():
+            if settings.env.obs_kinds.get(name) != "ignore":
+                log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
+        envs = open_envs(env, spaces, settings.env, stream_seed(settings.seed, "episodes"), factory)
+        stack.callback(envs.close)
+        trainer = Trainer(settings, policy, envs)
+        stack.enter_context(limited_threads(settings.threads))  # again, for the BLAS that the engine loaded
+        yield trainer
+
+
+def start(trainer: Trainer) -> None:
+    """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
+    if source := trainer.settings.init_from:
+        state = read_checkpoint(source)
+        trainer.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), f"init_from: {source}")
+        with fitting_weights(f"init_from: {source}"):
+            trainer.policy.load_state_dict(state["policy"])
+        # Values only stay true if rewards keep their scale.
+        trainer.reward_normalizer.moments.load_state_dict(state["reward_normalizer"]["moments"])
+        if trainer.curiosity and "curiosity" in state and not trainer.curiosity.adopt(state["curiosity"]):
+            log.warning("The curiosity model in %s has another shape, so a fresh one is used.", source)
+    trainer.collector.start()
+
+
+def restore(trainer: Trainer, state: dict[str, Any]) -> None:
+    trainer.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
+    trainer.load_state_dict(state)

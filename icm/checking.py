@@ -1,0 +1,98 @@
+"""What `check` says: how an environment will be handled, and what is wrong with it."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+
+from icm.assembly import build_policy
+from icm.config import Settings
+from icm.envs.actions import ActionLeaf, box_scaling
+from icm.envs.making import make_env
+from icm.envs.observations import Leaf
+from icm.envs.probing import Probe, probe
+from icm.envs.spaces import Spaces
+from icm.envs.trees import categories
+from icm.errors import InputError
+from icm.nets.images import convolution_plan
+from icm.ppo.engine import why_not_compiled
+from icm.resources import available_memory, format_bytes, limited_threads
+from icm.rollout import WORKING_COPIES, build_storage, require_room_for_rollout
+
+
+@dataclass
+class Findings:
+    facts: list[tuple[str, str]]
+    faults: list[str]
+
+
+def check_env(settings: Settings) -> Findings:
+    with limited_threads(settings.threads), closing(make_env(settings.env)) as env:
+        spaces = Spaces.of(env, settings.env)
+        policy = build_policy(spaces, settings)
+        trial = probe(env, spaces)
+    faults = list(trial.faults.values())
+    if trial.failure:
+        faults.append(f"{trial.failure}\n{trial.failure.frames}".rstrip())
+    try:
+        require_room_for_rollout(policy, settings)
+    except InputError as error:
+        faults.append(str(error))
+    reason = "engine=torch is set" if settings.engine == "torch" else why_not_compiled(policy, settings)
+    if reason and settings.engine == "compiled":
+        faults.append(f"engine=compiled cannot run this, because {reason}.")
+    size = build_storage(policy, settings, "meta").nbytes
+    facts = [
+        ("Environment", settings.env.id),
+        *(("Observation", _describe_observation(leaf, settings)) for leaf in spaces.observations.leaves),
+        *(("Observation", f"{name}: {kind}, left out") for name, kind in spaces.left_out().items()),
+        *(("Action", _describe_action(leaf, trial)) for leaf in spaces.actions.leaves),
+        ("Policy", f"{sum(parameter.numel() for parameter in policy.parameters()):,} weights on {policy.device}"),
+        ("Engine", f"torch, because {reason}" if reason else "compiled"),
+        (
+            "Storage",
+            f"{format_bytes(size)} for {settings.steps_per_update:,} steps; about "
+            f"{format_bytes(WORKING_COPIES * size)} of memory in an update, of {format_bytes(available_memory())} free",
+        ),
+    ]
+    if trial.steps and not trial.failure:
+        facts += [
+            ("Speed", f"{trial.steps / trial.seconds:,.0f} steps/s by itself"),
+            (
+                "Random play",
+                f"{trial.steps:,} steps, {trial.episodes:,} episodes, {trial.rewarded_steps:,} steps rewarded",
+            ),
+        ]
+    return Findings(facts, faults)
+
+
+def _outline(leaf: Leaf | ActionLeaf) -> str:
+    space = leaf.space
+    short = str(space) if len(str(space)) <= 48 and "\n" not in str(space) else None
+    return f"{leaf.name}: {short or f'{type(space).__name__} {space.shape} {space.dtype}'}"
+
+
+def _describe_observation(leaf: Leaf, settings: Settings) -> str:
+    count = math.prod(leaf.shape)
+    if leaf.kind == "image":
+        channels, height, width = leaf.image_shape
+        handling = f"image of {height}x{width}, {channels} channel(s)"
+        if not settings.policy.encoder:
+            handling += f", into {len(convolution_plan(height, width))} convolution(s)"
+    elif leaf.kind == "categories":
+        handling = f"categories, one-hot ({categories(leaf.space)[1].sum():,} wide)"
+    else:
+        normalized = leaf.kind == "vector" and settings.env.normalize_obs
+        handling = f"{leaf.kind} of {count:,}, {'normalised' if normalized else 'not rescaled'}"
+    frames = f", {settings.env.frame_stack} frames" if settings.env.frame_stack > 1 else ""
+    encoder = f", into {settings.policy.encoder.id}" if settings.policy.encoder else ""
+    return f"{_outline(leaf)} -> {handling}{frames}{encoder}"
+
+
+def _describe_action(leaf: ActionLeaf, trial: Probe) -> str:
+    if leaf.continuous:
+        _, _, low, high = box_scaling(leaf.space)
+        bounded = any(map(math.isfinite, [*low, *high]))
+        return f"{_outline(leaf)} <- Gaussian, {'scaled and clipped to its bounds' if bounded else 'unbounded'}"
+    count = len(categories(leaf.space)[1])
+    masked = ', masked by info["action_mask"]' if trial.has_action_mask else ""
+    return f"{_outline(leaf)} <- {'categorical' if count == 1 else f'{count} categoricals'}{masked}"

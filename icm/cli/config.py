@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icm.cli.options import out_option, resolve_settings, settings_options
+
+
+@click.command()
+@settings_options
+@out_option
+@click.option("--list", "list_presets", is_flag=True, help="List the presets instead.")
+def config(out: Path | None, list_presets: bool, **options: Any) -> None:
+    """Print the settings that `train` would use, as YAML."""
+    from icm.config import settings_to_yaml
+    from icm.config.presets import preset_summary, presets
+
+    if list_presets:
+        width = max(map(len, presets()))
+        for name, file in presets().items():
+            click.echo(f"{name:{width}}  {preset_summary(file)}")
+    else:
+        click.echo(settings_to_yaml(resolve_settings(**options)), nl=False)

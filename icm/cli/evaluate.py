@@ -1,0 +1,38 @@
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icm.cli.options import episode_options, saved_run_options
+from icm.cli.reporting import stdout_to_stderr
+
+
+@click.command()
+@saved_run_options
+@click.option("--episodes", type=click.IntRange(1), default=20, show_default=True, help="How many to play.")
+@episode_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else, on stdout.")
+def evaluate(folder: Path, best: bool, episodes: int, as_json: bool, **options: Any) -> None:
+    """Measure a trained agent."""
+    from icm import api
+
+    with stdout_to_stderr():
+        agent = api.load(folder, best=best)
+        result = api.evaluate(agent, episodes, **options)
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(result) | {"step": agent.step}))
+        return
+    actions = "stochastic" if result.stochastic else "deterministic"
+    interval = result.confidence_interval
+    click.echo(f"{episodes} episode(s) with {actions} actions, from the checkpoint at step {agent.step:,}")
+    click.echo(
+        f"Mean return   {result.mean_return:.5g}"
+        + (f"  (95% confidence interval {interval[0]:.5g} to {interval[1]:.5g})" if interval else "")
+    )
+    click.echo(f"Mean length   {result.mean_length:.1f}")
+    undefined = 'not defined: set env.success_return, or report info["is_success"]'
+    click.echo(f"Success rate  {undefined if result.success_rate is None else f'{result.success_rate:.0%}'}")
+    if result.capped_episodes:
+        click.echo(f"{result.capped_episodes} episode(s) were cut off at {max(result.lengths):,} steps (--max-steps).")

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from icm.cli.options import PATH, require_writable, saved_run_options
+
+
+@click.command()
+@saved_run_options
+@click.option("--onnx", type=PATH, metavar="FILE", required=True, help="The file to write.")
+def export(folder: Path, best: bool, onnx: Path) -> None:
+    """Write the deterministic policy as an ONNX file."""
+    require_writable(onnx)
+    from icm.agent import SavedRun
+    from icm.export import export_onnx
+
+    inputs, outputs = export_onnx(SavedRun(folder, best), onnx)
+    click.echo(f"Wrote {onnx}; onnxruntime gives the same actions as the agent.")
+    for role, ends in (("Input", inputs), ("Output", outputs)):
+        for end in ends:
+            click.echo(f"{role:7} {end}")

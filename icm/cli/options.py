@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from icm.config import Settings
+
+Command = Callable[..., Any]
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+settings_options = _stacked(
+    click.option("--config", metavar="PRESET_OR_FILE", help="A preset's name, or a YAML or JSON file."),
+    click.option("--env", metavar="ID", help="A registered id, module:RegisteredId or module:callable."),
+    click.option("--steps", metavar="N", help="Environment steps, such as 500k or 1e6."),
+    click.option("--seed", metavar="N", help="The same seed gives the same run."),
+    click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting; may be repeated."),
+)
+out_option = click.option("--out", type=PATH, metavar="DIR", help="The run folder. Default: a new one in runs/.")
+saved_run_options = _stacked(
+    click.argument("folder", type=PATH, metavar="DIR"),
+    click.option("--best", is_flag=True, help="Use the best checkpoint rather than the newest."),
+)
+episode_options = _stacked(
+    click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the episodes."),
+    click.option("--stochastic", is_flag=True, help="Sample actions as in training, rather than take the likeliest."),
+    click.option("--max-steps", type=click.IntRange(1), help="Cut episodes off here. Default: evaluation.max_steps."),
+)
+
+
+def resolve_settings(
+    config: str | None, env: str | None, steps: str | None, seed: str | None, assignments: tuple[str, ...]
+) -> "Settings":
+    from icm.cli.reporting import stdout_to_stderr
+    from icm.config import SettingsDraft
+    from icm.envs.making import check_env_names
+
+    draft = SettingsDraft()
+    if config is not None:
+        draft.merge_file(config)
+    for assignment in assignments:
+        draft.assign_text(assignment)
+    for flag, key, value in (("--env", "env.id", env), ("--steps", "total_steps", steps), ("--seed", "seed", seed)):
+        if value is not None:
+            draft.assign(key, value, flag)
+    with stdout_to_stderr():
+        return check_env_names(draft.resolve())
+
+
+def require_writable(file: Path) -> None:
+    from icm.errors import InputError
+
+    if file.is_dir() or not file.parent.is_dir():
+        reason = "it is a folder" if file.is_dir() else f"there is no folder {file.parent}"
+        raise InputError(f"Cannot write {file}: {reason}.")

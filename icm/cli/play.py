@@ -1,0 +1,40 @@
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icm.cli.options import PATH, episode_options, require_writable, saved_run_options
+from icm.errors import InputError
+
+
+@click.command()
+@saved_run_options
+@click.option("--gif", type=PATH, metavar="FILE", help="Record one episode, with its curiosity, instead.")
+@click.option("--episodes", type=click.IntRange(1), default=3, show_default=True, help="How many the window shows.")
+@episode_options
+def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: Any) -> None:
+    """Watch a trained agent in a window, or record a GIF."""
+    has_screen = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
+    if gif:
+        require_writable(gif)
+    elif not has_screen:
+        raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
+    from icm.agent import SavedRun
+    from icm.evaluation import open_player
+    from icm.playback import record_gif, require_render_mode
+    from icm.records.files import write_output
+    from icm.resources import limited_threads
+
+    run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
+    with limited_threads(1), open_player(run.policy, run.settings, render_mode=mode, **options) as player:
+        require_render_mode(player, mode)
+        if gif:
+            content, outcome = record_gif(player, run.curiosity())
+            write_output(gif, content)
+            click.echo(f"Wrote {gif}: {outcome.length} steps, return {outcome.episode_return:.5g}")
+            return
+        for episode in range(episodes):
+            outcome = player.play(episode)
+            click.echo(f"Episode {episode + 1}: {outcome.length} steps, return {outcome.episode_return:.5g}")

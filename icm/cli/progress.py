@@ -1,0 +1,95 @@
+"""What a training run shows: a live bar on a terminal, plain lines elsewhere, and where to go next."""
+
+import datetime
+import shlex
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Column
+
+from icm.agent import Agent
+from icm.cli.reporting import command_line, installed_program, say
+from icm.records.updates import Update
+from icm.runs import Callback, OnStart
+from icm.training import Trainer
+
+SECONDS_BETWEEN_LINES = 5.0
+
+
+def _count(steps: float) -> str:
+    return f"{steps / 1e6:.2f}M" if steps >= 1e6 else f"{steps / 1e3:.0f}k" if steps >= 1e4 else f"{steps:.0f}"
+
+
+def _return_text(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
+
+
+class Display:
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self.last: Update | None = None
+        self._bar: Progress | None = None
+        self._first_step, self._began, self._last_line = 0, 0.0, 0.0
+
+    def start(self, folder: Path, trainer: Trainer) -> None:
+        settings = trainer.settings
+        self.folder, self._first_step, self._began = folder, trainer.step, time.perf_counter()
+        if trainer.finished:
+            say(f"The run has already finished, at step {trainer.step:,}. A larger --steps extends it.")
+            return
+        method = "plain PPO" if trainer.curiosity is None else f"curiosity ({settings.curiosity.kind})"
+        resumed = f", from step {trainer.step:,}" if trainer.step else ""
+        say(f"Training {settings.env.id} with {method} on the {trainer.ppo.engine.name} engine{resumed}, in {folder}")
+        if sys.stderr.isatty():
+            text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
+            self._bar = Progress(BarColumn(None), text, console=Console(stderr=True), auto_refresh=False)
+            self._bar.add_task("collecting the first rollout", total=settings.total_steps, completed=trainer.step)
+            self._bar.start()
+
+    def show(self, update: Update) -> None:
+        self.last, now = update, time.perf_counter()
+        interval = 0.2 if self._bar else SECONDS_BETWEEN_LINES
+        if now - self._last_line < interval and update.step < update.total_steps:
+            return
+        self._last_line = now
+        speed = (update.step - self._first_step) / (now - self._began)
+        left = datetime.timedelta(seconds=round((update.total_steps - update.step) / speed))
+        bonus = update.metrics.get("curiosity/bonus_abs_mean")
+        line = (
+            f"{_count(update.step)}/{_count(update.total_steps)} steps  {_count(speed)}/s  "
+            f"return {_return_text(update.mean_return)}  {'' if bonus is None else f'bonus {bonus:.4f}  '}{left} left"
+        )
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=update.step, description=line, refresh=True)
+        else:
+            say(line)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def conclude(self, folder: Path) -> None:
+        if self.last is not None:
+            mean = self.last.mean_return
+            result = "No episode ended." if mean is None else f"Mean return of recent episodes: {_return_text(mean)}."
+            say(f"Trained to step {self.last.step:,} in {time.perf_counter() - self._began:.1f} s. {result}")
+        print(f"The run is in {folder}")
+        print(f"  Curves:   {installed_program('tensorboard')} --logdir {shlex.quote(str(folder))}")
+        print(f"  Evaluate: {command_line('evaluate', folder)}")
+
+
+def run_with_display(run: Callable[[Callback, OnStart], Agent]) -> None:
+    display = Display()
+    try:
+        agent = run(display.show, display.start)
+    except KeyboardInterrupt:
+        if display.folder is None:
+            raise
+        raise KeyboardInterrupt(f"Continue with: {command_line('resume', display.folder)}") from None
+    finally:
+        display.close()
+    display.conclude(agent.folder)

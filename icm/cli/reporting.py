@@ -1,0 +1,98 @@
+"""How every command reports: notices and errors on stderr, results on stdout, and the exit code."""
+
+import contextlib
+import ctypes
+import logging
+import os
+import shlex
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icm.errors import EnvError, IcmError
+
+INTERRUPTED = 130
+
+
+def _remember_debug(context: click.Context, _: click.Parameter, value: bool) -> None:
+    context.meta["debug"] = value or context.meta.get("debug", False)
+
+
+DEBUG_OPTION = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show an error's full traceback."
+)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)  # the sys.stderr of the moment, which a progress bar replaces
+
+
+def command_line(*arguments: object) -> str:
+    """A command that the user can paste, spelled the way they started this one."""
+    program = click.get_current_context().find_root().info_name or "icm"
+    if program.endswith(".py"):
+        program = f"{installed_program('python')} {shlex.quote(sys.argv[0])}"
+    return f"{program} {shlex.join(map(str, arguments))}"
+
+
+def installed_program(name: str) -> str:
+    """`name`, or its path if this Python's programs are not on the PATH, as under `make train`."""
+    folder = Path(sys.executable).parent
+    if str(folder) in os.get_exec_path() or not (folder / name).exists():
+        return name
+    return shlex.quote(str((folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder) / name))
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep what environments print, from Python or from C, out of a command's result."""
+    sys.stdout.flush()
+    real_stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(real_stdout, 1)
+        os.close(real_stdout)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+class Program(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, context: click.Context) -> Any:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        notices, log = _Notices(), logging.getLogger("icm")
+        log.addHandler(notices)
+        log.propagate = False
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            say(f"Error: {error.format_message()} See --help.")
+            context.exit(error.exit_code)
+        except IcmError as error:
+            if context.meta.get("debug"):
+                traceback.print_exc()
+            elif isinstance(error, EnvError) and error.frames:
+                say(f"In the environment:\n{error.frames.rstrip()}")
+            say(f"Error: {error}")
+            context.exit(error.exit_code)
+        except KeyboardInterrupt as interrupt:
+            say(f"Interrupted. {interrupt}".strip())
+            context.exit(INTERRUPTED)
+        finally:
+            log.removeHandler(notices)
+            log.propagate = True

@@ -1,0 +1,17 @@
+from functools import partial
+from pathlib import Path
+
+import click
+
+from icm.cli.options import PATH
+
+
+@click.command()
+@click.argument("folder", type=PATH, metavar="DIR")
+@click.option("--steps", metavar="TOTAL", help="A new total, to extend the run.")
+def resume(folder: Path, steps: str | None) -> None:
+    """Continue a run from its newest whole checkpoint."""
+    from icm.cli.progress import run_with_display
+    from icm.runs import resume_run
+
+    run_with_display(partial(resume_run, folder, steps, None))

@@ -1,0 +1,22 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from icm.cli.options import out_option, resolve_settings, settings_options
+
+
+@click.command()
+@settings_options
+@out_option
+def train(out: Path | None, **options: Any) -> None:
+    """Train an agent.
+
+    Defaults, then --config, then flags. With no options it solves MountainCar-v0.
+    """
+    settings = resolve_settings(**options)
+    from icm.cli.progress import run_with_display
+    from icm.runs import start_run
+
+    run_with_display(partial(start_run, settings, out and out.expanduser(), None))

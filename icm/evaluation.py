@@ -1,0 +1,122 @@
+"""Measuring a policy on whole episodes, one after another, so that short ones are not favoured."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+import gymnasium as gym
+
+from icm.agent import PolicyRunner
+from icm.config import Settings
+from icm.curiosity.bonus import Transitions
+from icm.envs.episodes import episode_success, read_reward
+from icm.envs.faults import env_error, seeded_reset
+from icm.envs.making import EnvFactory, make_env
+from icm.envs.spaces import Spaces
+from icm.nets.policy import Policy
+from icm.seeding import episode_seed, stream_seed
+
+DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    episodes: int
+    mean_return: float
+    confidence_interval: tuple[float, float] | None  # 95%, by Student's t; None for one episode
+    success_rate: float | None  # None where the task defines no success
+    mean_length: float
+    returns: list[float]
+    lengths: list[int]
+    capped_episodes: int  # those that the step cap ended, not the environment
+    stochastic: bool
+
+
+class Outcome(NamedTuple):
+    episode_return: float
+    length: int
+    success: bool | None
+    capped: bool
+
+
+@dataclass(frozen=True)
+class Player:
+    """A policy in an environment of its own. Episode k of a seed is the same whatever came before it."""
+
+    policy: Policy
+    env: gym.Env
+    settings: Settings
+    seed: int
+    stochastic: bool
+    max_steps: int
+
+    def play(self, episode: int, watch: Callable[[Transitions | None, float], None] | None = None) -> Outcome:
+        """`watch` gets each transition and the return so far, after a first call with None at the start."""
+        runner = PolicyRunner(self.policy, stream_seed(self.seed, "evaluation actions", episode))
+        seed = episode_seed(stream_seed(self.seed, "evaluation episodes"), episode)
+        total, length, ended = 0.0, 0, False
+        try:
+            raw, info = seeded_reset(self.env, seed)
+            obs = runner.observe(raw)
+            if watch:
+                watch(None, total)
+            while not ended and length < self.max_steps:
+                length += 1
+                action = runner.decide(obs, info.get("action_mask"), self.stochastic)
+                raw, reward, terminated, truncated, info = self.env.step(
+                    runner.spaces.actions.decode(action[0].numpy())
+                )
+                before, obs, info = obs, runner.observe(raw), info or {}
+                total, ended = total + read_reward(reward), terminated or truncated
+                if watch:
+                    watch(Transitions(before, obs, action), total)
+        except Exception as error:
+            raise env_error(error, f"in step {length} of evaluated episode {episode + 1}") from error
+        return Outcome(total, length, episode_success(info, total, self.settings.env.success_return), not ended)
+
+    def evaluate(self, episodes: int) -> Evaluation:
+        outcomes = [self.play(episode) for episode in range(episodes)]
+        returns, lengths = [o.episode_return for o in outcomes], [o.length for o in outcomes]
+        judged = any(outcome.success is not None for outcome in outcomes)
+        return Evaluation(
+            episodes=episodes,
+            mean_return=fmean(returns),
+            confidence_interval=confidence_interval(returns),
+            success_rate=fmean(bool(outcome.success) for outcome in outcomes) if judged else None,
+            mean_length=fmean(lengths),
+            returns=returns,
+            lengths=lengths,
+            capped_episodes=sum(outcome.capped for outcome in outcomes),
+            stochastic=self.stochastic,
+        )
+
+
+@contextmanager
+def open_player(
+    policy: Policy,
+    settings: Settings,
+    factory: EnvFactory | None = None,
+    *,
+    seed: int = 0,
+    stochastic: bool = False,
+    max_steps: int | None = None,
+    render_mode: str | None = None,
+) -> Iterator[Player]:
+    with closing(make_env(settings.env, factory, render_mode)) as env:
+        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+        # By default the cap never cuts an episode that the environment's own limit would end.
+        own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
+        cap = max_steps or settings.evaluation.max_steps or max(own_limit, DEFAULT_STEP_CAP)
+        yield Player(policy, env, settings, seed, stochastic, cap)
+
+
+def confidence_interval(values: list[float]) -> tuple[float, float] | None:
+    from scipy.special import stdtrit
+
+    if len(values) < 2:
+        return None
+    margin = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - margin, fmean(values) + margin

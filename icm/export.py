@@ -1,0 +1,152 @@
+"""The deterministic policy as an ONNX graph, from raw observations to the environment's actions."""
+
+import contextlib
+import io
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from icm.agent import PolicyRunner, SavedRun
+from icm.envs.actions import ActionLeaf, box_scaling
+from icm.envs.leaf_kinds import image_axes
+from icm.envs.observations import Leaf
+from icm.envs.trees import assemble, categories, leaves, pick
+from icm.errors import RunError, one_line
+from icm.imports import require_extra
+from icm.nets.policy import Policy
+from icm.records.files import write_output
+
+CHECKED_STEPS = 32
+
+
+def _name(root: str, leaf: Leaf | ActionLeaf) -> str:
+    return f"{root}.{leaf.name}" if leaf.path else root
+
+
+def _input_dtype(leaf: Leaf) -> np.dtype:
+    """The space's own, except that float64 becomes float32."""
+    dtype = np.dtype(leaf.space.dtype)
+    return np.dtype(np.float32) if dtype.kind == "f" else dtype
+
+
+class _Graph(nn.Module):
+    """ObservationLayout.pack, Policy.act and ActionLayout.decode, all in tensors and for a batch."""
+
+    def __init__(self, policy: Policy, masked: bool) -> None:
+        super().__init__()
+        self.policy, self.masked = policy, masked
+        self.observations, self.actions = policy.spaces.observations, policy.spaces.actions
+        self.input_names = [_name("obs", leaf) for leaf in self.observations.leaves]
+        self.input_names += ["action_mask"] * masked + ["memory"] * bool(policy.memory)
+        self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
+        self.output_names += ["next_memory"] * bool(policy.memory)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        given = dict(zip(self.input_names, inputs, strict=True))
+        state = given.get("memory", inputs[0])
+        rows, _, state = self.policy.act(self._pack(given), state, given.get("action_mask"), None)
+        actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]
+        return (*actions, state) if self.policy.memory else tuple(actions)
+
+    def _pack(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        frames = self.observations.frames
+        blocks: dict[str, list[Tensor]] = {}
+        for leaf in self.observations.leaves:
+            values = given[_name("obs", leaf)].reshape(-1, frames, *leaf.shape)
+            if leaf.kind == "image":
+                values = values.float().permute(0, 1, *(axis + 2 for axis in image_axes(leaf.shape)))
+            values = values.reshape(-1, frames, leaf.columns.stop - leaf.columns.start)
+            coded = leaf.kind == "categories"
+            values = values.long() - torch.tensor(categories(leaf.space)[0]) if coded else values.float()
+            blocks.setdefault(leaf.part, []).append(values)
+        shapes = self.observations.parts
+        return {part: torch.cat(values, dim=2).reshape(-1, *shapes[part][0]) for part, values in blocks.items()}
+
+    def _decode(self, values: Tensor, leaf: ActionLeaf) -> Tensor:
+        if isinstance(leaf.space, spaces.Box):
+            centre, radius, low, high = (torch.tensor(part).float() for part in box_scaling(leaf.space))
+            values = torch.minimum(torch.maximum(centre + radius * values, low), high)
+            values = values if leaf.space.low.dtype.kind == "f" else values.round().long()
+        else:
+            values = values.long() + torch.tensor(categories(leaf.space)[0])
+        return values.reshape(-1, *(leaf.space.shape or ()))
+
+
+def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """Inputs for a made-up episode, a row per step, and what the agent itself answers."""
+    policy, layout, rng = graph.policy, graph.observations, np.random.default_rng(0)
+    runner, history = PolicyRunner(policy), []
+    inputs: dict[str, list[Any]] = {name: [] for name in graph.input_names}
+    outputs = []
+    for _ in range(CHECKED_STEPS):
+        history.append({leaf.path: _sample(leaf, policy, rng) for leaf in layout.leaves})
+        recent = ([history[0]] * layout.frames + history)[-layout.frames :]
+        for leaf in layout.leaves:
+            stacked = np.stack([frame[leaf.path] for frame in recent])
+            inputs[_name("obs", leaf)].append(stacked if layout.frames > 1 else stacked[0])
+        mask = graph.actions.read_mask(rng.random(graph.actions.num_choices) < 0.7) if graph.masked else None
+        inputs.get("action_mask", []).append(mask)
+        inputs.get("memory", []).append(runner.state[0].numpy())
+        obs = assemble(layout.space, (history[-1].get(path) for path, _ in leaves(layout.space)))
+        action = graph.actions.decode(runner.decide(runner.observe(obs), mask, stochastic=False)[0].numpy())
+        outputs.append([*(pick(action, leaf.path) for leaf in graph.actions.leaves), runner.state[0].numpy()])
+    columns = [np.stack(column) for column in zip(*outputs, strict=True)]
+    return {name: np.stack(rows) for name, rows in inputs.items()}, columns[: len(graph.output_names)]
+
+
+def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+    if leaf.kind == "vector" and np.dtype(leaf.space.dtype).kind == "f":  # near what training saw
+        shift, scale = (part[leaf.columns].numpy() for part in (policy.normalizer.shift, policy.normalizer.scale))
+        return (shift + rng.standard_normal(len(shift)) / scale).astype(np.float32).reshape(leaf.shape)
+    leaf.space.seed(int(rng.integers(2**31)))
+    return np.asarray(leaf.space.sample(), _input_dtype(leaf))
+
+
+def export_onnx(run: SavedRun, file: Path) -> tuple[list[str], list[str]]:
+    """Write the file once onnxruntime agrees with the agent. Returns its inputs and outputs, described."""
+    for module in ("onnx", "onnxscript", "onnxruntime"):
+        require_extra(module, "onnx", "Export")
+    import onnxruntime
+
+    graph = _Graph(run.policy, run.state["collector"]["saw_action_masks"]).eval()
+    inputs, expected = _trial(graph)
+    model = _convert(graph, [torch.from_numpy(values[:3]) for values in inputs.values()])
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    for name, actual, wanted in zip(graph.output_names, session.run(None, inputs), expected, strict=True):
+        # Rounding may break a tie between two choices the other way, though hardly twice.
+        wrong = ~np.isclose(actual, wanted, rtol=1e-3, atol=1e-3 * max(1.0, float(np.abs(wanted).max())))
+        if wrong.reshape(CHECKED_STEPS, -1).any(axis=1).sum() > 1:
+            raise RunError(f"The exported graph's '{name}' differs from the agent's, so nothing was written.")
+    write_output(file, model)
+    ends = (session.get_inputs(), session.get_outputs())
+    described = [[f"{end.name} {end.type[7:-1]} [{', '.join(map(str, end.shape))}]" for end in side] for side in ends]
+    return described[0], described[1]
+
+
+def _convert(graph: _Graph, example: list[Tensor]) -> bytes:
+    batch = torch.export.Dim("batch")
+    logging.disable(logging.WARNING)  # the exporter remarks on packages that this graph does not use
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            program = torch.onnx.export(
+                graph,
+                tuple(example),
+                input_names=graph.input_names,
+                output_names=graph.output_names,
+                dynamic_shapes=(tuple({0: batch} for _ in example),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(f"torch cannot export this policy: {one_line(error.__cause__ or error)}") from error
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto.SerializeToString()

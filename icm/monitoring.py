@@ -1,0 +1,57 @@
+"""Evaluation during training. It has an environment and random streams of its own, and so changes nothing."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from icm.envs.making import EnvFactory
+from icm.evaluation import Player, open_player
+from icm.playback import record_gif, require_render_mode
+from icm.records.events import EventLog
+from icm.records.recorder import is_due
+from icm.records.updates import Update
+from icm.training import Trainer
+
+
+@contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    """An environment that draws from these would otherwise shift the draws of the one in training."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+class Monitor:
+    def __init__(self, trainer: Trainer, player: Player | None) -> None:
+        self.trainer, self.player = trainer, player
+
+    def evaluate_if_due(self, update: Update, events: EventLog) -> None:
+        """Adds the results to the update's metrics."""
+        settings = self.trainer.settings
+        if not (self.player and is_due(settings.evaluation.every_steps or 1, update.step, settings)):
+            return
+        with _global_generators_kept():
+            result = self.player.evaluate(settings.evaluation.episodes)
+            if settings.evaluation.gif:
+                events.add_gif(update.step, "eval/episode", record_gif(self.player, self.trainer.curiosity)[0])
+        update.metrics.update({"eval/mean_return": result.mean_return, "eval/mean_length": result.mean_length})
+        if result.success_rate is not None:
+            update.metrics["eval/success_rate"] = result.success_rate
+
+
+@contextmanager
+def open_monitor(trainer: Trainer, factory: EnvFactory | None) -> Iterator[Monitor]:
+    settings = trainer.settings
+    if settings.evaluation.every_steps is None:
+        yield Monitor(trainer, None)
+        return
+    render_mode = "rgb_array" if settings.evaluation.gif else None
+    with open_player(trainer.policy, settings, factory, seed=settings.seed, render_mode=render_mode) as player:
+        if render_mode:
+            require_render_mode(player, render_mode)
+        yield Monitor(trainer, player)

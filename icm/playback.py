@@ -1,0 +1,91 @@
+"""An episode as a GIF, with the agent's curiosity drawn beneath the frames."""
+
+import io
+import math
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from icm.curiosity.bonus import Transitions
+from icm.curiosity.curiosity import Curiosity
+from icm.errors import InputError
+from icm.evaluation import Outcome, Player
+
+MAX_FRAMES = 400  # a longer episode is shown faster
+NARROWEST, WIDEST = 320, 480
+CHART_HEIGHT, MARGIN, TEXT_HEIGHT = 92, 8, 22
+PAPER, INK, PAST, FUTURE = (24, 26, 32), (235, 235, 235), (255, 166, 43), (78, 82, 94)
+
+
+class _Reel:
+    """Keeps every `stride`-th frame, doubling the stride whenever there are too many."""
+
+    def __init__(self, player: Player, curiosity: Curiosity | None) -> None:
+        self.player, self.curiosity = player, curiosity
+        self.frames: dict[int, Image.Image] = {}
+        self.returns: list[float] = []
+        self.novelty: list[float] = []
+        self.stride = 1
+
+    def watch(self, transition: Transitions | None, total: float) -> None:
+        if self.curiosity:
+            self.novelty.append(0.0 if transition is None else float(self.curiosity.novelty(transition)[0]))
+        self.returns.append(total)
+        if (len(self.returns) - 1) % self.stride == 0:
+            self.capture()
+        if len(self.frames) > MAX_FRAMES:
+            self.stride *= 2
+            self.frames = {step: frame for step, frame in self.frames.items() if step % self.stride == 0}
+
+    def capture(self) -> None:
+        picture = Image.fromarray(np.asarray(self.player.env.render()).astype(np.uint8)).convert("RGB")
+        width = min(max(picture.width, NARROWEST), WIDEST)
+        method = Image.Resampling.NEAREST if width > picture.width else Image.Resampling.BOX
+        size = width, max(1, picture.height * width // picture.width)
+        self.frames[len(self.returns) - 1] = picture.resize(size, method)
+
+
+def require_render_mode(player: Player, mode: str) -> None:
+    env = player.env
+    if env.render_mode != mode:
+        offered = env.metadata.get("render_modes") or []
+        advice = (
+            "Pass render_mode to it." if mode in offered else f"Its render modes are: {', '.join(offered) or 'none'}."
+        )
+        raise InputError(f"{player.settings.env.id} cannot be shown: that needs render_mode='{mode}'. {advice}")
+    if mode not in (env.metadata.get("render_modes") or [mode]):
+        raise InputError(f"{player.settings.env.id} cannot be shown: it has no render mode '{mode}'.")
+
+
+def record_gif(player: Player, curiosity: Curiosity | None, episode: int = 0) -> tuple[bytes, Outcome]:
+    """The chart shows the bonus before scaling, because the scale may have decayed to zero."""
+    require_render_mode(player, "rgb_array")
+    reel = _Reel(player, curiosity)
+    outcome = player.play(episode, reel.watch)
+    reel.capture()  # the ending, whatever the stride
+    pages = [_page(frame, step, reel) for step, frame in reel.frames.items()]
+    # Browsers slow down any frame shorter than 20 ms.
+    milliseconds = max(20, round(100 / (player.env.metadata.get("render_fps") or 20)) * 10)
+    gif = io.BytesIO()
+    durations = [milliseconds] * (len(pages) - 1) + [1000]
+    pages[0].save(gif, "GIF", save_all=True, append_images=pages[1:], duration=durations, loop=0)
+    return gif.getvalue(), outcome
+
+
+def _page(frame: Image.Image, step: int, reel: _Reel) -> Image.Image:
+    below = CHART_HEIGHT if reel.novelty else TEXT_HEIGHT + MARGIN
+    page = Image.new("RGB", (frame.width, frame.height + below), PAPER)
+    page.paste(frame)
+    draw, font = ImageDraw.Draw(page), ImageFont.load_default(13)
+    left, right, baseline = MARGIN, page.width - MARGIN, frame.height + TEXT_HEIGHT - 4
+    draw.text((left, baseline), f"step {step}   return {reel.returns[step]:.4g}", INK, font, "ls")
+    if reel.novelty:
+        draw.text((right, baseline), f"curiosity {reel.novelty[step]:.3g}", PAST, font, "rs")
+        floor, room = page.height - MARGIN, CHART_HEIGHT - TEXT_HEIGHT - MARGIN - 4
+        steps, peak = len(reel.novelty) - 1, max(reel.novelty) or 1.0
+        for x in range(right - left):
+            first = 1 + x * steps // (right - left)
+            last = max(first, math.floor((x + 1) * steps / (right - left)))
+            height = room * max(0.0, *reel.novelty[first : last + 1]) / peak
+            draw.line([(left + x, floor), (left + x, floor - height)], PAST if first <= step else FUTURE)
+    return page.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)

@@ -1,0 +1,36 @@
+"""What one update of training reports."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+
+class Episode(NamedTuple):
+    """A row of episodes.csv."""
+
+    step: int
+    env: int
+    episode_return: float
+    intrinsic_return: float
+    length: int
+    success: bool | None
+
+
+@dataclass(frozen=True)
+class Update:
+    step: int  # environment steps so far
+    total_steps: int
+    metrics: dict[str, float]  # by TensorBoard tag
+    episodes: list[Episode]  # those that ended in this update's rollout
+    mean_return: float | None  # of the last 100 episodes; None until one has ended
+
+
+def episode_figures(episodes: list[Episode]) -> dict[str, float]:
+    """Means over the episodes, for those figures that any of them has."""
+    columns = {
+        "episode/return": [episode.episode_return for episode in episodes],
+        "episode/length": [episode.length for episode in episodes],
+        "episode/intrinsic_return": [episode.intrinsic_return for episode in episodes],
+        "episode/success_rate": [episode.success for episode in episodes if episode.success is not None],
+    }
+    return {tag: fmean(values) for tag, values in columns.items() if values}

@@ -1,0 +1,145 @@
+"""From the environments into the storage."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from icm.config import Settings
+from icm.envs.episodes import Ending, Note
+from icm.envs.groups import ManyEnvs, OneEnv
+from icm.envs.observations import Packed
+from icm.envs.spaces import Spaces
+from icm.errors import EnvError, InputError
+from icm.nets.distributions import draw_noise
+from icm.nets.policy import Policy
+from icm.ppo.engine import Engine
+from icm.records.updates import Episode
+from icm.resources import available_memory, format_bytes
+from icm.seeding import stream_seed
+from icm.storage import RolloutStorage
+
+log = logging.getLogger(__name__)
+WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
+
+
+def build_storage(policy: Policy, settings: Settings, device: str = "cpu") -> RolloutStorage:
+    """On the `meta` device it allocates nothing, and still knows its size."""
+    spaces = policy.spaces
+    parts = {
+        name: (shape, torch.from_numpy(np.zeros(0, dtype)).dtype)
+        for name, (shape, dtype) in spaces.observations.parts.items()
+    }
+    return RolloutStorage(
+        settings.rollout.num_steps,
+        settings.ppo.mini_batch_num,
+        parts,
+        num_envs=settings.env.num_envs,
+        num_streams=policy.num_streams,
+        action_size=spaces.actions.size,
+        action_dtype=torch.float32,
+        num_choices=spaces.actions.num_choices,
+        memory_size=policy.state_size,
+        bonus_clip=settings.curiosity.clip,
+        device=device,
+    )
+
+
+def require_room_for_rollout(policy: Policy, settings: Settings) -> None:
+    needed, available = WORKING_COPIES * build_storage(policy, settings, "meta").nbytes, available_memory()
+    if needed > available:
+        raise InputError(
+            f"A rollout of {settings.steps_per_update:,} steps needs about {format_bytes(needed)} of memory, and "
+            f"{format_bytes(available)} is free. Lower rollout.num_steps or env.num_envs, or shrink the observations."
+        )
+
+
+class Collector:
+    """Writes through NumPy views of the storage, since a tensor operation costs as much as a small env's step."""
+
+    def __init__(
+        self, envs: OneEnv | ManyEnvs, storage: RolloutStorage, engine: Engine, spaces: Spaces, seed: int
+    ) -> None:
+        self.envs, self.storage, self.engine, self.spaces, self.seed = envs, storage, engine, spaces, seed
+        fields = storage.fields
+        self._obs = {name: part.numpy() for name, part in fields.obs.items()}
+        self._masks, self._allowed = fields.masks.numpy(), fields.allowed.numpy()
+        self._truncated = fields.truncated.numpy()
+        self._endings: list[tuple[int, int, Ending]] = []
+        self._open_bonus = np.zeros(storage.num_envs)
+        self.saw_action_masks = False
+
+    def start(self) -> None:
+        for obs, note in self.envs.call("start"):
+            self._place(obs, note, fresh=True)
+
+    def collect(self, update: int) -> None:
+        storage, obs_parts, step_envs = self.storage, self._obs, self.envs.step
+        actions, rewards = storage.fields.action.numpy(), storage.fields.extrinsic.numpy()[..., 0]
+        rng = np.random.default_rng(stream_seed(self.seed, "actions", update))
+        act = self.engine.actor(draw_noise(self.spaces.actions, rewards.shape, rng))
+        self._endings = []
+        try:
+            for step in range(storage.num_steps):
+                act(step)
+                obs, rewards[step], notes = step_envs(actions[step])
+                for name in obs:
+                    obs_parts[name][step + 1] = obs[name]
+                if notes:
+                    self._take_notes(step, notes)
+        except EnvError as error:
+            steps = (update * storage.num_steps + step + 1) * storage.num_envs
+            raise error.at(f"At step {steps}") from error.__cause__
+        storage.step = storage.num_steps
+        self.engine.finish_acting()
+
+    def finished_episodes(self, update: int) -> list[Episode]:
+        """The episodes that ended in this rollout. Call it once, after the bonus has been added."""
+        earned = self._open_bonus + self.storage.fields.bonus.numpy()[..., 0].cumsum(0, np.float64)
+        settled = np.zeros(self.storage.num_envs)
+        episodes = []
+        for step, env, ending in self._endings:
+            number = update * self.storage.num_rows + step * self.storage.num_envs + env + 1
+            bonus, settled[env] = float(earned[step, env] - settled[env]), earned[step, env]
+            episodes.append(Episode(number, env, ending.episode_return, bonus, ending.length, ending.success))
+        self._open_bonus = earned[-1] - settled
+        return episodes
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "envs": self.envs.call("state_dict"),
+            "masks": self.storage.fields.masks[0],
+            "memory": self.storage.fields.memory[0],
+            "open_bonus": self._open_bonus,
+            "saw_action_masks": self.saw_action_masks,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.storage.fields.masks[0], self.storage.fields.memory[0] = state["masks"], state["memory"]
+        self._open_bonus, self.saw_action_masks = state["open_bonus"], state["saw_action_masks"]
+        restored = self.envs.call("restore", state["envs"])
+        for obs, note, exact in restored:
+            self._place(obs, note, fresh=not exact)
+        if not all(exact for _, _, exact in restored):
+            log.warning("The open episode could not be replayed exactly, so a fresh episode starts instead.")
+
+    def _place(self, obs: Packed, note: Note, fresh: bool) -> None:
+        for name, part in obs.items():
+            self._obs[name][0, note.env] = part
+        self._allowed[0, note.env] = True if note.allowed is None else note.allowed
+        self.saw_action_masks |= note.allowed is not None
+        if fresh:
+            self._masks[0, note.env] = self._open_bonus[note.env] = 0
+
+    def _take_notes(self, step: int, notes: Sequence[Note]) -> None:
+        for env, allowed, ending in notes:
+            if allowed is not None:
+                self._allowed[step + 1, env] = allowed
+                self.saw_action_masks = True
+            if ending is not None:
+                self._masks[step + 1, env], self._truncated[step, env] = 0, ending.truncated
+                final_obs = {name: torch.from_numpy(part) for name, part in ending.final_obs.items()}
+                self.storage.final_obs[step * self.storage.num_envs + env] = final_obs
+                self._endings.append((step, env, ending))

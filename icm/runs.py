@@ -1,0 +1,154 @@
+"""A run from its beginning to its end, whatever ends it: a trainer joined to a folder."""
+
+import errno
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from icm.agent import Agent, saved_settings
+from icm.assembly import open_trainer, restore, start
+from icm.config import Settings, load_settings, settings_to_yaml
+from icm.config.loading import differing_keys
+from icm.envs.making import EnvFactory
+from icm.errors import IcmError, InputError, RunError, one_line
+from icm.interrupts import Interrupts
+from icm.monitoring import Monitor, open_monitor
+from icm.records import folder as run_folder
+from icm.records.checkpoints import Checkpoints
+from icm.records.recorder import Recorder
+from icm.records.updates import Update
+from icm.training import Trainer, train_to_end
+
+Callback = Callable[[Update], bool | None]
+OnStart = Callable[[Path, Trainer], None]
+# A checkpoint's tensors and counters only make sense under the same values of these.
+_FIXED_ON_RESUME = (
+    *("seed", "env.num_envs", "env.frame_stack", "env.obs_kinds", "env.normalize_obs", "rollout.num_steps"),
+    *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
+)
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+
+log = logging.getLogger(__name__)
+
+
+def start_run(
+    settings: Settings,
+    out: Path | None,
+    factory: EnvFactory | None = None,
+    callback: Callback | None = None,
+    on_start: OnStart | None = None,
+) -> Agent:
+    """Nothing is written until the settings, the environment and the engine have all proved to work."""
+    settings_to_yaml(settings)
+    if out is not None:
+        run_folder.require_free(out)
+    interrupts = Interrupts()
+    with interrupts.watching(), open_trainer(settings, factory) as trainer, open_monitor(trainer, factory) as monitor:
+        start(trainer)
+        interrupts.check()
+        folder = run_folder.create_folder(out, settings)
+        with run_folder.locked(folder):
+            run_folder.require_free(folder)
+            return _run(folder, monitor, interrupts, 0.0, callback, on_start)
+
+
+def resume_run(
+    path: str | Path,
+    total_steps: Any = None,
+    factory: EnvFactory | None = None,
+    callback: Callback | None = None,
+    on_start: OnStart | None = None,
+) -> Agent:
+    folder = run_folder.existing_run(path)
+    changes = {} if total_steps is None else {"total_steps": total_steps}
+    settings = load_settings(folder / run_folder.CONFIG, values=changes)
+    with run_folder.locked(folder):
+        pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
+    interrupts = Interrupts()
+    with (
+        interrupts.watching(),
+        open_trainer(settings, factory) as trainer,
+        open_monitor(trainer, factory) as monitor,
+        run_folder.locked(folder),
+    ):
+        found = Checkpoints(folder).load()
+        if found is None:
+            log.warning("There is no whole checkpoint in %s, so the run starts from step 0.", folder)
+            start(trainer)
+            return _run(folder, monitor, interrupts, 0.0, callback, on_start)
+        step, state = found
+        _require_resumable(folder, settings, step, state)
+        restore(trainer, state)
+        return _run(folder, monitor, interrupts, state["seconds"], callback, on_start)
+
+
+def _require_resumable(folder: Path, settings: Settings, step: int, state: dict[str, Any]) -> None:
+    for key, (saved, _) in differing_keys(saved_settings(state), settings).items():
+        if key.startswith(_FIXED_ON_RESUME):
+            raise InputError(
+                f"{key} cannot change within a run. Put {saved} back in {folder / run_folder.CONFIG}, "
+                "or start a new run with init_from."
+            )
+    if settings.total_updates * settings.steps_per_update < step:
+        raise InputError(f"The run is already at step {step:,}. --steps is the total, so give more than that.")
+
+
+def _run(
+    folder: Path,
+    monitor: Monitor,
+    interrupts: Interrupts,
+    earlier_seconds: float,
+    callback: Callback | None,
+    on_start: OnStart | None,
+) -> Agent:
+    trainer, recorder = monitor.trainer, None
+    try:
+        with interrupts.deferred():
+            if not (folder / run_folder.CONFIG).exists() or run_folder.read_settings(folder) != trainer.settings:
+                run_folder.write_settings(folder, trainer.settings)
+            recorder = Recorder(folder.absolute(), trainer, earlier_seconds)
+        interrupts.check()
+        if on_start:
+            on_start(folder, trainer)
+        events = recorder.events
+        train_to_end(trainer, recorder, interrupts, lambda update: monitor.evaluate_if_due(update, events), callback)
+        with interrupts.deferred():
+            recorder.checkpoint()
+            recorder.write_summary("finished" if trainer.finished else "stopped")
+    except BaseException as error:
+        failure = _as_reported(error, folder, interrupts)
+        if recorder is not None:
+            with interrupts.deferred():
+                _close_early(recorder, failure)
+        if failure is error:
+            raise
+        raise failure from error
+    return Agent(trainer.policy, trainer.settings, folder, trainer.step)
+
+
+def _as_reported(error: BaseException, folder: Path, interrupts: Interrupts) -> BaseException:
+    if interrupts.received and not isinstance(error, KeyboardInterrupt):
+        return KeyboardInterrupt()  # the same signal may have reached a simulator's own process first
+    if isinstance(error, OSError) and error.errno in _WRITE_ERRORS:
+        return RunError(
+            f"Cannot write to {folder}: {os.strerror(error.errno)}. Earlier checkpoints are whole: "
+            "make room, then continue with `resume`."
+        )
+    return error
+
+
+def _close_early(recorder: Recorder, failure: BaseException) -> None:
+    """Keep the last finished update, and say what happened, as far as the disk allows."""
+    try:
+        recorder.checkpoint()
+    except OSError as error:
+        if isinstance(failure, KeyboardInterrupt):
+            log.warning("The last update could not be saved: %s.", error.strerror)
+    with suppress(OSError):
+        if isinstance(failure, KeyboardInterrupt):
+            recorder.write_summary("interrupted")
+        else:
+            recorder.write_summary("failed", str(failure) if isinstance(failure, IcmError) else one_line(failure))

@@ -1,0 +1,173 @@
+"""The training loop."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import fmean
+from typing import Any
+
+from icm.config import Settings
+from icm.curiosity.bonus import Transitions
+from icm.curiosity.curiosity import Curiosity
+from icm.envs.groups import ManyEnvs, OneEnv
+from icm.errors import RunError
+from icm.interrupts import Interrupts
+from icm.nets.policy import Policy
+from icm.normalize import RewardNormalizer
+from icm.ppo.ppo import PPO
+from icm.records.recorder import Recorder
+from icm.records.updates import Episode, Update, episode_figures
+from icm.rollout import Collector, build_storage
+
+
+class Trainer:
+    """Curiosity-driven PPO, one update at a time. It writes no files; `assembly.open_trainer` builds one."""
+
+    def __init__(self, settings: Settings, policy: Policy, envs: OneEnv | ManyEnvs) -> None:
+        self.settings, self.policy = settings, policy
+        self.storage = build_storage(policy, settings)
+        self.ppo = PPO(policy, self.storage, settings)
+        self.curiosity = None if settings.curiosity.kind == "none" else Curiosity(policy, settings)
+        self.reward_normalizer = RewardNormalizer(settings.env.num_envs, settings.rollout.gamma)
+        self.collector = Collector(envs, self.storage, self.ppo.engine, policy.spaces, settings.seed)
+        self.updates = self.episodes = 0
+        self.recent_returns: deque[float] = deque(maxlen=100)
+        self._metrics: dict[str, float] = {}
+        self._last_ended: float | None = None
+
+    def update(self) -> Update:
+        storage, curiosity, normalizer = self.storage, self.curiosity, self.policy.normalizer
+        progress = self.updates / self.settings.total_updates
+        began, self._metrics = self._last_ended or time.perf_counter(), {}
+
+        with self._timed("collect"):
+            self.collector.collect(self.updates)
+            pairs = Transitions(*storage.icm_tuple())
+            # Statistics stay as they were while acting until the update is done, unless there are none yet.
+            if first_data := normalizer.moments.count == 0:
+                normalizer.update(pairs.obs)
+            self._weigh_rewards()
+        if curiosity:
+            with self._timed("bonus"):
+                bonus, figures = curiosity.score(pairs, progress)
+                self._report(figures)
+                storage.update_reward(bonus)
+        with self._timed("returns"):
+            self.ppo.compute_returns()
+        with self._timed("policy_update"):
+            self._report(self.ppo.update(self.updates, progress))
+        if curiosity:
+            with self._timed("curiosity_update"):
+                curiosity.learn(pairs, self.updates)
+        if not first_data:
+            normalizer.update(pairs.obs)
+        self._require_finite_weights()
+
+        episodes = self.collector.finished_episodes(self.updates)
+        storage.after_update()
+        self.updates += 1
+        return self._conclude(episodes, began)
+
+    @property
+    def step(self) -> int:
+        return self.updates * self.settings.steps_per_update
+
+    @property
+    def finished(self) -> bool:
+        return self.updates >= self.settings.total_updates
+
+    @property
+    def mean_return(self) -> float | None:
+        return fmean(self.recent_returns) if self.recent_returns else None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "steps": self.step,
+            "episodes": self.episodes,
+            "mean_return": self.mean_return,
+            "engine": self.ppo.engine.name,
+            "device": str(self.policy.device),
+            "weights_sha256": self.policy.sha256(),
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        counts = {"updates": self.updates, "episodes": self.episodes, "recent_returns": list(self.recent_returns)}
+        parts = self._parts() | {"spaces": self.policy.spaces}
+        return counts | {name: part.state_dict() for name, part in parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.updates, self.episodes = state["updates"], state["episodes"]
+        self.recent_returns.extend(state["recent_returns"])
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        names = ("policy", "ppo", "curiosity", "reward_normalizer", "collector")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def _weigh_rewards(self) -> None:
+        fields = self.storage.fields
+        rewards = fields.extrinsic
+        if self.settings.env.normalize_reward:
+            rewards = self.reward_normalizer(rewards, fields.masks[:-1])
+        fields.rewards.copy_(rewards * self.settings.curiosity.extrinsic_weight)
+        self._report(
+            {
+                "reward/mean": float(fields.extrinsic.mean()),
+                "reward/min": float(fields.extrinsic.min()),
+                "reward/max": float(fields.extrinsic.max()),
+                "reward/trained_abs_mean": float(fields.rewards.abs().mean()),
+            }
+        )
+
+    def _report(self, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            if not math.isfinite(value):
+                raise self._diverged(f"{name} is {value}", name.partition("/")[0])
+        self._metrics |= figures
+
+    def _require_finite_weights(self) -> None:
+        for section, learner in (("ppo", self.ppo), ("curiosity", self.curiosity)):
+            if learner and not learner.optimizer.weights.isfinite().all():
+                raise self._diverged(f"the {section} update left weights that are NaN or infinite", section)
+
+    def _diverged(self, culprit: str, section: str) -> RunError:
+        rate = "curiosity.lr" if section == "curiosity" else "ppo.lr"
+        return RunError(
+            f"At step {self.step + self.settings.steps_per_update}: {culprit}. Training diverged: lower {rate}, "
+            "or keep env.normalize_obs and env.normalize_reward on."
+        )
+
+    @contextmanager
+    def _timed(self, phase: str) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self._metrics[f"time/{phase}_seconds"] = time.perf_counter() - began
+
+    def _conclude(self, episodes: list[Episode], began: float) -> Update:
+        self.episodes += len(episodes)
+        self.recent_returns.extend(episode.episode_return for episode in episodes)
+        self._last_ended = time.perf_counter()
+        self._metrics["time/steps_per_second"] = self.settings.steps_per_update / (self._last_ended - began)
+        total_steps = self.settings.total_updates * self.settings.steps_per_update
+        return Update(self.step, total_steps, episode_figures(episodes) | self._metrics, episodes, self.mean_return)
+
+
+def train_to_end(
+    trainer: Trainer,
+    recorder: Recorder,
+    interrupts: Interrupts,
+    evaluate: Callable[[Update], None],
+    callback: Callable[[Update], bool | None] | None,
+) -> None:
+    while not trainer.finished:
+        update = trainer.update()
+        evaluate(update)
+        with interrupts.deferred():
+            recorder.log(update)
+            recorder.checkpoint_if_due(update)
+        interrupts.check()
+        if callback and (answer := callback(update)) is not None and not answer:
+            break
