@@ -40,9 +40,8 @@ def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Itera
                 log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
         envs = open_envs(env, spaces, settings.env, stream_seed(settings.seed, "episodes"), factory)
         stack.callback(envs.close)
-        trainer = Trainer(settings, policy, envs)
-        stack.enter_context(limited_threads(settings.threads))  # again, for the BLAS that the engine loaded
-        yield trainer
+        stack.enter_context(limited_threads(settings.threads))  # again, for any BLAS that the environment loaded
+        yield Trainer(settings, policy, envs)
 
 
 def start(trainer: Trainer) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.data import BatchSampler, RandomSampler
+from torch.utils.data import BatchSampler, Sampler
 
 from icm.returns import gae_returns, n_step_returns
 
@@ -64,6 +64,20 @@ class _PlainView:
 
     def __set__(self, storage: "RolloutStorage", value: Tensor) -> None:
         _write(self.__get__(storage, type(storage)), value, self.name)
+
+
+@dataclass
+class _RandomOrder(Sampler[int]):
+    """torch's RandomSampler shuffles twice and yields one index at a time, which would show in an update."""
+
+    size: int
+    generator: torch.Generator | None
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(torch.randperm(self.size, generator=self.generator).tolist())
+
+    def __len__(self) -> int:
+        return self.size
 
 
 def _write(target: Tensor, value: Any, name: str) -> None:
@@ -261,7 +275,7 @@ class RolloutStorage:
 
     def minibatch_rows(self, generator: torch.Generator | None = None) -> BatchSampler:
         """One shuffled pass over all rows. A last, smaller minibatch takes what is left over."""
-        return BatchSampler(RandomSampler(range(self.num_rows), generator=generator), self.batch_size, False)
+        return BatchSampler(_RandomOrder(self.num_rows, generator), self.batch_size, False)
 
     def minibatch_sequences(
         self, length: int, generator: torch.Generator | None = None
@@ -278,7 +292,7 @@ class RolloutStorage:
                 episode = range(start * self.num_envs + env, stop * self.num_envs, self.num_envs)
                 sequences += [episode[first : first + length] for first in range(0, len(episode), length)]
         per_batch = math.ceil(len(sequences) / self.mini_batch_num)
-        for chosen in BatchSampler(RandomSampler(sequences, generator=generator), per_batch, False):
+        for chosen in BatchSampler(_RandomOrder(len(sequences), generator), per_batch, False):
             yield [row for index in chosen for row in sequences[index]], [len(sequences[i]) for i in chosen]
 
     def batch(self, advantages: Tensor, rows: Sequence[int] | None = None) -> Batch:

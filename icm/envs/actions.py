@@ -117,12 +117,17 @@ def _decoder(leaf: ActionLeaf) -> Callable[[np.ndarray], Any]:
     if not isinstance(space, spaces.Box):
         starts, _ = categories(space)
         return lambda row: (row[columns].astype(np.int64) + starts).astype(dtype).reshape(shape)
-    centre, radius, low, high = box_scaling(space)
-    whole = space.low.dtype.kind != "f"
+    whole, single = space.low.dtype.kind != "f", dtype == np.float32
+    # This runs at every step, and NumPy is quickest when it has no types to convert.
+    centre, radius, low, high = (part.astype(np.float32 if single else np.float64) for part in box_scaling(space))
+    rescaled, reshaped = centre.any() or (radius != 1).any(), len(shape) != 1
 
     def decode(row: np.ndarray) -> np.ndarray:
-        values = np.minimum(np.maximum(centre + radius * row[columns], low), high)
-        return (values.round() if whole else values).astype(dtype).reshape(shape)
+        values = centre + radius * row[columns] if rescaled else row[columns]
+        values = np.minimum(np.maximum(values, low), high)
+        if not single:
+            values = (values.round() if whole else values).astype(dtype)
+        return values.reshape(shape) if reshaped else values
 
     return decode
 

@@ -61,8 +61,9 @@ class Episodes:
     def __init__(self, env: gym.Env, spaces: Spaces, settings: EnvSettings, seeds: int, index: int) -> None:
         self.env, self.index = env, index
         self._spaces, self._settings, self._seeds = spaces, settings, seeds
-        self._decode, self._pack = spaces.actions.decode, spaces.observations.pack
-        self._stack = FrameStack(spaces.observations.frames)
+        self._stack = stack = FrameStack(spaces.observations.frames)
+        self._decode, pack = spaces.actions.decode, spaces.observations.pack
+        self._observe = pack if stack.frames == 1 else lambda obs: stack.push(pack(obs))
         self._number = -1
         self._actions = bytearray()
         self._return, self._length = 0.0, 0
@@ -78,7 +79,7 @@ class Episodes:
         seed = episode_seed(self._seeds, self._number * self._settings.num_envs + self.index)
         try:
             obs, info = seeded_reset(self.env, seed)
-            self._obs, self._allowed = self._stack.push(self._pack(obs)), self._read_mask(info)
+            self._obs, self._allowed = self._observe(obs), self._read_mask(info)
         except Exception as error:
             raise env_error(error, f"in reset(seed={seed})") from error
         return self._obs, Note(self.index, self._allowed)
@@ -90,11 +91,11 @@ class Episodes:
             self._actions += action.tobytes()
         try:
             obs, reward, terminated, truncated, info = self.env.step(self._decode(action))
-            self._obs = self._stack.push(self._pack(obs))
+            self._obs = self._observe(obs)
             reward = read_reward(reward)
             self._return += reward
             if not (terminated or truncated):
-                self._allowed = self._read_mask(info) if info else None
+                self._allowed = self._read_mask(info) if info and "action_mask" in info else None
                 return self._obs, reward, None if self._allowed is None else Note(self.index, self._allowed)
             success = episode_success(info or {}, self._return, self._settings.success_return)
         except Exception as error:

@@ -74,7 +74,8 @@ class ObservationLayout:
         self._code_dtype = np.dtype(np.uint8 if self.code_counts.max(initial=0) <= 256 else np.int32)
         self._vector_size = used.get("vector", 0)
         self.vector_size = self._vector_size * frames
-        self._only_a_vector = [leaf.path for leaf in self.leaves] == [()] and bool(self._vectors)
+        short_vector = self.leaves[0].path == () and 0 < self._vector_size <= 128
+        self._short_vector_shape = (self._vector_size,) if short_vector else None
 
     @property
     def parts(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -99,9 +100,10 @@ class ObservationLayout:
 
     def pack(self, obs: Any) -> Packed:
         """One frame, checked, and copied because an environment may change its array in place."""
-        if self._only_a_vector and type(obs) is np.ndarray and obs.size == self._vector_size:
-            vector = obs.astype(np.float32).ravel()  # the commonest case, kept short: it runs at every step
-            if math.isfinite(vector.dot(vector)):
+        # The commonest case, in the fewest NumPy calls: beside a simulator, each of them misses the cache.
+        if type(obs) is np.ndarray and obs.shape == self._short_vector_shape:
+            vector = obs.astype(np.float32)
+            if math.isfinite(sum(vector.tolist())):
                 return {"vector": vector}
         packed = {}
         if self._vectors:

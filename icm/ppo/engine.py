@@ -41,8 +41,8 @@ def why_not_compiled(policy: Policy, settings: Settings) -> str | None:
         return "the observation holds an image"
     if policy.device != torch.device("cpu"):
         return f"the device is {policy.device}"
-    if not (importlib.util.find_spec("numba") and importlib.util.find_spec("scipy")):
-        return "Numba or SciPy is not installed"
+    if importlib.util.find_spec("numba") is None:
+        return "Numba is not installed"
     return None
 
 

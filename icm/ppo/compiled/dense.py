@@ -4,11 +4,26 @@ A tower is a table with a row per layer: (where its weight starts, where its bia
 The first layer's weight has further rows after the dense ones, which `hot` selects.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numba import njit
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from icm.ppo.compiled.jit import kernel
+from icm.ppo.compiled.matmul import matmul
+
+
+class Workspace(NamedTuple):
+    """Room for the largest batch. Each matrix lies flat, row after row."""
+
+    hot: Array
+    activations: Array  # row 0 is the dense input, and row k + 1 the output of layer k
+    slopes: Array  # row k is the loss's derivative by the sums of layer k
+    spare: Array
+    zeros: Array
+    one: Array
 
 
 @kernel
@@ -24,65 +39,48 @@ def tanh_in_place(values: Array) -> None:
         values[i] = x * (top + f32(13749310575)) / (bottom + f32(13749310575))
 
 
-@kernel
-def matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
-    return flat[start : start + rows * columns].reshape(rows, columns)
+@njit(inline="always")  # a kernel without reference counts cannot return a view
+def matrix(flat: Array, rows: int, columns: int) -> Array:
+    return flat[: rows * columns].reshape(rows, columns)
 
 
 @kernel
-def forward(weights: Array, tower: Array, dense: Array, hot: Array, activations: Array) -> Array:
-    """The outputs for a minibatch. Row k of `activations` keeps layer k's, for `backward`."""
-    rows, inputs = len(dense), dense
+def forward(weights: Array, tower: Array, activations: Array, hot: Array, rows: int) -> None:
     for k in range(len(tower)):
         weight_at, bias_at, width, size = tower[k, 0], tower[k, 1], tower[k, 2], tower[k, 3]
-        outputs = matrix(activations[k], 0, rows, size)
-        bias = weights[bias_at : bias_at + size]
-        if width:
-            np.dot(inputs, matrix(weights, weight_at, width, size), outputs)
-        for row in range(rows):
-            for j in range(size):
-                outputs[row, j] = outputs[row, j] + bias[j] if width else bias[j]
-        if k == 0:
-            one_hot_weight = weights[weight_at + width * size : bias_at].reshape(-1, size)
-            for row in range(rows):
-                for i in range(hot.shape[1]):
-                    selected = np.uint64(hot[row, i])
-                    for j in range(size):
-                        outputs[row, j] += one_hot_weight[selected, j]
+        outputs = activations[k + 1]
+        matmul(outputs, activations[k], weights[weight_at:], weights[bias_at:], (rows, width, size), (width, 1))
+        for row in range(rows if k == 0 else 0):
+            for i in range(hot.shape[1]):
+                _add(outputs[row * size :], weights[weight_at + (width + hot[row, i]) * size :], size)
         if k < len(tower) - 1:
-            tanh_in_place(activations[k, : rows * size])
-        inputs = outputs
-    return inputs
+            tanh_in_place(outputs[: rows * size])
 
 
 @kernel
-def backward(
-    weights: Array, gradient: Array, tower: Array, dense: Array, hot: Array, activations: Array, slopes: Array
-) -> None:
-    """Fill the tower's part of `gradient`, which starts at zero.
-
-    Row k of `slopes` is the loss's derivative by layer k's sums; the caller gives the last row.
-    """
-    rows = len(dense)
+def backward(weights: Array, gradient: Array, tower: Array, space: Workspace, rows: int) -> None:
+    """Fill the tower's part of `gradient`, which starts at zero. The caller gives the last layer's slopes."""
+    activations, slopes, hot, zeros = space.activations, space.slopes, space.hot, space.zeros
     for k in range(len(tower) - 1, -1, -1):
         weight_at, bias_at, width, size = tower[k, 0], tower[k, 1], tower[k, 2], tower[k, 3]
-        slope = matrix(slopes[k], 0, rows, size)
-        inputs = matrix(activations[k - 1], 0, rows, width) if k else dense
-        if width:
-            np.dot(inputs.T, slope, matrix(gradient, weight_at, width, size))
-        bias_gradient = gradient[bias_at : bias_at + size]
-        for row in range(rows):
-            for j in range(size):
-                bias_gradient[j] += slope[row, j]
-        if k:
-            np.dot(slope, matrix(weights, weight_at, width, size).T, matrix(slopes[k - 1], 0, rows, width))
-            earlier, tanh = slopes[k - 1], activations[k - 1]
-            for i in range(rows * width):
-                earlier[i] *= f32(1) - tanh[i] * tanh[i]
-        else:
-            one_hot_gradient = gradient[weight_at + width * size : bias_at].reshape(-1, size)
+        inputs, slope = activations[k], slopes[k]
+        matmul(gradient[weight_at:], inputs, slope, zeros, (width, rows, size), (1, width))
+        matmul(gradient[bias_at:], space.one, slope, zeros, (1, rows, size), (0, 0))
+        if k == 0:
             for row in range(rows):
                 for i in range(hot.shape[1]):
-                    selected = np.uint64(hot[row, i])
-                    for j in range(size):
-                        one_hot_gradient[selected, j] += slope[row, j]
+                    _add(gradient[weight_at + (width + hot[row, i]) * size :], slope[row * size :], size)
+            return
+        weight, transposed, earlier = weights[weight_at:], space.spare, slopes[k - 1]
+        for j in range(size):
+            for i in range(width):
+                transposed[np.uint64(j * width + i)] = weight[np.uint64(i * size + j)]
+        matmul(earlier, slope, transposed, zeros, (rows, size, width), (size, 1))
+        for i in range(rows * width):
+            earlier[i] *= f32(1) - inputs[i] * inputs[i]
+
+
+@kernel
+def _add(target: Array, source: Array, count: int) -> None:
+    for i in range(count):
+        target[i] += source[i]

@@ -15,9 +15,10 @@ from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP
 from icm.nets.policy import Policy
 from icm.ppo.compiled.acting import act
+from icm.ppo.compiled.dense import Workspace
 from icm.ppo.compiled.jit import bind, cache_folder
 from icm.ppo.compiled.losses import Coefficients, Rows
-from icm.ppo.compiled.update import Network, Workspace, run_epoch
+from icm.ppo.compiled.update import Network, run_epoch
 from icm.ppo.losses import FIGURES
 from icm.storage import RolloutStorage
 
@@ -37,6 +38,10 @@ def _zeros(*shape: int, dtype: torch.dtype = torch.float32) -> np.ndarray:
     return torch.zeros(shape, dtype=dtype).numpy()  # torch aligns its memory to cache lines
 
 
+def _whole_cache_lines(floats: int) -> int:
+    return -(-floats // 16) * 16
+
+
 class CompiledEngine:
     name = "compiled"
 
@@ -48,14 +53,15 @@ class CompiledEngine:
         weights, gradient, mean, square = (buffer.numpy() for buffer in buffers)
         edges = np.cumsum([0, *policy.spaces.actions.choices])
         self._network = Network(weights, gradient, mean, square, actor, critic, edges)
-        rows, widest = storage.batch_size, int(max(actor[:, 3].max(), critic[:, 3].max()))
+        rows, widest = storage.batch_size, int(max(actor[:, 2:].max(), critic[:, 2:].max()))
         self._workspace = Workspace(
-            dense=_zeros(rows, layout.vector_size),
             hot=_zeros(rows, len(layout.code_counts), dtype=torch.int64),
-            activations=_zeros(len(actor), rows * widest),
-            slopes=_zeros(len(actor), rows * widest),
+            activations=_zeros(len(actor) + 1, max(rows, storage.num_envs) * _whole_cache_lines(widest)),
+            slopes=_zeros(len(actor), rows * _whole_cache_lines(widest)),
+            spare=_zeros(max(widest, *(width * size for _, _, width, size in [*actor[1:], *critic[1:]]), 0)),
+            zeros=_zeros(widest),
+            one=np.ones(1, np.float32),
         )
-        self._scratch = _zeros(len(actor) + 2, max(widest, layout.vector_size))
         self._hot = _zeros(storage.num_envs, len(layout.code_counts), dtype=torch.int64)
         self._first_positions = np.cumsum(layout.code_counts) - layout.code_counts
         self._compile()
@@ -101,8 +107,8 @@ class CompiledEngine:
         statistics = torch.stack([normalizer.shift, normalizer.scale, normalizer.limit])
         vector = fields.obs.get("vector", torch.zeros(*fields.masks.shape[:2], 0))
         return (
-            *(network.weights, network.actor, network.edges, statistics.numpy(), self._scratch),
-            *(vector.numpy(), self._hot, fields.allowed.numpy(), noise.numpy()),
+            *(network.weights, network.actor, network.edges, statistics.numpy(), self._workspace.activations),
+            *(self._hot, vector.numpy(), fields.allowed.numpy(), noise.numpy()),
             *(fields.action.numpy(), fields.action_log_probs.numpy()),
         )
 

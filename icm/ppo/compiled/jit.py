@@ -16,6 +16,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "_nrt": False,  # kernels allocate nothing, so views of arrays need no reference counts
 }
 _PACKAGE = Path(__file__).resolve().parents[2]
 # Numba only notices edits to a kernel's own file, not to the functions and constants that it uses.

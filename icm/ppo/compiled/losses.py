@@ -6,7 +6,6 @@ Each adds its figures, in the order of `FIGURES`, to `totals`.
 import math
 from typing import NamedTuple
 
-import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
@@ -43,8 +42,7 @@ class Coefficients(NamedTuple):
 def actor_slopes(
     outputs: Array,
     slopes: Array,
-    log_std: Array,
-    log_std_gradient: Array,
+    gaussian: tuple[Array, Array, Array],
     edges: Array,
     data: Rows,
     rows: Array,
@@ -58,7 +56,8 @@ def actor_slopes(
     """
     segments, first_mean, share = len(edges) - 1, edges[len(edges) - 1], 1.0 / len(rows)
     allowed, actions, old_log_prob, advantages = data.allowed, data.action, data.old_log_prob, data.advantage
-    precision, log_scale = np.empty(len(log_std), f32), 0.0
+    log_std, log_std_gradient, precision = gaussian  # the last is room for 1 / std
+    log_scale = 0.0
     for i in range(len(log_std)):
         precision[i] = math.exp(-log_std[i])
         log_scale += log_std[i] + HALF_LOG_TWO_PI

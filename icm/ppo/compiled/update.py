@@ -8,7 +8,7 @@ from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from icm.nets.adam import BETA1, BETA2, EPSILON, GRADIENT_FLOOR
-from icm.ppo.compiled.dense import backward, forward, matrix
+from icm.ppo.compiled.dense import Workspace, backward, forward, matrix
 from icm.ppo.compiled.jit import entry_kernel, kernel
 from icm.ppo.compiled.losses import Coefficients, Rows, actor_slopes, critic_slopes
 
@@ -23,15 +23,6 @@ class Network(NamedTuple):
     actor: Array
     critic: Array
     edges: Array
-
-
-class Workspace(NamedTuple):
-    """Room for the largest minibatch."""
-
-    dense: Array
-    hot: Array
-    activations: Array
-    slopes: Array
 
 
 @kernel
@@ -60,32 +51,30 @@ def run_epoch(
     network: Network, space: Workspace, data: Rows, order: Array, steps: int, coefficients: Coefficients, totals: Array
 ) -> int:
     """Takes rows from `order`, a workspace full at a time. Returns Adam's new count of steps."""
-    weights, gradient, activations, slopes = (network.weights, network.gradient, space.activations, space.slopes)
-    all_dense, all_hot = data.dense, data.hot
-    spreads, last = data.action.shape[1] - (len(network.edges) - 1), len(network.actor) - 1
-    for start in range(0, len(order), len(space.dense)):
-        rows = order[start : start + len(space.dense)]
-        dense, hot = space.dense[: len(rows)], space.hot[: len(rows)]
+    weights, gradient, activations, hot = network.weights, network.gradient, space.activations, space.hot
+    all_dense, all_hot, layers = data.dense, data.hot, len(network.actor)
+    spreads, width = data.action.shape[1] - (len(network.edges) - 1), all_dense.shape[1]
+    for start in range(0, len(order), len(hot)):
+        rows = order[start : start + len(hot)]
+        dense = matrix(activations[0], len(rows), width)
         for b in range(len(rows)):
             row = np.uint64(rows[b])
-            for i in range(dense.shape[1]):
+            for i in range(width):
                 dense[b, i] = all_dense[row, i]
             for i in range(hot.shape[1]):
                 hot[b, i] = all_hot[row, i]
         for i in range(len(gradient)):
             gradient[i] = 0
-
-        outputs = forward(weights, network.actor, dense, hot, activations)
-        slope = matrix(slopes[last], 0, len(rows), outputs.shape[1])
-        log_std, log_std_gradient = weights[:spreads], gradient[:spreads]
-        actor_slopes(outputs, slope, log_std, log_std_gradient, network.edges, data, rows, coefficients, totals)
-        backward(weights, gradient, network.actor, dense, hot, activations, slopes)
-
-        values = forward(weights, network.critic, dense, hot, activations)
-        slope = matrix(slopes[last], 0, len(rows), values.shape[1])
-        critic_slopes(values, slope, data, rows, coefficients, totals)
-        backward(weights, gradient, network.critic, dense, hot, activations, slopes)
-
+        for is_actor, tower in ((True, network.actor), (False, network.critic)):
+            forward(weights, tower, activations, hot, len(rows))
+            outputs = matrix(activations[layers], len(rows), tower[layers - 1, 3])
+            slopes = matrix(space.slopes[layers - 1], len(rows), tower[layers - 1, 3])
+            if is_actor:
+                gaussian = weights[:spreads], gradient[:spreads], space.spare
+                actor_slopes(outputs, slopes, gaussian, network.edges, data, rows, coefficients, totals)
+            else:
+                critic_slopes(outputs, slopes, data, rows, coefficients, totals)
+            backward(weights, gradient, tower, space, len(rows))
         steps += 1
         totals[5] += adam_step(network, steps, coefficients)
     return steps

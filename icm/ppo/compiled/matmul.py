@@ -1,0 +1,100 @@
+"""Matrix products for small shapes, where BLAS spends as long on packing and dispatch as on arithmetic.
+
+Numba cannot be told to keep a block of sums in vector registers, so that one loop is written in LLVM's terms.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy import ndarray as Array
+
+from icm.ppo.compiled.jit import kernel
+
+LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+TILE_ROWS = 4  # times two registers: enough independent sums to keep the multipliers busy
+
+
+def _tile_of(lanes: int, partial: bool) -> Any:
+    """Computes `TILE_ROWS` rows and `lanes` columns of `matmul`, from (row, column).
+
+    Rows past the end repeat the last one. With `partial`, columns past the end are masked.
+    """
+    single, index = ir.FloatType(), ir.IntType(64)
+    vector = ir.VectorType(single, lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, a, b, start = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(signature.args[:4], arguments, strict=False)
+        )
+        (rows, depth, columns), (row_step, depth_step), (row, column) = (
+            cgutils.unpack_tuple(builder, value) for value in arguments[4:]
+        )
+
+        def splat(value: Any) -> Any:
+            first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, index(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+        def address(matrix: Any, line: Any) -> Any:
+            offset = builder.add(builder.mul(line, columns), column)
+            return builder.bitcast(builder.gep(matrix, [offset]), vector.as_pointer())
+
+        def masked(name: str, result: Any, *values: Any) -> Any:
+            kind = ir.FunctionType(result, [value.type for value in values])
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{lanes}f32.p0")
+            return builder.call(function, values)
+
+        lane_numbers = ir.VectorType(index, lanes)(list(range(lanes)))
+        mask = builder.icmp_signed("<", lane_numbers, splat(builder.sub(columns, column)))
+        alignment = ir.IntType(32)(4)
+
+        def load(pointer: Any) -> Any:
+            return (
+                masked("load", vector, pointer, alignment, mask, vector(None))
+                if partial
+                else builder.load(pointer, align=4)
+            )
+
+        last = builder.sub(rows, index(1))
+        lines = [builder.add(row, index(i)) for i in range(TILE_ROWS)]
+        lines = [builder.select(builder.icmp_signed("<", line, last), line, last) for line in lines]
+        first_sum = load(address(start, index(0)))
+        sums = [cgutils.alloca_once_value(builder, first_sum) for _ in lines]
+        with cgutils.for_range(builder, depth) as loop:
+            b_line = load(address(b, loop.index))
+            for line, total in zip(lines, sums, strict=True):
+                offset = builder.add(builder.mul(line, row_step), builder.mul(loop.index, depth_step))
+                product = builder.fmul(splat(builder.load(builder.gep(a, [offset]))), b_line, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for line, total in zip(lines, sums, strict=True):
+            if partial:
+                masked("store", ir.VoidType(), builder.load(total), address(out, line), alignment, mask)
+            else:
+                builder.store(builder.load(total), address(out, line), align=4)
+
+    @intrinsic
+    def tile(typing: Any, out: Any, a: Any, b: Any, start: Any, shape: Any, steps: Any, corner: Any) -> Any:
+        return types.void(out, a, b, start, shape, steps, corner), generate
+
+    return tile
+
+
+_whole_tile, _edge_tile = _tile_of(2 * LANES, partial=False), _tile_of(LANES, partial=True)
+
+
+@kernel
+def matmul(out: Array, a: Array, b: Array, start: Array, shape: tuple[int, int, int], steps: tuple[int, int]) -> None:
+    """out[i, j] = start[j] + sum over k of a[i * steps[0] + k * steps[1]] * b[k, j].
+
+    All arrays are flat float32, and `shape` is (rows, depth, columns). `steps` lets `a` be read transposed.
+    """
+    rows, _, columns = shape
+    whole = columns - columns % (2 * LANES)
+    for row in range(0, rows, TILE_ROWS):
+        for column in range(0, whole, 2 * LANES):
+            _whole_tile(out, a, b, start, shape, steps, (row, column))
+        for column in range(whole, columns, LANES):
+            _edge_tile(out, a, b, start, shape, steps, (row, column))
