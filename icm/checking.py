@@ -32,7 +32,7 @@ def check_env(settings: Settings) -> Findings:
         trial = probe(env, spaces)
     faults = list(trial.faults.values())
     if trial.failure:
-        faults.append(f"{trial.failure}\n{trial.failure.frames}".rstrip())
+        faults.append(f"{trial.failure}\n{getattr(trial.failure, 'frames', '')}".rstrip())
     try:
         require_room_for_rollout(policy, settings)
     except InputError as error:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from icm.config import Settings
+from icm.envs.coordinates import Coordinates
 from icm.envs.episodes import Ending, Note
 from icm.envs.groups import ManyEnvs, OneEnv
 from icm.envs.observations import Packed
@@ -70,6 +71,7 @@ class Collector:
         self._endings: list[tuple[int, int, Ending]] = []
         self._open_bonus = np.zeros(storage.num_envs)
         self.saw_action_masks = False
+        self.coordinates: Coordinates | None = envs.call("coordinates")[0]
 
     def start(self) -> None:
         for obs, note in self.envs.call("start"):
@@ -106,6 +108,12 @@ class Collector:
             episodes.append(Episode(number, env, ending.episode_return, bonus, ending.length, ending.success))
         self._open_bonus = earned[-1] - settled
         return episodes
+
+    def positions(self) -> np.ndarray | None:
+        """[rows, 2]: where each step of this rollout was taken from, if the task has coordinates."""
+        if self.coordinates is None:
+            return None
+        return np.stack(self.envs.call("take_positions", self.storage.num_steps), axis=1).reshape(-1, 2)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -19,6 +19,7 @@ from icm.normalize import RewardNormalizer
 from icm.ppo.ppo import PPO
 from icm.records.recorder import Recorder
 from icm.records.updates import Episode, Update, episode_figures
+from icm.records.visits import visit_rows
 from icm.rollout import Collector, build_storage
 
 
@@ -34,6 +35,7 @@ class Trainer:
         self.collector = Collector(envs, self.storage, self.ppo.engine, policy.spaces, settings.seed)
         self.updates = self.episodes = 0
         self.recent_returns: deque[float] = deque(maxlen=100)
+        self.visits: list[tuple] = []  # the last rollout's rows of visits.csv
         self._metrics: dict[str, float] = {}
         self._last_ended: float | None = None
 
@@ -90,7 +92,7 @@ class Trainer:
             "engine": self.ppo.engine.name,
             "device": str(self.policy.device),
             "weights_sha256": self.policy.sha256(),
-        }
+        } | ({"coordinates": axes.names, "y_down": axes.y_down} if (axes := self.collector.coordinates) else {})
 
     def state_dict(self) -> dict[str, Any]:
         counts = {"updates": self.updates, "episodes": self.episodes, "recent_returns": list(self.recent_returns)}
@@ -146,9 +148,15 @@ class Trainer:
         yield
         self._metrics[f"time/{phase}_seconds"] = time.perf_counter() - began
 
+    def _visits(self) -> list[tuple]:
+        positions = self.collector.positions()
+        novelty = self.curiosity.last_novelty[:, 0].numpy() if self.curiosity else None
+        return [] if positions is None else visit_rows(self.step, positions, novelty)
+
     def _conclude(self, episodes: list[Episode], began: float) -> Update:
         self.episodes += len(episodes)
         self.recent_returns.extend(episode.episode_return for episode in episodes)
+        self.visits = self._visits()
         self._last_ended = time.perf_counter()
         self._metrics["time/steps_per_second"] = self.settings.steps_per_update / (self._last_ended - began)
         total_steps = self.settings.total_updates * self.settings.steps_per_update

@@ -25,8 +25,9 @@ def all_keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, F
     keys = {}
     for name, field in section.model_fields.items():
         keys[prefix + name] = field
-        if is_section(field.annotation):
-            keys |= all_keys(field.annotation, f"{prefix}{name}.")
+        annotation: Any = field.annotation
+        if is_section(annotation):
+            keys |= all_keys(annotation, f"{prefix}{name}.")
     return keys
 
 

@@ -55,6 +55,23 @@ class EnvSettings(Section):
     success_return: float | None = Field(
         None, description="An episode with this return or more succeeded, unless `info` says."
     )
+    coordinates: tuple[str, ...] = Field(
+        ("auto",),
+        description="The x and y of the report's heat maps, each like `obs.0`, `obs.key.1`, `info.x_position` or "
+        "`env.agent_pos.0`. `auto` knows two-number observations and some grid worlds; `none` records nothing.",
+    )
+
+    @field_validator("coordinates")
+    @classmethod
+    def _two_paths(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        words = tuple(item.lower() for item in value)
+        if words in ((), ("none",), ("auto",)):
+            return words if words == ("auto",) else ()
+        if len(value) != 2 or not all(re.fullmatch(r"(obs|info|env)(\.\w+|\[-?\d+\])*", item) for item in value):
+            raise AssertionError(
+                f"env.coordinates must be auto, none, or two paths such as [obs.0, info.y], not {list(value)}."
+            )
+        return value
 
 
 class RolloutSettings(Section):

@@ -31,6 +31,7 @@ class Curiosity:
             self.bonus = BONUSES[self.settings.kind](policy.spaces, settings).to(self.device).eval()
         self.optimizer = FlatAdam(self.bonus)
         self.scaler = BonusScaler(self.settings)
+        self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
 
     @torch.no_grad()
     def novelty(self, pairs: Transitions) -> tuple[Tensor, dict[str, float]]:
@@ -47,6 +48,7 @@ class Curiosity:
     def score(self, pairs: Transitions, progress: float) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip."""
         novelty, figures = self.novelty(pairs)
+        self.last_novelty = novelty
         bonus = self.scaler(novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from icm.config.settings import EnvSettings
+from icm.envs.coordinates import Coordinates, find_coordinates
 from icm.envs.faults import env_error, seeded_reset
 from icm.envs.observations import FrameStack, Packed
 from icm.envs.spaces import Spaces
@@ -64,6 +65,9 @@ class Episodes:
         self._stack = stack = FrameStack(spaces.observations.frames)
         self._decode, pack = spaces.actions.decode, spaces.observations.pack
         self._observe = pack if stack.frames == 1 else lambda obs: stack.push(pack(obs))
+        self._coordinates = find_coordinates(env, settings)
+        self._locate = self._coordinates and self._coordinates.reader(env)
+        self._positions: list[Any] = []  # before each step since `take_positions`, and now
         self._number = -1
         self._actions = bytearray()
         self._return, self._length = 0.0, 0
@@ -80,6 +84,8 @@ class Episodes:
         try:
             obs, info = seeded_reset(self.env, seed)
             self._obs, self._allowed = self._observe(obs), self._read_mask(info)
+            if self._locate:
+                self._positions[-1:] = [self._locate(obs, info)]
         except Exception as error:
             raise env_error(error, f"in reset(seed={seed})") from error
         return self._obs, Note(self.index, self._allowed)
@@ -94,6 +100,8 @@ class Episodes:
             self._obs = self._observe(obs)
             reward = read_reward(reward)
             self._return += reward
+            if self._locate:
+                self._positions.append(self._locate(obs, info))
             if not (terminated or truncated):
                 self._allowed = self._read_mask(info) if info and "action_mask" in info else None
                 return self._obs, reward, None if self._allowed is None else Note(self.index, self._allowed)
@@ -103,6 +111,14 @@ class Episodes:
         ending = Ending(self._obs, not terminated, self._return, self._length, success)
         obs, note = self.start()
         return obs, reward, Note(self.index, note.allowed, ending)
+
+    def coordinates(self) -> Coordinates | None:
+        return self._coordinates
+
+    def take_positions(self, steps: int) -> np.ndarray:
+        """[steps, 2]: where each of the last steps was taken from."""
+        taken, self._positions = self._positions[-steps - 1 : -1], self._positions[-1:]
+        return np.array(taken, np.float64)
 
     def state_dict(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._spaces.actions.size)

@@ -9,16 +9,16 @@ import gymnasium as gym
 
 from icm.envs.actions import BadMask
 from icm.envs.observations import BadObservation
-from icm.errors import EnvError, one_line
+from icm.errors import EnvError, IcmError, one_line
 
 OLD_API_ADVICE = "It looks like the old Gym API: port it to Gymnasium, or wrap it with the shimmy package."
 _OUR_FOLDER = Path(__file__).resolve().parents[1]
 _GYMNASIUM_FOLDER = Path(gym.__file__).resolve().parent
 
 
-def env_error(error: Exception, when: str) -> EnvError:
+def env_error(error: Exception, when: str) -> IcmError:
     """`error` as an EnvError that keeps the environment's own stack frames, and drops ours."""
-    if isinstance(error, EnvError):
+    if isinstance(error, IcmError):
         return error
     if isinstance(error, BadObservation | BadMask):
         return EnvError(f"The environment's {error} ({when}).")

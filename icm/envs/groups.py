@@ -104,7 +104,7 @@ class _Carried(gym.Env):
         parts = spaces.observations.parts
         self._blank = {name: np.zeros(shape, dtype) for name, (shape, dtype) in parts.items()}
         self.observation_space = gym.spaces.Dict(
-            {name: gym.spaces.Box(0, 1, shape, dtype) for name, (shape, dtype) in parts.items()}  # type: ignore[arg-type]
+            {name: gym.spaces.Box(0, 1, shape, dtype) for name, (shape, dtype) in parts.items()}
         )
         self.action_space = gym.spaces.Box(-np.inf, np.inf, (spaces.actions.size,), np.float32)
 

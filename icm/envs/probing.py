@@ -11,7 +11,7 @@ from icm.envs.episodes import read_reward
 from icm.envs.faults import env_error, seeded_reset
 from icm.envs.spaces import Spaces
 from icm.envs.trees import leaves, pick
-from icm.errors import EnvError
+from icm.errors import IcmError
 
 SEED_TRIAL_STEPS = 100
 MAX_STEPS, MAX_SECONDS = 30_000, 3.0
@@ -25,7 +25,7 @@ class Probe:
     rewarded_steps: int = 0
     has_action_mask: bool = False
     faults: dict[str, str] = field(default_factory=dict)  # one message for each kind
-    failure: EnvError | None = None
+    failure: IcmError | None = None
 
 
 class _Prober:

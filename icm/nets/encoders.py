@@ -58,7 +58,9 @@ class CustomEncoder(nn.Module):
         self._brightness = {leaf.name: Brightness(leaf) for leaf in layout.images}
         self._nested = layout.leaves[0].path != ()
         blank = {name: torch.from_numpy(np.zeros((2, *shape), dtype)) for name, (shape, dtype) in layout.parts.items()}
-        boxes = {leaf.name: spaces.Box(-np.inf, np.inf, self._unpack(blank, leaf).shape[1:]) for leaf in layout.leaves}
+        boxes: dict[str, spaces.Space] = {
+            leaf.name: spaces.Box(-np.inf, np.inf, self._unpack(blank, leaf).shape[1:]) for leaf in layout.leaves
+        }
         build = import_callable(component.id)
         try:
             self.module = build(spaces.Dict(boxes) if self._nested else boxes["obs"], **component.kwargs)

@@ -16,7 +16,8 @@ from icm.errors import InputError
 from icm.records.files import write_atomically
 
 CONFIG, SUMMARY, EPISODES, PROGRESS = "config.yaml", "summary.json", "episodes.csv", "progress.csv"
-_RUN_FILES = (CONFIG, SUMMARY, EPISODES, PROGRESS, "checkpoints", "events.out.tfevents.*")
+VISITS = "visits.csv"
+_RUN_FILES = (CONFIG, SUMMARY, EPISODES, PROGRESS, VISITS, "checkpoints", "events.out.tfevents.*")
 
 
 def require_free(folder: Path) -> None:

@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from icm import __version__
 from icm.config import Settings, settings_to_yaml
+from icm.records import visits
 from icm.records.checkpoints import Checkpoints
 from icm.records.events import EventLog
 from icm.records.files import sync
-from icm.records.folder import EPISODES, PROGRESS, write_summary
+from icm.records.folder import EPISODES, PROGRESS, VISITS, write_summary
 from icm.records.snapshots import Snapshot, take_snapshot
 from icm.records.tables import Table
 from icm.records.updates import Update
@@ -21,6 +22,7 @@ EPISODE_COLUMNS = ("step", "env", "return", "intrinsic_return", "length", "succe
 
 class Recorded(Protocol):
     settings: Settings
+    visits: list[tuple]
 
     @property
     def step(self) -> int: ...
@@ -61,6 +63,9 @@ class Recorder:
             self.events.add_text(0, "settings", self._yaml)
         self._began = time.perf_counter() - earlier_seconds
         self._summary = trainer.summary()
+        self.visits = None
+        if "coordinates" in self._summary:
+            self.visits = Table(folder / VISITS, visits.COLUMNS, trainer.step, digits=5)
         self._unsaved: tuple[int, Snapshot, float | None] | None = None
         self.write_summary("running")
 
@@ -71,6 +76,8 @@ class Recorder:
     def log(self, update: Update) -> None:
         state = self.trainer.state_dict() | {"settings": self._yaml, "seconds": self.seconds}
         self.episodes.add_rows(update.episodes)
+        if self.visits:
+            self.visits.add_rows(self.trainer.visits)
         self.progress.add_named_row({"step": update.step, **update.metrics})
         self.events.add_scalars(update.step, update.metrics)
         evaluated = self.settings.evaluation.every_steps is not None
@@ -87,8 +94,9 @@ class Recorder:
     def checkpoint(self) -> None:
         """Save the last update that was logged, unless it is saved already."""
         if self._unsaved is not None:
-            for log in (self.episodes, self.progress, self.events):  # a checkpoint never gets ahead of its logs
-                sync(log.path)
+            for log in (self.episodes, self.progress, self.events, self.visits):
+                if log:  # a checkpoint never gets ahead of its logs
+                    sync(log.path)
             self.checkpoints.save(*self._unsaved, keep=self.settings.checkpoint.keep)
             self._unsaved = None
 

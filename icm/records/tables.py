@@ -9,16 +9,10 @@ from icm.records.files import append, replacing
 Cell = float | bool | None
 
 
-def _text(cell: Cell) -> str:
-    if cell is None:
-        return ""
-    return f"{cell:.10g}" if isinstance(cell, float) else str(int(cell))
-
-
 class Table:
-    def __init__(self, path: Path, columns: Sequence[str], last_step: int) -> None:
+    def __init__(self, path: Path, columns: Sequence[str], last_step: int, digits: int = 10) -> None:
         """Open the file and drop its rows after `last_step`, which a resumed run will write again."""
-        self.path = path
+        self.path, self._format = path, f".{digits}g"
         header = next(self._lines(), "").strip() if last_step else ""
         self.columns = header.split(",") if header else list(columns)
         if self.columns[0] != "step":
@@ -26,7 +20,7 @@ class Table:
         self._rewrite(row for row in self._rows() if self._step(row) <= last_step)
 
     def add_rows(self, rows: Iterable[Sequence[Cell]]) -> None:
-        if text := "".join(",".join(map(_text, row)) + "\n" for row in rows):
+        if text := "".join(",".join(map(self._text, row)) + "\n" for row in rows):
             append(self.path, text.encode())
 
     def add_named_row(self, row: dict[str, Cell]) -> None:
@@ -35,6 +29,9 @@ class Table:
             self.columns += new
             self._rewrite(earlier + "," * len(new) for earlier in self._rows())
         self.add_rows([[row.get(name) for name in self.columns]])
+
+    def _text(self, cell: Cell) -> str:
+        return format(cell, self._format) if isinstance(cell, float) else "" if cell is None else str(int(cell))
 
     def _lines(self) -> Iterator[str]:
         if self.path.exists():

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
-from icm.nets.dense import MLP
+from icm.nets.dense import MLP, Dense
 from icm.nets.policy import Policy
 from icm.ppo.compiled.acting import act
 from icm.ppo.compiled.dense import Workspace
@@ -26,10 +27,11 @@ log = logging.getLogger(__name__)
 
 
 def _tower(mlp: MLP) -> np.ndarray:
+    layers = cast("list[Dense]", list(mlp))
     return np.array(
         [
             (layer.weight.storage_offset(), layer.bias.storage_offset(), layer.width.dense, len(layer.bias))
-            for layer in mlp
+            for layer in layers
         ]
     )
 
