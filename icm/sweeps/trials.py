@@ -1,0 +1,76 @@
+"""A trial is one run of a sweep: what it is given, and what came of it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+
+from icm.config import Settings
+
+if TYPE_CHECKING:
+    import optuna
+
+Metric = Literal["final_return", "average_return"]
+PRUNING_POINTS = (0.25, 0.5, 0.75)  # shares of a run
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """A copy of the search as it stood when the trial was sent, so that the worker never waits for an answer."""
+
+    candidate: "optuna.Trial"
+    metric: Metric
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str  # of its folder
+    settings: Settings
+    pruning: Pruning | None = None
+
+
+class Outcome(BaseModel):
+    """What trial.json holds."""
+
+    status: Literal["finished", "pruned", "failed"]
+    final_return: float | None = None
+    average_return: float | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    weights_sha256: str | None = None
+    error: str | None = None
+    warnings: list[str] = []
+    pruning_scores: dict[int, float] = {}  # by index into PRUNING_POINTS
+    node: str | None = None
+    attempts: int = 1
+    code_sha256: str | None = None  # of the user's own modules
+
+
+def with_seed(settings: Settings, seed: int) -> Settings:
+    return settings.model_copy(update={"seed": seed})
+
+
+def flat_values(settings: Settings) -> dict[str, Any]:
+    """Every value by its dotted key, down to each of env.kwargs."""
+    return dict(_leaves(settings.model_dump(), ""))
+
+
+def varied_keys(all_settings: Iterable[Settings]) -> list[str]:
+    """The keys, other than the seed, that do not have one value throughout."""
+    flats = [flat_values(settings) for settings in all_settings]
+    keys = dict.fromkeys(key for flat in flats for key in flat if key != "seed")
+    return [key for key in keys if len({repr(flat.get(key, ...)) for flat in flats}) > 1]
+
+
+def fingerprint(settings: Settings) -> str:
+    """Equal for settings that give the same run, however they were spelled or ordered."""
+    return repr(sorted(flat_values(settings).items()))
+
+
+def _leaves(mapping: Mapping[Any, Any], prefix: str) -> Iterable[tuple[str, Any]]:
+    for key, value in mapping.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

@@ -1,0 +1,88 @@
+"""The base settings with some values changed, checked as far as can be without building an environment."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from icm.config import Settings, SettingsDraft, settings_to_yaml
+from icm.config.yaml_text import Document
+from icm.envs.making import check_env_names
+from icm.envs.registry import find_env
+from icm.errors import InputError, did_you_mean
+from icm.imports import import_callable
+
+_TAKEN_BY_MAKE = ("max_episode_steps", "disable_env_checker")
+
+
+class Change(NamedTuple):
+    key: str
+    value: Any
+    origin: str
+
+
+class Base(SettingsDraft):
+    def __init__(self, file: str) -> None:
+        super().__init__()
+        self._file = file
+
+    def variant(self, changes: Iterable[Change] = ()) -> Settings:
+        draft = copy.deepcopy(self)
+        for change in changes:
+            # Merged, so that a mapping given for a section leaves the rest of that section alone.
+            draft.merge(Document({change.key: change.value}, change.origin))
+        return draft._checked()
+
+    def _checked(self) -> Settings:
+        try:
+            settings = self.resolve()
+        except InputError as error:
+            if str(error).startswith(tuple(self._origins.values())):
+                raise
+            raise InputError(f"{self._file}: {error}") from None  # two settings disagree, so no one line is at fault
+        unwrapped = settings.model_copy(update={"env": settings.env.model_copy(update={"wrappers": ()})})
+        self._check("env.id", check_env_names, unwrapped)
+        settings = self._check("env.wrappers", check_env_names, settings)
+        if settings.env.kwargs:
+            self._check("env.kwargs", _check_env_arguments, settings)
+        if settings.policy.encoder:
+            self._check("policy.encoder", import_callable, settings.policy.encoder.id)
+        if settings.init_from:
+            self._check("init_from", _check_checkpoint, settings.init_from)
+        return settings
+
+    def _check(self, key: str, check: Callable[[Any], Any], subject: Any) -> Any:
+        try:
+            return check(subject)
+        except InputError as error:
+            raise InputError(f"{self._origins.get(key, self._file)}: {error}") from error
+
+
+def _check_env_arguments(settings: Settings) -> None:
+    """By the signature alone: this machine may be unable to run a simulator that the cluster can."""
+    settings_to_yaml(settings)
+    source: Any = find_env(settings.env.id)[1]
+    given: Mapping[str, Any] = settings.env.kwargs
+    if isinstance(source, EnvSpec):
+        given = {name: value for name, value in given.items() if name not in _TAKEN_BY_MAKE}
+        source = source.entry_point
+    try:
+        parameters = inspect.signature(load_env_creator(source) if isinstance(source, str) else source).parameters
+    except Exception:
+        return  # the trial will say what is wrong
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return
+    for name in given:
+        if name not in parameters:
+            hint = did_you_mean(name, parameters) or f" It takes: {', '.join(parameters) or 'none'}."
+            raise InputError(f"{settings.env.id} takes no argument '{name}'.{hint}")
+
+
+def _check_checkpoint(run: str) -> None:
+    from icm.records.checkpoints import Checkpoints  # which loads torch
+    from icm.records.folder import existing_run
+
+    if not Checkpoints(existing_run(run)).paths():
+        raise InputError(f"{run} has no checkpoint to start from. `resume` will train it and write one.")
