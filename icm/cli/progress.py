@@ -12,6 +12,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
 from icm.agent import Agent
+from icm.analysis.diagnoses import diagnose
+from icm.analysis.runs import read_runs
 from icm.cli.reporting import command_line, installed_program, say
 from icm.records.updates import Update
 from icm.runs import Callback, OnStart
@@ -77,6 +79,9 @@ class Display:
             mean = self.last.mean_return
             result = "No episode ended." if mean is None else f"Mean return of recent episodes: {_return_text(mean)}."
             say(f"Trained to step {self.last.step:,} in {time.perf_counter() - self._began:.1f} s. {result}")
+            for run in read_runs([folder])[0]:  # logs that cannot be read do not fail a run that has finished
+                for title, evidence, remedy in diagnose(run):
+                    say(f"Diagnosis: {title}. {evidence}\n  {remedy}")
         print(f"The run is in {folder}")
         print(f"  Curves:   {installed_program('tensorboard')} --logdir {shlex.quote(str(folder))}")
         print(f"  Evaluate: {command_line('evaluate', folder)}")

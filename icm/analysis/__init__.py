@@ -1,0 +1,1 @@
+"""Statistics, diagnoses and reports. Everything here reads run folders only, and needs no torch."""

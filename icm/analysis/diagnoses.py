@@ -1,0 +1,187 @@
+"""Faults that a run's logs give away, each with a setting to try. A healthy run has none."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from icm.analysis.runs import Run
+from icm.analysis.scores import WINDOW, first_return, recent_means
+
+_FEWEST_UPDATES = 4  # before which nothing has settled
+_DROWNING_RATIO = 3.0
+_ADVISED_RATIO = 0.2  # about what the default scale gives on tasks that pay at every step
+_COLLAPSED_SPREAD = 0.1  # of the features' first spread
+_FEWEST_INVERSE_STEPS = 80  # of Adam, which a sound inverse model needs to get off the ground
+_SKILL_AT_CHANCE = 0.1  # the share of the way from chance to always right
+_FROZEN_CHOICES = 0.05  # nats: of two actions, one is taken 99 times in 100
+_FROZEN_GAUSSIAN = -1.5  # nats for each continuous value: a spread of about 0.05
+_UNIT_GAUSSIAN = 0.5 * math.log(2 * math.pi * math.e)
+
+
+class Diagnosis(NamedTuple):
+    title: str
+    evidence: str
+    remedy: str
+
+
+def diagnose(run: Run) -> list[Diagnosis]:
+    checks = (_no_reward, _bonus_drowns, _bonus_clipped, _features_collapsed, _inverse_at_chance, _entropy_collapsed)
+    return [diagnosis for check in checks if (diagnosis := check(run))]
+
+
+def _no_reward(run: Run) -> Diagnosis | None:
+    lowest, highest = _logged(run, "reward/min"), _logged(run, "reward/max")
+    curiosity, goal = run.settings.curiosity, run.settings.env.success_return
+    if not (len(lowest) and len(highest)) or highest.max() > 0 or run.ever_succeeded or not curiosity.extrinsic_weight:
+        return None
+    # Rewards that are never positive can still be informative: Pendulum's vary, and MountainCar's end sooner.
+    if lowest.min() == highest.max() == 0:
+        evidence = f"All {run.steps:,} steps paid 0."
+    elif lowest.min() == highest.max() and len(np.unique(run.episodes["length"])) <= 1:
+        evidence = f"All {run.steps:,} steps paid {highest.max():g}, and no episode ended sooner than the others."
+    elif run.reports_success and (highest.max() == 0 or (goal or 0) > 0):
+        evidence = f"In {run.steps:,} steps the agent met only costs, and no episode succeeded."
+    else:
+        return None
+    if curiosity.kind == "none":
+        remedy = "Try --set curiosity.kind=icm."
+    else:
+        remedy = f"Try --set total_steps={4 * run.settings.total_steps}, or --set curiosity.scale="
+        remedy += f"{max(3 * curiosity.scale, 0.01):.2g}."
+    return Diagnosis("No reward was ever seen", evidence, remedy)
+
+
+def _bonus_drowns(run: Run) -> Diagnosis | None:
+    bonus, reward = (_later(run, name, 2) for name in ("curiosity/bonus_abs_mean", "reward/trained_abs_mean"))
+    # While rewards are still rare, the bonus is meant to lead.
+    if not (len(bonus) and len(reward)) or (reward > 0).mean() < 0.75 or _no_reward(run):
+        return None
+    if (ratio := bonus.mean() / reward.mean()) < _DROWNING_RATIO:
+        return None
+    return Diagnosis(
+        "The bonus drowns the reward",
+        f"In the later half of the run it was {ratio:,.1f} times the size of the reward.",
+        f"Try --set curiosity.scale={_gentler_scale(run, ratio):.1g}.",
+    )
+
+
+def _gentler_scale(run: Run, ratio: float) -> float:
+    curiosity = run.settings.curiosity
+    scale = curiosity.scale * _ADVISED_RATIO / ratio
+    # The clip hides how large the bonus was. A normalised one is about as large as its scale.
+    return scale if curiosity.normalize == "none" else scale * min(1, curiosity.clip / (curiosity.scale or 1))
+
+
+def _bonus_clipped(run: Run) -> Diagnosis | None:
+    clipped, curiosity = _logged(run, "curiosity/bonus_clip_fraction"), run.settings.curiosity
+    if not len(clipped) or clipped.mean() < 0.5:
+        return None
+    if curiosity.normalize == "none":
+        remedy = f"Try --set curiosity.normalize=centred --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
+    elif curiosity.clip < 1 and curiosity.scale <= 0.2:
+        remedy = "Try --set curiosity.clip=1."
+    else:
+        remedy = f"Try --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
+    return Diagnosis(
+        "The bonus is mostly clipped",
+        f"{clipped.mean():.0%} of steps hit the clip of {curiosity.clip:g}, which makes new places look alike.",
+        remedy,
+    )
+
+
+def _features_collapsed(run: Run) -> Diagnosis | None:
+    late, curiosity = _later(run, "curiosity/feature_std", 4), run.settings.curiosity
+    if curiosity.features != "inverse" or not len(late):
+        return None
+    first, last = _logged(run, "curiosity/feature_std")[0], np.median(late)
+    # An agent that stands still sees features that do not vary, however sound they are.
+    if last >= _COLLAPSED_SPREAD * first or (_frozen_policy(run) and not curiosity.forward_trains_encoder):
+        return None
+    if curiosity.forward_trains_encoder:
+        remedy = "Try --set curiosity.forward_trains_encoder=false."
+    else:
+        remedy = f"Try --set curiosity.lr={curiosity.lr / 10:.1g}, or --set curiosity.features=random."
+    return Diagnosis(
+        "The features collapsed",
+        f"Their spread fell from {first:.2g} to {last:.2g}, so all states look alike to the bonus.",
+        remedy,
+    )
+
+
+def _inverse_at_chance(run: Run) -> Diagnosis | None:
+    accuracy, chance = (_later(run, f"curiosity/inverse_{name}", 4) for name in ("accuracy", "chance"))
+    curiosity = run.settings.curiosity
+    if curiosity.features != "inverse" or not (len(accuracy) and len(chance)):
+        return None
+    batches = math.ceil(run.settings.steps_per_update / curiosity.batch_size)
+    if len(run.progress["step"]) * curiosity.epochs * batches < _FEWEST_INVERSE_STEPS:
+        return None
+    right, guessing = accuracy.mean(), chance.mean()
+    # When one action dominates, there is little to do better than guessing it.
+    if guessing > 0.75 or right - guessing > _SKILL_AT_CHANCE * (1 - guessing):
+        return None
+    if curiosity.forward_weight == 1:
+        remedy = "Try --set curiosity.forward_weight=0.2, since at 1 it is never trained."
+    elif not 1e-4 <= curiosity.lr <= 1e-2:
+        remedy = "Try --set curiosity.lr=0.001."
+    else:
+        remedy = f"Try --set curiosity.epochs={4 * curiosity.epochs}, or --set curiosity.features=random"
+        remedy += " if actions do not show in the next observation."
+    return Diagnosis(
+        "The inverse model is at chance",
+        f"It names {right:.0%} of actions, and guessing the commonest gets {guessing:.0%}, so the features learn "
+        "nothing from it.",
+        remedy,
+    )
+
+
+def _entropy_collapsed(run: Run) -> Diagnosis | None:
+    if not (_frozen_policy(run) and _stuck(run)):
+        return None
+    ppo, entropy = run.settings.ppo, _logged(run, "ppo/entropy")
+    remedy = f"Try --set ppo.entropy_coef={max(0.01, 3 * ppo.entropy_coef):.2g}"
+    if entropy[0] < 0:
+        remedy = "Try --set policy.log_std=0"
+    elif ppo.lr > 3e-3:
+        remedy += " --set ppo.lr=0.0003"
+    return Diagnosis(
+        "The entropy collapsed",
+        f"It is down to {entropy[-1]:.2g} nats with the task not learned, so the policy has stopped exploring.",
+        f"{remedy}.",
+    )
+
+
+def _frozen_policy(run: Run) -> bool:
+    if not len(late := _later(run, "ppo/entropy", 4)):
+        return False
+    entropy = _logged(run, "ppo/entropy")
+    if entropy.min() >= 0:
+        return bool(np.median(late) < _FROZEN_CHOICES)
+    # Only continuous actions go below zero, and the first entropy tells how many there are.
+    each = _UNIT_GAUSSIAN + run.settings.policy.log_std
+    actions = max(1, round(entropy[0] / each)) if abs(each) > 0.1 else 1
+    return bool(np.median(late) < _FROZEN_GAUSSIAN * actions)
+
+
+def _stuck(run: Run) -> bool:
+    """A policy that has learned its task is right to be sure of itself."""
+    returns = run.episodes["return"]
+    if _no_reward(run):
+        return True
+    if not len(returns) or run.settings.init_from or (run.episodes["success"][-WINDOW:] > 0).mean() >= 0.5:
+        return False
+    start, late = first_return(run), returns[run.episodes["step"] > 0.75 * run.steps][-WINDOW:]
+    gain = (late.mean() if len(late) else returns[-1]) - start
+    peak = recent_means(returns)[min(WINDOW, len(returns)) - 1 :].max() - start
+    return bool(np.ptp(returns) > 0 and (gain < 0.15 * (returns.max() - start) or gain < 0.5 * peak))
+
+
+def _logged(run: Run, name: str) -> np.ndarray:
+    return run.progress[name][np.isfinite(run.progress[name])]
+
+
+def _later(run: Run, name: str, parts: int) -> np.ndarray:
+    """The last of so many parts of the run; nothing if it has only begun."""
+    values = _logged(run, name)
+    return values[-math.ceil(len(values) / parts) :] if len(values) >= _FEWEST_UPDATES else values[:0]

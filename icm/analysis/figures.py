@@ -1,0 +1,139 @@
+"""Charts as PNG, SVG or PDF files, for papers."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from icm.analysis.charts import IntervalChart, LineChart, map_rows, period_titles
+from icm.analysis.study import Study, Task
+from icm.analysis.visits import HeatMaps
+from icm.analysis.wording import wrapped
+from icm.errors import InputError
+from icm.records.files import write_output
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a user's label is a dollar sign
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "grid.color": "#e9ecf1",
+    "axes.axisbelow": True,
+    "figure.constrained_layout.use": True,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
+_LINE_STYLES: dict[str, dict[str, Any]] = {
+    "solid": {"linewidth": 2},
+    "seed": {"linewidth": 0.6, "alpha": 0.35},
+    "dotted": {"linewidth": 1.6, "linestyle": ":"},
+    "stairs": {"linewidth": 2, "drawstyle": "steps-post"},
+}
+_LEVEL = {"color": "#8a94a3", "linewidth": 0.8, "linestyle": "--"}
+
+
+def write_figures(study: Study, folder: Path, file_format: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {folder}: {error.strerror}. Give --figures another folder.") from error
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        for place, task in enumerate(study.tasks, 1):
+            stem = re.sub(r"[^A-Za-z0-9]+", "-", task.title)[:60].strip("-") or "task"
+            stem = f"{place}-{stem}" if len(study.tasks) > 1 else stem
+            for name, figure in _figures(task):
+                content = io.BytesIO()
+                figure.savefig(content, format=file_format, dpi=200)
+                write_output(folder / f"{stem}-{name}.{file_format}", content.getvalue())
+
+
+def _figures(task: Task) -> Iterator[tuple[str, Figure]]:
+    for chart in task.charts:
+        figure = Figure((5.5, 3.6) if isinstance(chart, LineChart) else (5.5, 1.2 + 0.45 * len(chart.rows)))
+        figure.suptitle(f"{chart.title}: {task.title}", fontsize=10, wrap=False)
+        if isinstance(chart, LineChart):
+            _draw_lines(figure.add_subplot(), chart)
+        else:
+            _draw_intervals(figure.add_subplot(), chart)
+        yield chart.name, figure
+    for place, maps in enumerate(task.maps, 1):
+        yield f"visits-{place}", _map_figure(maps, f"{task.title}: {maps.group.label}")
+
+
+def _draw_lines(axes: Axes, chart: LineChart) -> None:
+    legend: dict[str, Line2D] = {}
+    for line in chart.lines:
+        values = np.where(line.y > 0, line.y, np.nan) if chart.scale == "log" else line.y
+        (drawn,) = axes.plot(line.x, values, color=line.pen.colour, marker="o" if len(values) == 1 else "")
+        drawn.update(_LINE_STYLES[line.style])
+        if line.band is not None:
+            axes.fill_between(line.x, line.band[0], line.band[1], color=line.pen.colour, alpha=0.18, linewidth=0)
+        if line.style != "seed":
+            legend[", ".join(filter(None, (line.detail, line.pen.label)))] = drawn
+    if chart.level is not None:
+        axes.axhline(chart.level).update(_LEVEL)
+    if chart.scale == "log" and any((line.y > 0).any() for line in chart.lines):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")  # the default needs the maths that is switched off
+        axes.yaxis.set_minor_formatter("")
+    elif chart.scale == "share":
+        axes.set_ylim(-0.03, 1.03)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.set(xlabel="Steps", ylabel=chart.y_title, xlim=(0, None))
+    axes.grid()
+    labels = ["\n".join(wrapped(label)) for label in legend]
+    axes.figure.legend(legend.values(), labels, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+
+
+def _draw_intervals(axes: Axes, chart: IntervalChart) -> None:
+    for place, ((_, colour), (value, low, high), seeds) in enumerate(chart.rows):
+        below = place + (0.18 if seeds else 0)
+        axes.plot([low, high], [below] * 2, color=colour, linewidth=5, alpha=0.35, solid_capstyle="butt")
+        axes.plot(value, below, "D", color=colour)
+        heights = place - np.linspace(0.05, 0.3, len(seeds))
+        axes.plot(list(seeds.values()), heights, "o", color=colour, markersize=3.5, alpha=0.6)
+    if chart.level is not None:
+        axes.axvline(chart.level).update(_LEVEL)
+    if chart.scale == "share":
+        axes.set_xlim(-0.03, 1.03)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_yticks(range(len(chart.rows)), ["\n".join(wrapped(row.pen.label)) for row in chart.rows])
+    axes.set(xlabel=chart.x_title, ylim=(len(chart.rows) - 0.5, -0.5))
+    axes.grid(axis="x")
+
+
+def _map_figure(maps: HeatMaps, title: str) -> Figure:
+    rows, titles = map_rows(maps), period_titles(maps)
+    figure = Figure((max(5.5, 1.6 + 1.7 * len(titles)), 0.9 + 1.6 * len(rows)))
+    figure.suptitle(title, fontsize=10)
+    panels = figure.subplots(len(rows), len(titles), sharex=True, sharey=True, squeeze=False)
+    extent = (maps.x.low, maps.x.high, maps.y.low, maps.y.high)
+    for row, row_panels in zip(rows, panels, strict=True):
+        ticks = np.log10(list(row.ticks)).tolist()
+        for axes, shades in zip(row_panels, row.shades, strict=True):
+            axes.set_facecolor("#f1f3f6")
+            image = axes.imshow(shades, row.colour_map, origin="lower", extent=extent, aspect="auto")
+            image.set(clim=(ticks[0], ticks[-1]), interpolation="nearest")
+        figure.colorbar(image, ax=row_panels, label=row.title, pad=0.01).set_ticks(
+            ticks, labels=list(row.ticks.values())
+        )
+        row_panels[0].set_ylabel(maps.y.name)
+    for top, bottom, period in zip(panels[0], panels[-1], titles, strict=True):
+        top.set_title(period, fontsize=9)
+        bottom.set_xlabel(maps.x.name)
+    if maps.y_down:
+        panels[0, 0].invert_yaxis()
+    return figure

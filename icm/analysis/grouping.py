@@ -1,0 +1,108 @@
+"""Sorting runs into tasks, which are never compared with one another, and into groups of seeds within each."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from icm.analysis.run_settings import flatten
+from icm.analysis.runs import Run
+
+# Any of these can change what a return means.
+_TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "env.max_episode_steps")
+# These change what is recorded, and nothing that is learned.
+_BOOKKEEPING_KEYS = ("checkpoint.", "evaluation.", "env.coordinates", "env.success_return")
+_READ_BY_PLAIN_PPO = ("curiosity.kind", "curiosity.extrinsic_weight")
+
+Values = dict[str, str]  # settings as text, by dotted key
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Runs that differ only in their seed."""
+
+    label: str
+    runs: list[Run]
+
+    @cached_property
+    def steps(self) -> int:
+        """Where the group is scored: the step that keeps the most experience, if shorter runs are left out."""
+        lengths = sorted((run.steps for run in self.runs if len(run.episodes["step"])), reverse=True)
+        return lengths[int(np.argmax(np.arange(1, len(lengths) + 1) * lengths))] if lengths else 0
+
+    def scored_at(self, step: int) -> list[Run]:
+        return [run for run in self.runs if run.steps >= step and (run.episodes["step"][:1] <= step).any()]
+
+    def scores(self, score: Callable[[Run, float], float], step: int) -> np.ndarray:
+        return np.array([score(run, step) for run in self.scored_at(step)])
+
+
+def settings_text(run: Run) -> Values:
+    """The settings that can have changed this run's learning, its seed aside."""
+    values = flatten(run.settings.model_dump())
+    del values["seed"]
+    if run.settings.curiosity.kind == "none":
+        values = {key: values[key] for key in values if not key.startswith("curiosity.") or key in _READ_BY_PLAIN_PPO}
+    return {key: _as_text(value) for key, value in values.items() if not key.startswith(_BOOKKEEPING_KEYS)}
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, str) or type(value) in (int, float):
+        return str(value)
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str, skipkeys=True)
+
+
+def differing(settings: Sequence[Values]) -> list[str]:
+    """The keys with more than one value. Plain PPO's lack of curiosity settings is no difference."""
+    keys = dict.fromkeys(key for values in settings for key in values)
+    return [
+        key
+        for key in keys
+        if len({values.get(key) for values in settings if key in values or not key.startswith("curiosity.")}) > 1
+    ]
+
+
+def split_tasks(runs: Iterable[Run]) -> dict[str, list[Run]]:
+    """By a title: the id, and whatever tells the task from others of that id."""
+    tasks = _partition(runs, lambda key: key.startswith(_TASK_KEYS))
+    titled = {}
+    for values, members in tasks:
+        keys = differing([other for other, _ in tasks if other["env.id"] == values["env.id"]])
+        keys += [key for key in values if key.startswith("env.kwargs.") and key not in keys]
+        details = _assignments(values, keys)
+        titled[values["env.id"] + (f" ({details})" if details else "")] = members
+    return titled
+
+
+def split_groups(runs: Iterable[Run]) -> list[Group]:
+    """The runs of one task, labelled by the settings that differ. Plain PPO comes first, as the baseline."""
+    groups = _partition(runs, lambda key: True)
+    keys = differing([values for values, _ in groups]) or ["curiosity.kind"]
+    groups.sort(key=lambda group: group[0]["curiosity.kind"] != "none")
+    return [Group(_assignments(values, keys) or "defaults", members) for values, members in groups]
+
+
+def without_repeats(runs: Iterable[Run]) -> list[Run]:
+    """One group's runs by seed. A copy, or an earlier part, of another run is no new evidence."""
+    kept: dict[int, list[Run]] = defaultdict(list)
+    for run in sorted(runs, key=lambda run: (run.settings.seed, -run.steps)):
+        returns, same_seed = run.episodes["return"], kept[run.settings.seed]
+        if not any(np.array_equal(other.episodes["return"][: len(returns)], returns) for other in same_seed):
+            same_seed.append(run)
+    return [run for same_seed in kept.values() for run in same_seed]
+
+
+def _partition(runs: Iterable[Run], counts: Callable[[str], bool]) -> list[tuple[Values, list[Run]]]:
+    parts: dict[frozenset, tuple[Values, list[Run]]] = {}
+    for run in runs:
+        values = {key: text for key, text in settings_text(run).items() if counts(key)}
+        parts.setdefault(frozenset(values.items()), (values, []))[1].append(run)
+    return list(parts.values())
+
+
+def _assignments(values: Values, keys: list[str]) -> str:
+    return ", ".join(f"{key}={values[key]}" for key in keys if key in values)

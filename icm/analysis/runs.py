@@ -1,0 +1,112 @@
+"""Finding run folders, and reading what a run has logged so far."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icm.analysis.columns import Columns, read_columns
+from icm.analysis.run_settings import read_run_settings
+from icm.config import Settings
+from icm.errors import InputError
+from icm.records.folder import CONFIG, EPISODES, PROGRESS, SUMMARY
+
+_PROGRESS_COLUMNS = (
+    *("reward/min", "reward/max", "reward/trained_abs_mean", "ppo/entropy"),
+    *("curiosity/bonus_abs_mean", "curiosity/bonus_clip_fraction", "curiosity/feature_std"),
+    *("curiosity/inverse_accuracy", "curiosity/inverse_chance"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    folder: Path
+    settings: Settings
+    summary: dict[str, Any]
+    episodes: Columns
+    progress: Columns
+
+    @property
+    def status(self) -> str:
+        # A killed run still says that it is running.
+        status = str(self.summary.get("status", "running"))
+        return "unfinished" if status == "running" else status
+
+    @property
+    def steps(self) -> int:
+        return int(max(table["step"][-1] if len(table["step"]) else 0 for table in (self.episodes, self.progress)))
+
+    @property
+    def reports_success(self) -> bool:
+        return bool(np.isfinite(self.episodes["success"]).any())
+
+    @property
+    def ever_succeeded(self) -> bool:
+        return bool((self.episodes["success"] > 0).any())
+
+
+def read_run(folder: Path) -> Run:
+    settings, summary = read_run_settings(folder), _read_summary(folder)
+    finished = summary.get("status") == "finished"
+    episodes = read_columns(folder / EPISODES, ("return", "length", "success"), finished)
+    whole = np.isfinite(episodes["return"]) & (episodes["length"] > 0)
+    if len(whole) and not whole.any():
+        raise InputError(f"{folder / EPISODES} has no numbers under `return` and `length`. Restore those columns.")
+    episodes = {name: column[whole] for name, column in episodes.items()}
+    return Run(folder, settings, summary, episodes, read_columns(folder / PROGRESS, _PROGRESS_COLUMNS, finished))
+
+
+def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[str]]:
+    """The runs that can be read, and why each of the others cannot."""
+    runs, problems = [], []
+    for folder in folders:
+        try:
+            runs.append(read_run(folder))
+        except InputError as error:
+            problems.append(str(error))
+    return runs, problems
+
+
+def _read_summary(folder: Path) -> dict[str, Any]:
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return summary if isinstance(summary, dict) else {}
+
+
+def find_runs(folders: Iterable[Path]) -> list[Path]:
+    """Every run in or beneath the folders, once each."""
+    found: dict[Path, Path] = {}
+    for folder in (Path(folder).expanduser() for folder in folders):
+        if not folder.is_dir():
+            reason = "is a file" if folder.exists() else "does not exist"
+            raise InputError(f"{folder} {reason}. Give the folder of a run or of a sweep.")
+        if not (runs := _runs_beneath(folder)):
+            raise InputError(f"There is no run in or beneath {folder}. Give the --out folder of `train` or `sweep`.")
+        for run in runs:
+            found.setdefault(run.resolve(), run)
+    return list(found.values())
+
+
+def _runs_beneath(top: Path) -> list[Path]:
+    runs, seen = [], set()
+    for parent, children, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = sorted((name for name in children if name[0] != "." and name != "checkpoints"), key=_numerically)
+        # A run that died at once has only its settings. With folders beside it, the file is something else's.
+        if CONFIG in files and (not children or {SUMMARY, EPISODES, PROGRESS} & set(files)):
+            runs.append(Path(parent))
+    return runs
+
+
+def _numerically(name: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -1,0 +1,64 @@
+"""Everything that a report says about some run folders, before any of it is drawn."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from icm.analysis.charts import IntervalChart, LineChart, Pen, choose_pens, task_charts
+from icm.analysis.comparison import Comparison, compare
+from icm.analysis.grouping import Group, split_groups, split_tasks, without_repeats
+from icm.analysis.results import Result
+from icm.analysis.runs import Run, find_runs, read_runs
+from icm.analysis.visits import HeatMaps, heat_maps
+from icm.analysis.wording import counted
+from icm.errors import InputError
+
+# visits.csv is by far a run's largest file, so a report reads only some.
+_MOST_RUNS_MAPPED, _MOST_SEEDS_MAPPED = 80, 10
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    comparison: Comparison
+    pens: dict[Result, Pen]  # the groups that are charted
+    charts: list[LineChart | IntervalChart]
+    maps: list[HeatMaps]
+
+
+@dataclass(frozen=True)
+class Study:
+    tasks: list[Task]
+    names: dict[Run, str]  # each folder, without the part that they all share
+    notices: list[str]
+
+
+def study_runs(folders: Iterable[Path], threshold: float | None = None) -> Study:
+    runs, problems = read_runs(find_runs(folders))
+    if not runs:
+        raise InputError(problems[0] if problems else "There is nothing to report. Give at least one folder.")
+    notices = [f"A run is left out. {problem}" for problem in problems]
+    comparisons = {
+        title: compare([Group(group.label, without_repeats(group.runs)) for group in split_groups(members)], threshold)
+        for title, members in split_tasks(runs).items()
+    }
+    kept = [run for comparison in comparisons.values() for result in comparison.results for run in result.group.runs]
+    if repeats := len(runs) - len(kept):
+        notices.append(f"Not counted, for repeating the seed and the episodes of another: {counted(repeats, 'run')}.")
+    pens = {title: choose_pens(comparison.results) for title, comparison in comparisons.items()}
+    seeds = min(max(1, _MOST_RUNS_MAPPED // sum(map(len, pens.values()))), _MOST_SEEDS_MAPPED)
+    tasks = []
+    for title, comparison in comparisons.items():
+        maps, problems = heat_maps([result.group for result in pens[title]], seeds)
+        notices += [f"A heat map is left out. {problem}" for problem in problems]
+        tasks.append(Task(title, comparison, pens[title], task_charts(comparison, pens[title]), maps))
+    return Study(tasks, _short_names(kept), notices)
+
+
+def _short_names(runs: list[Run]) -> dict[Run, str]:
+    paths = {run: Path(os.path.normpath(run.folder.absolute())) for run in runs}
+    parents = zip(*(path.parent.parts for path in paths.values()), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, parents)))
+    return {run: Path(*path.parts[shared:]).as_posix() for run, path in paths.items()}

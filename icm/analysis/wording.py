@@ -1,0 +1,36 @@
+"""Numbers and labels as a reader wants them."""
+
+import math
+import textwrap
+
+from icm.analysis.statistics import Estimate
+
+MISSING = "-"
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return MISSING
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 10 else f"{value + 0.0:.3g}"
+
+
+def step_count(steps: float) -> str:
+    if math.isinf(steps):
+        return "not reached"
+    return f"{steps / 1e6:.3g}M" if steps >= 999_500 else f"{steps / 1e3:.3g}k" if steps >= 1e4 else f"{steps:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_interval(estimate: Estimate | None, share: bool = False) -> str:
+    if estimate is None:
+        return MISSING
+    value, low, high = (f"{part:.0%}" if share else number(part) for part in estimate)
+    return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
+
+
+def wrapped(label: str) -> list[str]:
+    """A label that fits beside a chart's axis."""
+    return textwrap.wrap(label, 30, max_lines=2, placeholder=" …")
