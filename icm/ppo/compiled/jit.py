@@ -46,7 +46,8 @@ def cache_folder() -> Path | None:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that only other kernels call."""
-    return numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def entry_kernel(function: Callable[..., Any]) -> Any:

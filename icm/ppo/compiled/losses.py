@@ -75,7 +75,7 @@ def actor_slopes(
             log_ratio -= 0.5 * z * z
         ratio, advantage = math.exp(f32(log_ratio)), advantages[row, 0]
         held = min(max(ratio, 1 - coefficients.clip), 1 + coefficients.clip)
-        binding = held * advantage < ratio * advantage
+        binding = (ratio - held) * advantage > 0
         g = 0.0 if binding else -ratio * advantage * share
         totals[0] -= (held if binding else ratio) * advantage * share
         totals[3] += (ratio - 1 - log_ratio) * share
