@@ -31,6 +31,8 @@ def connected(address: str | None, cores: int | None, interrupts: Interrupts) ->
             elif not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
                 with interrupts.deferred():  # a Ray that is half started cannot be shut down
                     _start(stack, cores)
+            # Ray prints a page to stdout for each lost worker, even with log_to_driver off. The pool says it in a line.
+            stack.enter_context(patch("ray._private.worker._worker_logs_enabled", False, create=True))
             with interrupts.watching():  # again, because Ray has replaced the handler of SIGTERM
                 interrupts.check()
                 yield

@@ -18,12 +18,13 @@ log = logging.getLogger(__name__)
 
 
 class Display:
-    def __init__(self, kept: int, remaining: int, cores: int) -> None:
+    def __init__(self, kept: int, remaining: int, cores: int, prunes: bool) -> None:
         self._kept, self._ended, self._failed = kept, 0, 0
         self._began = self._last_line = time.monotonic()
         self._warned: set[str] = set()
         self._bar: Progress | None = None
-        self._say(f"Running {remaining} trial(s) on {cores} core(s)" + (f"; {kept} are done already" if kept else ""))
+        earlier = f"; {kept} done already" if kept else ""
+        self._say(f"Running {'up to ' if prunes else ''}{remaining} trial(s) on {cores} core(s){earlier}")
         if sys.stderr.isatty():
             text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
             console = Console(stderr=True)
@@ -34,7 +35,7 @@ class Display:
     def show(self, remaining: int, shares: Sequence[float]) -> None:
         """`remaining` counts the trials in flight, whose progress is in `shares`."""
         now, done = time.monotonic(), self._kept + self._ended
-        line = f"{done}/{done + remaining} trials  {sum(share > 0 for share in shares)} running"
+        line = f"{done}/{done + remaining} trials  {sum(share > 0 for share in shares)} training"
         if self._failed:
             line += f"  {self._failed} failed"
         if worked := self._ended + sum(shares):

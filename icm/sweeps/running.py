@@ -94,7 +94,10 @@ def _run_remaining(
             if address is None:
                 raise InputError("device is cuda, but Ray finds no GPU on this machine. Set device to cpu or auto.")
             log.warning("The cluster has no GPU now. Trials with device=cuda will wait for one.")
-        with open_pool(workplace, cores) as pool, closing(Display(kept, schedule.remaining, pool.cores)) as display:
+        with (
+            open_pool(workplace, cores) as pool,
+            closing(Display(kept, schedule.remaining, pool.cores, prunes=plan.search is not None)) as display,
+        ):
             while True:
                 while pool.has_room() and (trial := schedule.next_trial()):
                     pool.send(trial)

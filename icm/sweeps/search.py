@@ -20,10 +20,10 @@ from icm.sweeps.folder import ELSEWHERE, MANIFEST, WINNER, SweepFolder, damaged
 from icm.sweeps.labels import label
 from icm.sweeps.plan import Dimension, Plan, Search
 from icm.sweeps.results import score_cells, scores
-from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial, fingerprint, varied_keys, with_seed
+from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial, varied_keys, with_seed
 
 COMPLETE_BEFORE_PRUNING = 5
-DRAWS_FOR_A_NEW_POINT = 500
+DRAWS_FOR_A_NEW_POINT = 300
 SHOWN = 5
 
 log = logging.getLogger(__name__)
@@ -158,16 +158,11 @@ class SearchSchedule:
             self._unconfirmed = {trial.name for trial in self._ready}
 
     def _propose(self) -> None:
-        tried = {fingerprint(one.settings) for one in self._candidates}
         for draw in range(DRAWS_FOR_A_NEW_POINT):
             self._study.sampler = self._samplers[draw > 0]  # TPE would offer its favourite again and again
             in_study = self._study.ask(self._distributions)
             point = {key: self._search.space[key].rounded(value) for key, value in in_study.params.items()}
-            try:
-                settings = self._search.settings_at(point)
-            except InputError:
-                settings = None  # its values are each allowed, but not together
-            if settings is not None and fingerprint(settings) not in tried:
+            if all(point != one.point for one in self._candidates) and (settings := self._if_new(point)):
                 self._candidates.append(_Candidate(len(self._candidates), point, settings, in_study=in_study))
                 self._save()
                 self._advance(self._candidates[-1])
@@ -175,6 +170,13 @@ class SearchSchedule:
             self._study.tell(in_study, state=TrialState.FAIL)
         self._exhausted = True
         log.warning("The search ends at %d candidates, having found no others in its space.", len(self._candidates))
+
+    def _if_new(self, point: dict[str, Any]) -> Settings | None:
+        try:
+            settings = self._search.settings_at(point)
+        except InputError:
+            return None  # its values are each allowed, but not together
+        return None if any(settings == one.settings for one in self._candidates) else settings
 
     def _advance(self, candidate: _Candidate) -> None:
         """Take the results that the folder already has, and queue the first seed that it lacks."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from icm.config import Settings, SettingsDraft, settings_to_yaml
+from icm.config import Settings, SettingsDraft
 from icm.config.yaml_text import Document
 from icm.envs.making import check_env_names
 from icm.envs.registry import find_env
@@ -62,7 +62,6 @@ class Base(SettingsDraft):
 
 def _check_env_arguments(settings: Settings) -> None:
     """By the signature alone: this machine may be unable to run a simulator that the cluster can."""
-    settings_to_yaml(settings)
     source: Any = find_env(settings.env.id)[1]
     given: Mapping[str, Any] = settings.env.kwargs
     if isinstance(source, EnvSpec):
