@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint speed
+.PHONY: train test browser lint speed
 
 train: .venv/.train
 	$(BIN)/python main.py train $(ARGS)
 
-test: lint
-	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+test: lint browser
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(ARGS)
+
+# The report's page is tested in Chromium. Only root on Debian gets it installed; elsewhere those tests need it on PATH.
+browser:
+	@if ! command -v chromium >/dev/null && [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release; then \
+		(apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+			chromium fonts-dejavu-core) >/dev/null || echo "Chromium could not be installed."; \
+	fi
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """What each chart shows, apart from how it is drawn: the page and the figures for papers both start from here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -48,6 +49,12 @@ class LineChart:
     lines: list[Line]
     scale: Literal["linear", "log", "share"] = "linear"
     level: float | None = None  # a dashed line
+
+    @property
+    def decades(self) -> tuple[int, int]:
+        """The powers of ten between which a logarithmic axis runs."""
+        powers = np.log10(np.concatenate([line.y[line.y > 0] for line in self.lines]))
+        return (math.floor(powers.min()), math.floor(powers.max()) + 1) if len(powers) else (-1, 0)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ def _no_reward(run: Run) -> Diagnosis | None:
         return None
     if curiosity.kind == "none":
         remedy = "Try --set curiosity.kind=icm."
+    elif lowest.min() < highest.max() and run.settings.env.normalize_reward:
+        remedy = "Try --set env.normalize_reward=false: normalising makes even tiny costs outweigh the bonus."
     else:
         remedy = f"Try --set total_steps={4 * run.settings.total_steps}, or --set curiosity.scale="
         remedy += f"{max(3 * curiosity.scale, 0.01):.2g}."
@@ -54,10 +56,11 @@ def _no_reward(run: Run) -> Diagnosis | None:
 
 def _bonus_drowns(run: Run) -> Diagnosis | None:
     bonus, reward = (_later(run, name, 2) for name in ("curiosity/bonus_abs_mean", "reward/trained_abs_mean"))
-    # While rewards are still rare, the bonus is meant to lead.
-    if not (len(bonus) and len(reward)) or (reward > 0).mean() < 0.75 or _no_reward(run):
+    if not (len(bonus) and reward.any()) or _no_reward(run):
         return None
-    if (ratio := bonus.mean() / reward.mean()) < _DROWNING_RATIO:
+    # While rewards are still rare, the bonus is meant to lead. In a task that has prizes, costs do not count.
+    paid = _later(run, "reward/max", 2) if (run.progress["reward/max"] > 0).any() else reward
+    if (paid > 0).sum() < 0.75 * len(paid) or (ratio := bonus.mean() / reward.mean()) < _DROWNING_RATIO:
         return None
     return Diagnosis(
         "The bonus drowns the reward",
@@ -119,7 +122,11 @@ def _inverse_at_chance(run: Run) -> Diagnosis | None:
         return None
     right, guessing = accuracy.mean(), chance.mean()
     # When one action dominates, there is little to do better than guessing it.
-    if guessing > 0.75 or right - guessing > _SKILL_AT_CHANCE * (1 - guessing):
+    if guessing > 0.75:
+        return None
+    # Even an untrained model can be a little above chance, where the action follows from the state.
+    untrained = curiosity.forward_weight == 1 or curiosity.lr == 0
+    if (right - guessing) / (1 - guessing) > _SKILL_AT_CHANCE * (3 if untrained else 1):
         return None
     if curiosity.forward_weight == 1:
         remedy = "Try --set curiosity.forward_weight=0.2, since at 1 it is never trained."

@@ -84,7 +84,8 @@ def _draw_lines(axes: Axes, chart: LineChart) -> None:
             legend[", ".join(filter(None, (line.detail, line.pen.label)))] = drawn
     if chart.level is not None:
         axes.axhline(chart.level).update(_LEVEL)
-    if chart.scale == "log" and any((line.y > 0).any() for line in chart.lines):
+    if chart.scale == "log":
+        axes.set_ylim(*(10.0**power for power in chart.decades))
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")  # the default needs the maths that is switched off
         axes.yaxis.set_minor_formatter("")

@@ -14,7 +14,7 @@ Plot = dict[str, Any]
 _GRID = {"gridcolor": "#e9ecf1", "zeroline": False, "automargin": True}
 _SCALES: dict[str, Plot] = {
     "linear": {},
-    "log": {"type": "log", "exponentformat": "power", "minorloglabels": "complete"},
+    "log": {"type": "log", "exponentformat": "power", "dtick": 1},
     "share": {"tickformat": ".0%", "range": [-0.03, 1.03]},
 }
 _LINE_STYLES: dict[str, dict[str, Any]] = {
@@ -33,6 +33,8 @@ def plot_chart(chart: LineChart | IntervalChart) -> Plot:
             "xaxis": _GRID | _title("Steps") | {"rangemode": "tozero"},
             "yaxis": _GRID | _title(chart.y_title) | _SCALES[chart.scale],
         }
+        if chart.scale == "log":
+            layout["yaxis"]["range"] = chart.decades
     else:
         data = [trace for place, row in enumerate(chart.rows) for trace in _row_traces(row, place, chart.scale)]
         labels = ["<br>".join(map(_text, wrapped(row.pen.label))) for row in chart.rows]

@@ -1,5 +1,6 @@
 """The report as one HTML page, with its styles, scripts and data inside it."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -23,6 +24,7 @@ def render_page(study: Study) -> str:
     templates = Environment(loader=PackageLoader("icm.analysis"), autoescape=True, undefined=StrictUndefined)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters |= {"counted": counted, "plot_chart": plot_chart, "plot_maps": plot_maps}
+    templates.filters["split_at_options"] = re.compile(r"(--set \S*\w)").split
     sections = [_section(task, study.names) for task in study.tasks]
     return templates.get_template("report.html").render(
         study=study, sections=sections, plotly=get_plotlyjs(), version=__version__, window=WINDOW

@@ -72,4 +72,4 @@ def default_threshold(runs: Sequence[Run]) -> Threshold | None:
     if best <= start or math.isclose(best, start):
         return None
     value = round(start + _SHARE_OF_THE_WAY * (best - start), 1 - math.floor(math.log10(best - start)))
-    return Threshold(value, "three quarters of the way from the first returns to the best seed's final return")
+    return Threshold(value, "about three quarters of the way from the first returns to the best seed's final return")

@@ -134,6 +134,9 @@ def _solved(result: Result, baseline: Result) -> str:
 
 def _caveats(results: Sequence[Result]) -> list[str]:
     groups, caveats = [result.group for result in results], []
+    if empty := [result.group.label for result in results if not result.final]:
+        others = f", nor have {len(empty) - 1:,} more" if len(empty) > 1 else ""
+        caveats.append(f"{empty[0]} has no episodes to compare{others}.")
     if left_out := sum(len(group.runs) - len(group.scored_at(group.steps)) for group in groups):
         caveats.append(f"Left out of the returns, for stopping short or ending no episode: {counted(left_out, 'run')}.")
     if len({group.steps for group in groups} - {0}) > 1:
