@@ -11,12 +11,14 @@ import numpy as np
 
 from icm.analysis.run_settings import flatten
 from icm.analysis.runs import Run
+from icm.config import Settings
 
 # Any of these can change what a return means.
 _TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "env.max_episode_steps")
 # These change what is recorded, and nothing that is learned.
 _BOOKKEEPING_KEYS = ("checkpoint.", "evaluation.", "env.coordinates", "env.success_return")
 _READ_BY_PLAIN_PPO = ("curiosity.kind", "curiosity.extrinsic_weight")
+_MOST_KEYS_WITH_DEFAULTS = 2  # when more differ, a label leaves out those at their defaults
 
 Values = dict[str, str]  # settings as text, by dotted key
 
@@ -41,11 +43,11 @@ class Group:
         return np.array([score(run, step) for run in self.scored_at(step)])
 
 
-def settings_text(run: Run) -> Values:
-    """The settings that can have changed this run's learning, its seed aside."""
-    values = flatten(run.settings.model_dump())
+def settings_text(settings: Settings) -> Values:
+    """The settings that can have changed a run's learning, its seed aside."""
+    values = flatten(settings.model_dump())
     del values["seed"]
-    if run.settings.curiosity.kind == "none":
+    if settings.curiosity.kind == "none":
         values = {key: values[key] for key in values if not key.startswith("curiosity.") or key in _READ_BY_PLAIN_PPO}
     return {key: _as_text(value) for key, value in values.items() if not key.startswith(_BOOKKEEPING_KEYS)}
 
@@ -73,17 +75,21 @@ def split_tasks(runs: Iterable[Run]) -> dict[str, list[Run]]:
     for values, members in tasks:
         keys = differing([other for other, _ in tasks if other["env.id"] == values["env.id"]])
         keys += [key for key in values if key.startswith("env.kwargs.") and key not in keys]
-        details = _assignments(values, keys)
-        titled[values["env.id"] + (f" ({details})" if details else "")] = members
+        titled[_label(values["env.id"], values, keys)] = members
     return titled
 
 
 def split_groups(runs: Iterable[Run]) -> list[Group]:
     """The runs of one task, labelled by the settings that differ. Plain PPO comes first, as the baseline."""
     groups = _partition(runs, lambda key: True)
-    keys = differing([values for values, _ in groups]) or ["curiosity.kind"]
     groups.sort(key=lambda group: group[0]["curiosity.kind"] != "none")
-    return [Group(_assignments(values, keys) or "defaults", members) for values, members in groups]
+    keys = [key for key in differing([values for values, _ in groups]) if key != "curiosity.kind"]
+    unsaid = settings_text(Settings()) if len(keys) > _MOST_KEYS_WITH_DEFAULTS else {}
+    labelled = []
+    for values, members in groups:
+        method = "PPO" if values["curiosity.kind"] == "none" else values["curiosity.kind"].upper()
+        labelled.append(Group(_label(method, values, [k for k in keys if values.get(k) != unsaid.get(k)]), members))
+    return labelled
 
 
 def without_repeats(runs: Iterable[Run]) -> list[Run]:
@@ -99,10 +105,11 @@ def without_repeats(runs: Iterable[Run]) -> list[Run]:
 def _partition(runs: Iterable[Run], counts: Callable[[str], bool]) -> list[tuple[Values, list[Run]]]:
     parts: dict[frozenset, tuple[Values, list[Run]]] = {}
     for run in runs:
-        values = {key: text for key, text in settings_text(run).items() if counts(key)}
+        values = {key: text for key, text in settings_text(run.settings).items() if counts(key)}
         parts.setdefault(frozenset(values.items()), (values, []))[1].append(run)
     return list(parts.values())
 
 
-def _assignments(values: Values, keys: list[str]) -> str:
-    return ", ".join(f"{key}={values[key]}" for key in keys if key in values)
+def _label(name: str, values: Values, keys: list[str]) -> str:
+    details = ", ".join(f"{key}={values[key]}" for key in keys if key in values)
+    return f"{name} ({details})" if details else name

@@ -37,7 +37,7 @@ def _section(task: Task, names: dict[Run, str]) -> dict[str, Any]:
     ranked = list(zip(results, rows, strict=True))
     if len(results) > len(task.pens):
         ranked[1:] = sorted(ranked[1:], key=lambda pair: -pair[0].merit)
-    settings = {result: settings_text(result.group.runs[0]) for result, _ in ranked}
+    settings = {result: settings_text(result.group.runs[0].settings) for result, _ in ranked}
     keys = differing(list(settings.values()))
     differences = [(result, [values.get(key, MISSING) for key in keys]) for result, values in settings.items()]
     return {

@@ -105,7 +105,7 @@ def _no_difference(finding: _Finding, baseline: Result, tests: int) -> str:
     if finding.smallest_p_value * tests > SIGNIFICANCE:
         needed = next(seeds for seeds in count(2) if smallest_p_value(seeds, seeds) * tests <= SIGNIFICANCE)
         seeds = f"{len(finding.final.scores)} against {counted(len(finding.final.baseline_scores), 'seed')}"
-        advice = f"With {seeds}, even a clean sweep could be chance: run at least {needed} of each."
+        advice = f"With {seeds}, even a win by every seed could be chance: run at least {needed} of each."
     else:
         advice = "That does not make them equal: more seeds may show a difference."
     return (
@@ -120,7 +120,7 @@ def _against(contest: Contest) -> str:
 
 
 def _solved(result: Result, baseline: Result) -> str:
-    if not len(result.steps_to_threshold):
+    if not len(result.steps_to_threshold) or result.group.steps != baseline.group.steps:
         return ""
     ours, theirs = (f"{side.solved} of {len(side.group.runs)}" for side in (result, baseline))
     if np.isfinite([result.median_steps, baseline.median_steps]).all():
@@ -142,5 +142,5 @@ def _caveats(results: Sequence[Result]) -> list[str]:
     if len({group.steps for group in groups} - {0}) > 1:
         caveats.append("The settings differ in length, so each meets the baseline at the last step that both reached.")
     if unfinished := sum(run.status != "finished" for group in groups for run in group.runs):
-        caveats.append(f"{counted(unfinished, 'run')} did not finish, or not yet.")
+        caveats.append(f"Failed, stopped or still going: {counted(unfinished, 'run')}.")
     return [" ".join(caveats)] if caveats else []

@@ -121,17 +121,24 @@ def test_runs_are_grouped_by_what_differs_and_tasks_stay_apart(tmp_path):
     study = study_runs([tmp_path])
     assert [task.title for task in study.tasks] == [f"DeepSea-v0 (env.kwargs.size={size})" for size in (10, 20)]
     assert [row[:2] + row[3:4] for row in study.tasks[1].comparison.table[1:]] == [
-        ["curiosity.kind=none", "2", "20.0"],  # the scale means nothing to it, so its runs are repeats
-        ["curiosity.kind=icm, curiosity.scale=0.1", "2", "20.0"],
-        ["curiosity.kind=icm, curiosity.scale=0.2", "2", "20.0"],
+        ["PPO", "2", "20.0"],  # the scale means nothing to it, so its runs are repeats
+        ["ICM (curiosity.scale=0.1)", "2", "20.0"],
+        ["ICM (curiosity.scale=0.2)", "2", "20.0"],
     ]
     assert study.notices == ["Not counted, for repeating the seed and the episodes of another: 4 runs."]
+
+
+def test_labels_leave_out_defaults_when_many_settings_differ(tmp_path):
+    for place, settings in enumerate(({}, {"ppo.lr": 0.1}, {"ppo.clip": 0.5, "policy.hidden": [8, 8]})):
+        make_run(tmp_path / str(place), [1], settings=settings)
+    labels = [row[0] for row in study_runs([tmp_path]).tasks[0].comparison.table[1:]]
+    assert labels == ["ICM", "ICM (ppo.lr=0.1)", "ICM (policy.hidden=[8,8], ppo.clip=0.5)"]
 
 
 def test_a_search_charts_its_best_settings_and_lists_them_all(tmp_path):
     for trial in range(12):
         make_run(tmp_path / f"trial-{trial}", learns_at(10, trial, 50), settings={"ppo.epochs": trial + 1})
     (task,) = study_runs([tmp_path]).tasks
-    assert [pen.label for pen in task.pens.values()] == [f"ppo.epochs={epochs}" for epochs in (1, *range(6, 13))]
+    assert [pen.label for pen in task.pens.values()] == [f"ICM (ppo.epochs={epochs})" for epochs in (1, *range(6, 13))]
     assert len(task.comparison.table) == 13
     assert "cannot tell 11 of the 11 settings" in task.comparison.verdict

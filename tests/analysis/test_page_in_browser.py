@@ -60,7 +60,7 @@ def test_the_page_draws_and_answers_offline(show, tmp_path):
     expect(lines).to_have_count(10)  # six seeds, two means and two bands
     page.get_by_label("Single seeds").uncheck()
     expect(lines).to_have_count(4)
-    page.get_by_label("curiosity.kind=none").uncheck()
+    page.get_by_label("PPO").uncheck()
     expect(lines).to_have_count(2)
 
     page.get_by_role("button", name="Steps to threshold").click()
@@ -90,7 +90,13 @@ def test_a_hostile_name_stays_text(show, tmp_path):
 def test_a_long_page_draws_its_charts_when_they_are_reached(show, tmp_path):
     for task in range(8):
         make_run(tmp_path / str(task), learns_at(100), settings={"env.id": f"Task-v{task}"})
+    for epochs in (1, 2, 3):
+        make_run(tmp_path / f"0-{epochs}", [1], settings={"env.id": "Task-v0", "ppo.epochs": epochs}, visits=VISITS)
     page = show()
+    folded = page.locator(".maps details").nth(2)
+    expect(folded.locator("image")).to_have_count(0)
+    folded.locator("summary").click()
+    expect(folded.locator("image")).to_have_count(4)
     last = page.locator(".plot").last
     expect(last.locator(".cartesianlayer")).to_have_count(0)
     last.scroll_into_view_if_needed()

@@ -1,6 +1,6 @@
 "use strict";
 
-const DRAWN_AT_ONCE = 24; // the rest wait until they are scrolled to
+const DRAWN_AT_ONCE = 24; // the rest wait until they are scrolled to, or unfolded
 const CONFIG = {
   responsive: true,
   displaylogo: false,
@@ -29,12 +29,12 @@ const nearTheScreen = new IntersectionObserver(
   { rootMargin: "800px" },
 );
 document.querySelectorAll(".plot").forEach((plot, index) => {
-  if (index < DRAWN_AT_ONCE) draw(plot);
+  if (index < DRAWN_AT_ONCE && !plot.closest("details:not([open])")) draw(plot);
   else nearTheScreen.observe(plot);
 });
 
 for (const legend of document.querySelectorAll(".legend")) {
-  legend.addEventListener("change", () => legend.closest("section").querySelectorAll(".charts .plot").forEach(draw));
+  legend.addEventListener("change", () => legend.closest("section").querySelectorAll("figure .plot").forEach(draw));
 }
 
 // The number that a cell starts with, as in "1,024", "31.5k" or "-110.2 [-120.0, -99.1]"; else NaN.
