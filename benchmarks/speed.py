@@ -2,54 +2,54 @@
 
 Everyone gets Stable-Baselines3's default PPO: 2048 steps, 10 epochs, batches of 64, separate 64x64 tanh networks.
 We train the ICM, normalise observations and rewards, and write our logs and checkpoints; the peers do none of that.
-Each measurement has a fresh process, pinned to one core, and leaves out start-up and the first rollouts.
+
+Each runner has a process of its own, pinned to the same core. After a warm-up they take short turns, so that a slow
+spell of the machine falls on all of them. A figure is all of a runner's steps over all of its time.
 """
 
-import json
+import importlib
+import multiprocessing
 import os
-import statistics
-import subprocess
-import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
+from multiprocessing.connection import Connection
 from typing import Any
 
 import click
-import gymnasium as gym
 
 from benchmarks.results import machine, write_results
 
 ROLLOUT, WARM_UP_ROLLOUTS = 2048, 2
-Measurement = dict[str, float]
 
 
-class Stopwatch:
-    """Call `lap` after each rollout and its update. It says whether to go on."""
+class Turns:
+    """A runner calls `lap` after each rollout and its update. When its turn is over, that waits for the next."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self.laps: list[float] = []
+    def __init__(self, pipe: Connection) -> None:
+        self.pipe, self.warm_up, self.seconds, self.began = pipe, WARM_UP_ROLLOUTS, 0.0, 0.0
+        self.totals: Counter[str] = Counter()
 
-    def lap(self) -> bool:
-        self.laps.append(time.perf_counter())
-        return len(self.laps) < WARM_UP_ROLLOUTS + 3 or self.laps[-1] - self.laps[WARM_UP_ROLLOUTS] < self.seconds
+    def lap(self, phases: dict[str, float] | None = None) -> bool:
+        self.warm_up -= 1
+        self.totals.update({"steps": ROLLOUT, **(phases or {})})
+        elapsed = time.perf_counter() - self.began
+        if self.warm_up > 0 or elapsed < self.seconds:
+            return True
+        self.pipe.send({"seconds": elapsed, **self.totals})
+        self.seconds, self.totals = self.pipe.recv(), Counter()
+        self.began = time.perf_counter()
+        return self.seconds > 0
 
-    def result(self) -> Measurement:
-        timed = self.laps[WARM_UP_ROLLOUTS:]
-        return {"steps_per_second": (len(timed) - 1) * ROLLOUT / (timed[-1] - timed[0])}
 
-
-def ours(engine: str, env_id: str, watch: Stopwatch) -> Measurement:
+def ours(engine: str, env_id: str, turns: Turns) -> None:
     import icm
 
-    metrics = []
-
     def lap(update: icm.Update) -> bool:
-        metrics.append(update.metrics)
-        return watch.lap()
+        return turns.lap({tag[5:]: value for tag, value in update.metrics.items() if tag.endswith("_seconds")})
 
     settings = {
         "engine": engine,
@@ -60,45 +60,36 @@ def ours(engine: str, env_id: str, watch: Stopwatch) -> Measurement:
     }
     with tempfile.TemporaryDirectory() as folder:
         icm.train(env_id, 10**9, 0, folder, settings, callback=lap)
-    phases = [tag for tag in metrics[0] if tag.endswith("_seconds")]
-    return watch.result() | {
-        tag.removeprefix("time/").replace("_seconds", "_us"): 1e6
-        * statistics.fmean(row[tag] for row in metrics[WARM_UP_ROLLOUTS + 1 :])
-        / ROLLOUT
-        for tag in phases
-    }
 
 
-def peer(package: str, env_id: str, watch: Stopwatch) -> Measurement:
-    import importlib
-
+def peer(package: str, env_id: str, turns: Turns) -> None:
     import torch
 
     torch.set_num_threads(1)
     ppo = importlib.import_module(package).PPO
     model = ppo("MlpPolicy", env_id, n_steps=ROLLOUT, batch_size=64, n_epochs=10, seed=0, device="cpu")
     model.learn(ROLLOUT)
-    while watch.lap():
+    while turns.lap():
         model.learn(ROLLOUT, reset_num_timesteps=False)
-    return watch.result()
 
 
-def bare(env_id: str, watch: Stopwatch) -> Measurement:
+def bare(env_id: str, turns: Turns) -> None:
+    import gymnasium as gym
+
     env = gym.make(env_id, disable_env_checker=True)
     env.reset(seed=0)
     env.action_space.seed(0)
     actions = [env.action_space.sample() for _ in range(ROLLOUT)]
     if isinstance(env.action_space, gym.spaces.Discrete):
         actions = [int(action) for action in actions]
-    while watch.lap():
+    while turns.lap():
         for action in actions:
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
-    return watch.result()
 
 
-RUNNERS: dict[str, Callable[[str, Stopwatch], Measurement]] = {
+RUNNERS: dict[str, Callable[[str, Turns], None]] = {
     "sb3": partial(peer, "stable_baselines3"),
     "sbx": partial(peer, "sbx"),
     "icm-torch": partial(ours, "torch"),
@@ -107,40 +98,60 @@ RUNNERS: dict[str, Callable[[str, Stopwatch], Measurement]] = {
 }
 
 
-def measure_in_new_process(runner: str, env_id: str, seconds: float) -> Measurement:
-    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-    command = [sys.executable, "-m", "benchmarks.speed", "--only", runner, "--env", env_id, "--seconds", str(seconds)]
-    done = subprocess.run(command, env=os.environ | one_thread, capture_output=True, text=True)
-    if done.returncode:
-        raise click.ClickException(f"{runner} failed on {env_id}; `make speed` installs the peers.\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+def serve(runner: str, env_id: str, pipe: Connection) -> None:
+    RUNNERS[runner](env_id, Turns(pipe))
+
+
+def measure(env_id: str, rounds: int, seconds: float) -> list[dict[str, Any]]:
+    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    for runner in RUNNERS:
+        pipes[runner], theirs = context.Pipe()
+        processes.append(context.Process(target=serve, args=(runner, env_id, theirs), daemon=True))
+        processes[-1].start()
+        theirs.close()
+        pipes[runner].recv()  # warmed up
+    rows = []
+    for number in range(rounds):
+        for runner, pipe in pipes.items():
+            pipe.send(seconds)
+            rows.append({"env": env_id, "runner": runner, "round": number} | pipe.recv())
+    for pipe, process in zip(pipes.values(), processes, strict=True):
+        pipe.send(0)
+        process.join()
+    return rows
+
+
+def print_table(env_id: str, rows: list[dict[str, Any]]) -> None:
+    def total(runner: str, column: str) -> float:
+        return sum(row[column] for row in rows if row["runner"] == runner)
+
+    speeds = {runner: total(runner, "steps") / total(runner, "seconds") for runner in RUNNERS}
+    print(f"\n{env_id:16}{'steps/s':>9}{'range of turns':>18}{'x SB3':>8}")
+    for runner, speed in speeds.items():
+        turns = [row["steps"] / row["seconds"] for row in rows if row["runner"] == runner]
+        print(f"{runner:16}{speed:9,.0f}{f'{min(turns):,.0f}-{max(turns):,.0f}':>18}{speed / speeds['sb3']:8.1f}")
+    phases = [key for key in next(row for row in rows if row["runner"] == "icm-compiled") if key.endswith("_seconds")]
+    shares = (f"{key[:-8]} {1e6 * total('icm-compiled', key) / total('icm-compiled', 'steps'):.1f}" for key in phases)
+    print("icm-compiled, microseconds a step:", ", ".join(shares), flush=True)
 
 
 @click.command(help=__doc__)
 @click.option("--env", "env_ids", multiple=True, default=["CartPole-v1", "HalfCheetah-v5"], show_default=True)
-@click.option("--seconds", default=5.0, show_default=True, help="Length of each measurement.")
-@click.option("--repeats", default=3, show_default=True)
-@click.option("--only", type=click.Choice(list(RUNNERS)), help="Take one measurement in this process.")
+@click.option("--rounds", default=10, show_default=True, help="Turns for each runner.")
+@click.option("--seconds", default=1.5, show_default=True, help="Least length of a turn.")
 @click.option("--save", is_flag=True, help="Write benchmarks/results/speed.csv.")
-def main(env_ids: tuple[str, ...], seconds: float, repeats: int, only: str | None, save: bool) -> None:
+def main(env_ids: tuple[str, ...], rounds: int, seconds: float, save: bool) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    if only:
-        print(json.dumps(RUNNERS[only](env_ids[0], Stopwatch(seconds))))
-        return
-    print(machine(), *(f"{name} {version(name)}" for name in ("torch", "stable-baselines3", "sbx-rl")), sep=", ")
-    rows: list[dict[str, Any]] = []
+    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
+    try:
+        print(machine(), *(f"{name} {version(name)}" for name in ("torch", "stable-baselines3", "sbx-rl")), sep=", ")
+    except ModuleNotFoundError as error:
+        raise click.ClickException(f"{error.name} is missing. `make speed` installs the peers.") from error
+    rows = []
     for env_id in env_ids:
-        speeds: dict[str, list[float]] = {runner: [] for runner in RUNNERS}
-        for repeat in range(repeats):  # in turns, so that a slow spell of the machine hits everyone
-            for runner in RUNNERS:
-                measurement = measure_in_new_process(runner, env_id, seconds)
-                speeds[runner].append(measurement["steps_per_second"])
-                rows.append({"env": env_id, "runner": runner, "repeat": repeat} | measurement)
-        print(f"\n{env_id:16}{'steps/s':>9}{'range':>18}{'x SB3':>8}")
-        for runner, values in speeds.items():
-            median, spread = statistics.median(values), f"{min(values):,.0f}-{max(values):,.0f}"
-            print(f"{runner:16}{median:9,.0f}{spread:>18}{median / statistics.median(speeds['sb3']):8.1f}", flush=True)
+        rows += (measured := measure(env_id, rounds, seconds))
+        print_table(env_id, measured)
     if save:
         write_results("speed", rows)
 

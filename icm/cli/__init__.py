@@ -4,12 +4,15 @@ import click
 
 from icm import __version__
 from icm.cli.check import check
+from icm.cli.compare import compare
 from icm.cli.config import config
 from icm.cli.evaluate import evaluate
 from icm.cli.export import export
 from icm.cli.play import play
+from icm.cli.report import report
 from icm.cli.reporting import DEBUG_OPTION, Program
 from icm.cli.resume import resume
+from icm.cli.sweep import sweep
 from icm.cli.train import train
 
 
@@ -20,5 +23,5 @@ def main() -> None:
     """Curiosity-driven PPO for Gymnasium environments whose reward is rare."""
 
 
-for command in (train, config, check, resume, evaluate, play, export):
+for command in (train, config, check, resume, evaluate, play, export, compare, sweep, report):
     main.add_command(DEBUG_OPTION(command))

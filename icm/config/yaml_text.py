@@ -124,6 +124,10 @@ def _find_keys(node: Any, path: tuple[str, ...], document: Document) -> None:
             # In {gamma: 0,99} the comma ends the value, and 99 becomes a key with no value.
             if node.flow_style and value.value == "" and not value.style and inner[-1][:1].isdigit():
                 raise InputError(f"{where}: a comma splits the number before '{key.value}'. {COMMA_ADVICE}")
+            # Nothing checks kwargs later, so a number that turned into text would reach the environment.
+            in_kwargs = any("kwargs" in part.lower() for part in inner)
+            if in_kwargs and isinstance(value.value, str) and not value.style and DECIMAL_COMMA.fullmatch(value.value):
+                raise InputError(f"{where}: {value.value} is not a number. {COMMA_ADVICE} Put text in quotes.")
             document.lines[inner] = line
             _find_keys(value, inner, document)
 
@@ -153,7 +157,7 @@ def _represent_float(representer: Any, number: float) -> Any:
 
 
 def _represent_text(representer: Any, text: str) -> Any:
-    ambiguous = text == "None" or text.lower() in ("yes", "no", "on", "off")
+    ambiguous = text == "None" or text.lower() in ("yes", "no", "on", "off") or DECIMAL_COMMA.fullmatch(text)
     return representer.represent_scalar("tag:yaml.org,2002:str", text, style="'" if ambiguous else None)
 
 

@@ -27,7 +27,7 @@ class Update:
 
 def episode_figures(episodes: list[Episode]) -> dict[str, float]:
     """Means over the episodes, for those figures that any of them has."""
-    columns = {
+    columns: dict[str, list[float]] = {
         "episode/return": [episode.episode_return for episode in episodes],
         "episode/length": [episode.length for episode in episodes],
         "episode/intrinsic_return": [episode.intrinsic_return for episode in episodes],

@@ -3,7 +3,7 @@
 import numpy as np
 
 COLUMNS = ("step", "x", "y", "visits", "novelty")
-CELLS_PER_SIDE = 32
+CELLS_PER_SIDE = 24
 WIDEST_EXACT_GRID = 128
 
 

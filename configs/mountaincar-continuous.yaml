@@ -1,0 +1,3 @@
+# MountainCarContinuous-v0: every push costs, so doing nothing is a trap.
+env: {id: MountainCarContinuous-v0, success_return: 90}
+total_steps: 100k

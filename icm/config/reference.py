@@ -1,0 +1,36 @@
+"""Rewrites the table of settings in a page: `python -m icm.config.reference docs/settings.md`."""
+
+import json
+import sys
+from pathlib import Path
+
+from icm.config.loading import all_keys
+from icm.config.section import accepted_values, is_section
+
+MARKER = "<!-- Generated from icm/config/settings.py by `python -m icm.config.reference docs/settings.md`. -->"
+
+
+def settings_page(page: str) -> str:
+    """`page`, with everything after the marker written afresh."""
+    by_section: dict[str, list[str]] = {"": []}
+    for key, field in all_keys().items():
+        if not is_section(field.annotation):
+            default = json.dumps(field.default).replace('"', "")
+            row = f"| `{key}` | `{default}` | {accepted_values(field)} | {field.description} |"
+            by_section.setdefault(key.rpartition(".")[0], []).append(row)
+    lines = [page.partition(MARKER)[0] + MARKER]
+    for section, rows in by_section.items():
+        lines += [
+            "",
+            f"### {section or 'Top level'}",
+            "",
+            "| Key | Default | Takes | Meaning |",
+            "|---|---|---|---|",
+            *rows,
+        ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    file.write_text(settings_page(file.read_text(encoding="utf-8")), encoding="utf-8")
