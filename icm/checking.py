@@ -62,6 +62,10 @@ def check_env(settings: Settings) -> Findings:
                 f"{trial.steps:,} steps, {trial.episodes:,} episodes, {trial.rewarded_steps:,} steps rewarded",
             ),
         ]
+        if not trial.episodes and "endless" not in trial.faults:
+            facts.append(
+                ("Note", "No episode ended in so short a trial. If none ever does, set env.max_episode_steps.")
+            )
     return Findings(facts, faults)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from icm.envs.making import EnvFactory
 from icm.evaluation import Player, open_player
-from icm.playback import record_gif, require_render_mode
+from icm.playback import record_gif, require_rendering
 from icm.records.events import EventLog
 from icm.records.recorder import is_due
 from icm.records.updates import Update
@@ -53,5 +53,6 @@ def open_monitor(trainer: Trainer, factory: EnvFactory | None) -> Iterator[Monit
     render_mode = "rgb_array" if settings.evaluation.gif else None
     with open_player(trainer.policy, settings, factory, seed=settings.seed, render_mode=render_mode) as player:
         if render_mode:
-            require_render_mode(player, render_mode)
+            with _global_generators_kept():
+                require_rendering(player, render_mode)
         yield Monitor(trainer, player)

@@ -2,14 +2,18 @@
 
 import io
 import math
+import sys
+import warnings
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from icm.curiosity.bonus import Transitions
 from icm.curiosity.curiosity import Curiosity
-from icm.errors import InputError
+from icm.envs.faults import env_error, seeded_reset
+from icm.errors import InputError, RunError
 from icm.evaluation import Outcome, Player
+from icm.imports import require_extra
 
 MAX_FRAMES = 400  # a longer episode is shown faster
 NARROWEST, WIDEST = 320, 480
@@ -45,21 +49,27 @@ class _Reel:
         self.frames[len(self.returns) - 1] = picture.resize(size, method)
 
 
-def require_render_mode(player: Player, mode: str) -> None:
-    env = player.env
-    if env.render_mode != mode:
-        offered = env.metadata.get("render_modes") or []
-        advice = (
-            "Pass render_mode to it." if mode in offered else f"Its render modes are: {', '.join(offered) or 'none'}."
-        )
-        raise InputError(f"{player.settings.env.id} cannot be shown: that needs render_mode='{mode}'. {advice}")
-    if mode not in (env.metadata.get("render_modes") or [mode]):
-        raise InputError(f"{player.settings.env.id} cannot be shown: it has no render mode '{mode}'.")
+def require_rendering(player: Player, mode: str) -> None:
+    """Draw one frame now, so that what is missing is named before anything has been played."""
+    env, name = player.env, player.settings.env.id
+    offered = env.metadata.get("render_modes") or []
+    if env.render_mode != mode or mode not in (offered or [mode]):
+        advice = "Let it take that argument." if mode in offered else f"Its modes are: {', '.join(offered) or 'none'}."
+        raise InputError(f"{name} cannot be shown: that needs render_mode='{mode}'. {advice}")
+    if type(env.unwrapped).__module__.startswith(("gymnasium.envs.classic_control", "gymnasium.envs.toy_text")):
+        require_extra("pygame", "classic", f"Drawing {name}")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            seeded_reset(env, 0)
+            env.render()
+    except Exception as error:
+        if "mujoco" in sys.modules and "GL" in str(error):
+            raise RunError(f"MuJoCo found no OpenGL to draw {name} with. Set MUJOCO_GL=egl or osmesa.") from error
+        raise env_error(error, "while drawing") from error
 
 
 def record_gif(player: Player, curiosity: Curiosity | None, episode: int = 0) -> tuple[bytes, Outcome]:
     """The chart shows the bonus before scaling, because the scale may have decayed to zero."""
-    require_render_mode(player, "rgb_array")
     reel = _Reel(player, curiosity)
     outcome = player.play(episode, reel.watch)
     reel.capture()  # the ending, whatever the stride
@@ -86,6 +96,6 @@ def _page(frame: Image.Image, step: int, reel: _Reel) -> Image.Image:
         for x in range(right - left):
             first = 1 + x * steps // (right - left)
             last = max(first, math.floor((x + 1) * steps / (right - left)))
-            height = room * max(0.0, *reel.novelty[first : last + 1]) / peak
+            height = room * math.sqrt(max(0.0, *reel.novelty[first : last + 1]) / peak)  # or one spike hides all
             draw.line([(left + x, floor), (left + x, floor - height)], PAST if first <= step else FUTURE)
     return page.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)

@@ -19,17 +19,18 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
     has_screen = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
     if gif:
         require_writable(gif)
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # drawing to a file needs no display
     elif not has_screen:
         raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
     from icm.agent import SavedRun
     from icm.evaluation import open_player
-    from icm.playback import record_gif, require_render_mode
+    from icm.playback import record_gif, require_rendering
     from icm.records.files import write_output
     from icm.resources import limited_threads
 
     run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
     with limited_threads(1), open_player(run.policy, run.settings, render_mode=mode, **options) as player:
-        require_render_mode(player, mode)
+        require_rendering(player, mode)
         if gif:
             content, outcome = record_gif(player, run.curiosity())
             write_output(gif, content)

@@ -1,6 +1,7 @@
 """YAML 1.2 (and so JSON) in and out, within stated limits, and with the line of every key."""
 
 import io
+import json
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ MAX_DEPTH = 20
 MAX_VALUES = 20_000  # after aliases are expanded
 
 DECIMAL_COMMA = re.compile(r"\s*[-+]?\d[\d.]*(,\d+)+([eE][-+]?\d+|[kKmM])?\s*")
+# Text pasted from a web page often has no-break spaces as indentation, and after a key.
+_LAYOUT_SPACES = re.compile(r"^[ \u00a0-]*([\w.-]+:[ \u00a0]*)?", re.MULTILINE)
 COMMA_ADVICE = "Write numbers without commas: 0.99, 1000000 or 1M."
 
 
@@ -61,6 +64,9 @@ def read_yaml(content: bytes | str, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{name} is larger than the limit of {MAX_BYTES // 1024} KiB.")
     try:
+        if isinstance(content, bytes):
+            content = content.decode(json.detect_encoding(content))
+        content = _LAYOUT_SPACES.sub(lambda match: match[0].replace("\u00a0", " "), content)
         with warnings.catch_warnings(action="ignore"):
             _check_limits(content, name)
             document = Document(None, name)
@@ -72,7 +78,7 @@ def read_yaml(content: bytes | str, name: str) -> Document:
         if "'\\t'" in problem:
             problem = "YAML does not allow a tab here. Use spaces"
         raise InputError(f"{name}, line {error.problem_mark.line + 1}: {problem}.") from error
-    except ReaderError as error:
+    except (ReaderError, UnicodeDecodeError) as error:
         raise InputError(f"{name} is not readable text ({error.reason}). Save it as UTF-8.") from error
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
         if isinstance(error, InputError):
@@ -80,7 +86,7 @@ def read_yaml(content: bytes | str, name: str) -> Document:
         raise InputError(f"{name} holds a value that YAML cannot read: {str(error)[:100]}") from error
 
 
-def _check_limits(content: bytes | str, name: str) -> None:
+def _check_limits(content: str, name: str) -> None:
     """Measure the document as it would be with aliases expanded, without expanding them."""
     anchored: dict[str, tuple[int, int]] = {}  # values and depth under each anchor
     unclosed: list[tuple[str, int]] = []  # anchor, and the count of values before it

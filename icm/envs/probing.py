@@ -14,7 +14,9 @@ from icm.envs.trees import leaves, pick
 from icm.errors import IcmError
 
 SEED_TRIAL_STEPS = 100
-MAX_STEPS, MAX_SECONDS = 30_000, 3.0
+ENOUGH_STEPS, SECONDS = 2_000, 2.0  # to time the environment
+ENDLESS_STEPS, PATIENT_SECONDS = 30_000, 15.0  # to see one episode end
+FEWEST_STEPS_TO_JUDGE = 5_000
 
 
 @dataclass
@@ -98,14 +100,16 @@ def probe(env: gym.Env, spaces: Spaces) -> Probe:
                 "The seed is ignored: the same seed and actions gave different steps, so runs cannot be repeated "
                 "or resumed exactly. Call super().reset(seed=seed), and draw only from self.np_random."
             )
-        deadline, seed = time.perf_counter() + MAX_SECONDS, 2
-        while found.steps < (MAX_STEPS if found.episodes < 20 else 2000) and time.perf_counter() < deadline:
-            prober.episode(seed, MAX_STEPS - found.steps, deadline)
+        if not (found.episodes or _has_time_limit(env)):
+            prober.episode(2, ENDLESS_STEPS, time.perf_counter() + PATIENT_SECONDS)
+        deadline, seed = time.perf_counter() + SECONDS, 3
+        while found.steps < ENOUGH_STEPS and time.perf_counter() < deadline:
+            prober.episode(seed, ENOUGH_STEPS, deadline)
             seed += 1
     except Exception as error:
         found.failure = env_error(error, f"at step {found.steps + 1} of the trial")
         return found
-    if not found.episodes and not _has_time_limit(env):
+    if not (found.episodes or _has_time_limit(env)) and found.steps >= FEWEST_STEPS_TO_JUDGE:
         found.faults["endless"] = (
             f"No episode ended in {found.steps:,} random steps, and there is no step limit. If episodes never "
             "end, no return is ever logged: set env.max_episode_steps."

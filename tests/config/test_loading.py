@@ -35,6 +35,7 @@ def load(tmp_path):
         CLEAN.replace("ppo:\n  lr", "ppo.lr"),
         CLEAN.replace("total_steps", "total-steps"),
         CLEAN.upper(),
+        CLEAN.replace(" ", "\u00a0"),
         CLEAN + "policy:\n",
         json.dumps(AS_DATA),
         json.dumps(AS_DATA, indent="\t"),
