@@ -1,5 +1,6 @@
 """Reading the settings of many runs. Parsing YAML is slow, and the runs of a sweep share nearly every line."""
 
+import json
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from icm.records.folder import CONFIG, read_settings
 
 _TOP_LEVEL_KEY = re.compile(r"^(?=\w)", re.MULTILINE)
 _KEY_IN_SECTION = re.compile(r"^(?=  \w)", re.MULTILINE)
+_PLAIN_NUMBER = re.compile(r" *(\w+): (-?\d+(?:\.\d+(?:e[-+]\d+)?)?)\n")
 
 
 def read_run_settings(folder: Path) -> Settings:
@@ -37,6 +39,8 @@ def _values_by_entry(text: str) -> dict[str, Any]:
 
 @lru_cache(maxsize=4096)
 def _parsed(entry: str) -> Any:
+    if plain := _PLAIN_NUMBER.fullmatch(entry):  # what a search varies, so the cache is no help
+        return {plain[1]: json.loads(plain[2])}
     return read_yaml(entry, CONFIG).value
 
 

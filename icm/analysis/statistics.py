@@ -29,8 +29,9 @@ def iqm(scores: np.ndarray) -> np.ndarray:
 
 def probability_of_improvement(scores: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     """The chance that a seed from `scores` beats one from `baseline`. A tie counts half."""
-    ours, theirs = scores[..., :, None], baseline[..., None, :]
-    return ((ours > theirs).mean((-2, -1)) + (ours >= theirs).mean((-2, -1))) / 2
+    count = scores.shape[-1]
+    ranks = stats.rankdata(np.concatenate([scores, baseline], axis=-1), axis=-1)
+    return (ranks[..., :count].mean(-1) - (count + 1) / 2) / baseline.shape[-1]
 
 
 def bootstrap_interval(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> np.ndarray:
@@ -39,7 +40,7 @@ def bootstrap_interval(statistic: Callable[..., np.ndarray], *samples: np.ndarra
         return np.full((2, *samples[0].shape[:-1]), np.nan)
     rng = np.random.default_rng(0)
     draws = [rng.integers(sample.shape[-1], size=(RESAMPLES, sample.shape[-1])) for sample in samples]
-    batch = max(1, _VALUES_AT_ONCE // math.prod(sample.size for sample in samples))
+    batch = max(1, _VALUES_AT_ONCE // sum(sample.size for sample in samples))
     values = [
         statistic(*(sample[..., draw[start : start + batch]] for sample, draw in zip(samples, draws, strict=True)))
         for start in range(0, RESAMPLES, batch)

@@ -77,9 +77,11 @@ def _conclusions(findings: list[_Finding], baseline: Result) -> list[str]:
     if len(findings) <= _MOST_GROUPS_NAMED:
         sentences += [_no_difference(finding, baseline, tests) for finding in unclear]
     elif unclear:
+        best = unclear[0]
         sentences.append(
             f"The seeds cannot tell {len(unclear):,} of the {len(findings):,} settings from {baseline.group.label}. "
-            "The best of many is partly lucky: run it again on fresh seeds."
+            f"The best of those is {best.result.group.label} (final return {_against(best.final)}), but the best of "
+            "many is partly lucky: run it and the baseline again, alone and on fresh seeds."
         )
     return sentences
 

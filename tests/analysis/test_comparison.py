@@ -142,3 +142,4 @@ def test_a_search_charts_its_best_settings_and_lists_them_all(tmp_path):
     assert [pen.label for pen in task.pens.values()] == [f"ICM (ppo.epochs={epochs})" for epochs in (1, *range(6, 13))]
     assert len(task.comparison.table) == 13
     assert "cannot tell 11 of the 11 settings" in task.comparison.verdict
+    assert "The best of those is ICM (ppo.epochs=12)" in task.comparison.verdict

@@ -66,6 +66,8 @@ def test_a_damaged_run_is_named_and_the_rest_are_read(tmp_path, name, content, p
 AWKWARD = {
     "env.kwargs": {"text": "two\n  lines: here", "nested": {"a": [1, {"b": None}]}, "word": "off"},
     "env.wrappers": [{"id": "ClipReward", "kwargs": {"max_reward": 1}}, "FlattenObservation"],
+    "ppo.lr": 2.5e-07,
+    "seed": 2**62 + 1,
     "init_from": "a folder\nseed: 3",
 }
 
