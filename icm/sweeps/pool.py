@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import ray
@@ -121,13 +122,19 @@ class Pool:
 
 @contextmanager
 def open_pool(workplace: Workplace, cores: int | None) -> Iterator[Pool]:
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    board = ray.remote(Board).options(num_cpus=0, max_restarts=-1, scheduling_strategy=here).remote()
-    pool = Pool(workplace, cores, board)
+    context = ray.get_runtime_context()
+    pool = Pool(workplace, cores, _board(context.get_node_id(), context.get_job_id()))
     try:
         yield pool
     finally:
         pool.cancel()
+
+
+@lru_cache(maxsize=1)
+def _board(node: str, job: str) -> Any:
+    """One for each connection to Ray: a new actor would use up a worker that has already imported torch."""
+    here = NodeAffinitySchedulingStrategy(node, soft=False)
+    return ray.remote(Board).options(num_cpus=0, max_restarts=-1, scheduling_strategy=here).remote()
 
 
 def lacks_gpu(variants: Sequence[Settings]) -> bool:
