@@ -114,7 +114,8 @@ def kill_once(
 @click.option("--kills", default=100, show_default=True)
 @click.option("--save", is_flag=True, help="Write benchmarks/results/faults.csv.")
 def main(kills: int, save: bool) -> None:
-    rng, rows, runs = random.Random(0), [], 0
+    rng, runs = random.Random(0), 0
+    rows: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
         icm.train("CartPole-v1", 1, out=Path(scratch, "warm-up"))  # loads the kernels once, for every fork
         for number, setup in enumerate(SETUPS, 1):

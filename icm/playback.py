@@ -26,6 +26,7 @@ class _Reel:
 
     def __init__(self, player: Player, curiosity: Curiosity | None) -> None:
         self.player, self.curiosity = player, curiosity
+        self.episode = curiosity.new_episodes(1) if curiosity else {}
         self.frames: dict[int, Image.Image] = {}
         self.returns: list[float] = []
         self.novelty: list[float] = []
@@ -33,7 +34,9 @@ class _Reel:
 
     def watch(self, transition: Transitions | None, total: float) -> None:
         if self.curiosity:
-            self.novelty.append(0.0 if transition is None else float(self.curiosity.novelty(transition)[0]))
+            starts = np.array([[len(self.novelty) == 1]])
+            novelty = 0.0 if transition is None else self.curiosity.novelty(transition, starts, self.episode)[0]
+            self.novelty.append(float(novelty))
         self.returns.append(total)
         if (len(self.returns) - 1) % self.stride == 0:
             self.capture()

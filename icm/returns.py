@@ -1,7 +1,8 @@
 """Returns and advantages, as pure functions. Time is the first axis of every tensor.
 
 Step t leads to slot t + 1. `continues[t]` is 0 where the episode ended at step t, and `bootstrap[t]` is the
-value of the true final observation where it was only cut off, and 0 everywhere else.
+value of the true final observation where it was only cut off, and 0 everywhere else. `gamma` may be
+a tensor with a discount for each reward stream.
 """
 
 import torch
@@ -25,7 +26,7 @@ def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
 
 
 def gae_returns(
-    rewards: Tensor, values: Tensor, continues: Tensor, bootstrap: Tensor, gamma: float, tau: float
+    rewards: Tensor, values: Tensor, continues: Tensor, bootstrap: Tensor, gamma: float | Tensor, tau: float
 ) -> Tensor:
     """Generalised advantage estimation (Schulman et al., 2016). `values` has T + 1 slots.
 
@@ -37,7 +38,9 @@ def gae_returns(
     return discounted_sums(deltas, gamma * tau * continues) + values[:-1]
 
 
-def n_step_returns(rewards: Tensor, last_value: Tensor, continues: Tensor, bootstrap: Tensor, gamma: float) -> Tensor:
+def n_step_returns(
+    rewards: Tensor, last_value: Tensor, continues: Tensor, bootstrap: Tensor, gamma: float | Tensor
+) -> Tensor:
     """R[t] = r[t] + gamma * (m[t] * R[t + 1] + bootstrap[t]), starting from R[T] = last_value."""
     terms = rewards + gamma * bootstrap
     terms[-1] += gamma * continues[-1] * last_value

@@ -38,7 +38,7 @@ def build_storage(policy: Policy, settings: Settings, device: str = "cpu") -> Ro
         settings.ppo.mini_batch_num,
         parts,
         num_envs=settings.env.num_envs,
-        num_streams=policy.num_streams,
+        num_streams=len(policy.streams),
         action_size=spaces.actions.size,
         action_dtype=torch.float32,
         num_choices=spaces.actions.num_choices,

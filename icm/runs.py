@@ -28,6 +28,7 @@ OnStart = Callable[[Path, Trainer], None]
 _FIXED_ON_RESUME = (
     *("seed", "env.num_envs", "env.frame_stack", "env.obs_kinds", "env.normalize_obs", "rollout.num_steps"),
     *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
+    *("curiosity.kwargs", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
 )
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 

@@ -227,9 +227,19 @@ class RolloutStorage:
         self.fields.rewards[..., -1:] += bonus
 
     def compute_returns(
-        self, next_value: Tensor, use_gae: bool, gamma: float, tau: float, final_values: Tensor | None = None
+        self,
+        next_value: Tensor,
+        use_gae: bool,
+        gamma: float | Tensor,
+        tau: float,
+        final_values: Tensor | None = None,
+        *,
+        across_episodes: Tensor | None = None,
     ) -> None:
-        """Fill `returns[:-1]`. `final_values` has a row per step, and is read where a step was truncated."""
+        """Fill `returns[:-1]`. `final_values` has a row per step, and is read where a step was truncated.
+
+        `gamma` may be given for each stream, and `across_episodes` flags the streams that no ending stops.
+        """
         fields = self.fields
         bootstrap = torch.zeros_like(fields.rewards)
         if fields.truncated.any():
@@ -239,6 +249,8 @@ class RolloutStorage:
             bootstrap = torch.where(fields.truncated, bootstrap, 0.0)
         _write(fields.value_preds[-1], next_value, "next_value")
         rewards, values, continues = fields.rewards, fields.value_preds, fields.masks[1:]
+        if across_episodes is not None:
+            continues, bootstrap = continues.maximum(across_episodes.float()), bootstrap * ~across_episodes
         if use_gae:
             fields.returns[:-1] = gae_returns(rewards, values, continues, bootstrap, gamma, tau)
         else:

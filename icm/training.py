@@ -53,7 +53,7 @@ class Trainer:
             self._weigh_rewards()
         if curiosity:
             with self._timed("bonus"):
-                bonus, figures = curiosity.score(pairs, progress)
+                bonus, figures = curiosity.score(pairs, storage.fields.masks[:-1, :, 0] == 0, progress)
                 self._report(figures)
                 storage.update_reward(bonus)
         with self._timed("returns"):
@@ -111,16 +111,16 @@ class Trainer:
 
     def _weigh_rewards(self) -> None:
         fields = self.storage.fields
-        rewards = fields.extrinsic
+        given = rewards = fields.extrinsic[..., :1]
         if self.settings.env.normalize_reward:
             rewards = self.reward_normalizer(rewards, fields.masks[:-1])
-        fields.rewards.copy_(rewards * self.settings.curiosity.extrinsic_weight)
+        fields.rewards.zero_()[..., :1] = rewards = rewards * self.settings.curiosity.extrinsic_weight
         self._report(
             {
-                "reward/mean": float(fields.extrinsic.mean()),
-                "reward/min": float(fields.extrinsic.min()),
-                "reward/max": float(fields.extrinsic.max()),
-                "reward/trained_abs_mean": float(fields.rewards.abs().mean()),
+                "reward/mean": float(given.mean()),
+                "reward/min": float(given.min()),
+                "reward/max": float(given.max()),
+                "reward/trained_abs_mean": float(rewards.abs().mean()),
             }
         )
 
@@ -156,6 +156,8 @@ class Trainer:
     def _conclude(self, episodes: list[Episode], began: float) -> Update:
         self.episodes += len(episodes)
         self.recent_returns.extend(episode.episode_return for episode in episodes)
+        if self.curiosity:
+            self.curiosity.scaler.note_episodes(episode.found_reward for episode in episodes)
         self.visits = self._visits()
         self._last_ended = time.perf_counter()
         self._metrics["time/steps_per_second"] = self.settings.steps_per_update / (self._last_ended - began)

@@ -183,3 +183,19 @@ class DropoutEncoder(torch.nn.Module):
     def forward(self, obs):
         parts = obs.values() if isinstance(obs, dict) else [obs]
         return self.layers(torch.cat([part.reshape(part.shape[0], -1) for part in parts], dim=1))
+
+
+class DistanceBonus(torch.nn.Module):
+    """A user's own bonus: how far the next observation lies from a learned centre."""
+
+    def __init__(self, observation_space, action_size, power=2):
+        super().__init__()
+        self.centre, self.power = torch.nn.Parameter(torch.zeros(spaces.flatdim(observation_space))), power
+
+    def score(self, obs, next_obs, action):
+        parts = next_obs.values() if isinstance(next_obs, dict) else [next_obs]
+        flat = torch.cat([part.reshape(len(part), -1) for part in parts], dim=1)
+        return (flat - self.centre).abs().pow(self.power).sum(1)
+
+    def loss(self, obs, next_obs, action):
+        return self.score(obs, next_obs, action).mean()

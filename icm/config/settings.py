@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from icm.config.section import Section
+from icm.errors import did_you_mean
 
 Width = Annotated[int, Field(ge=1, le=16384)]
 LeafKind = Literal["vector", "flags", "categories", "image", "ignore"]
@@ -108,8 +109,19 @@ class PPOSettings(Section):
 
 
 class CuriositySettings(Section):
-    kind: Literal["none", "icm"] = Field("icm", description="`none` is plain PPO, with no bonus of any sort.")
-    episodic: Literal["none"] = Field("none", description="Novelty within an episode.")
+    kind: str = Field(
+        "icm",
+        description="`icm`, `rnd`, `disagreement`, `constant` (the episodic part alone), or your own `module:Class`. "
+        "`none` is plain PPO, with no bonus of any sort.",
+    )
+    kwargs: dict[str, Any] = Field({}, description="Keyword arguments for your own class.")
+    episodic: Literal["none", "first_visit", "elliptical"] = Field(
+        "none", description="Multiplies the bonus by how new the next observation is within its episode."
+    )
+    ridge: float = Field(0.1, gt=0, description="The elliptical bonus's regulariser.")
+    noveld: float | None = Field(
+        None, ge=0, le=1, description="Subtract this share of the previous step's novelty, as NovelD does."
+    )
     scale: float = Field(0.01, ge=0, description="Multiplies the normalised bonus.")
     clip: float = Field(1.0, gt=0, description="The scaled bonus is clipped to plus or minus this.")
     normalize: Literal["none", "scaled", "centred"] = Field(
@@ -118,12 +130,21 @@ class CuriositySettings(Section):
     decay: float = Field(
         1.0, ge=0, le=1, description="The share of the run over which the scale falls to zero. 0: no decay."
     )
+    yields: bool = Field(
+        False,
+        description="Shrink the scale by the share of the last 100 episodes that succeeded or, where the task defines "
+        "no success, that returned more than 0.",
+    )
+    value_head: bool = Field(False, description="Give the bonus a value of its own, rather than add it to the reward.")
+    gamma: float | None = Field(None, ge=0, le=1, description="That value's discount. null: `rollout.gamma`.")
+    across_episodes: bool = Field(False, description="Let that value's returns run on past an episode's end.")
     extrinsic_weight: float = Field(1.0, ge=0, description="Multiplies the reward. 0 is pure curiosity.")
     features: Literal["inverse", "random", "raw"] = Field(
         "inverse", description="Learned by the inverse model, fixed at random, or the observation itself."
     )
     feature_size: Width = Field(32, description="Size of inverse or random features.")
     hidden: tuple[Width, ...] = Field((64,), description="Layers of the encoder, and of each model.")
+    ensemble_size: int = Field(5, ge=2, le=64, description="Forward models of `disagreement`.")
     forward_weight: float = Field(
         0.2, ge=0, le=1, description="Weight of the forward loss; the inverse loss gets the rest."
     )
@@ -133,6 +154,17 @@ class CuriositySettings(Section):
     lr: float = Field(1e-3, ge=0, description="Adam's rate for the curiosity model.")
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
     batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _known_kind(cls, value: Any) -> Any:
+        kinds, word = ("none", "icm", "rnd", "disagreement", "constant"), str(value).strip().lower()
+        if word not in kinds and not re.fullmatch(r"[\w.]+[:.][\w.]+", word):
+            raise AssertionError(
+                f"curiosity.kind must be one of {', '.join(kinds)}, or module:Class, not {value!r:.40}."
+                + did_you_mean(word, kinds)
+            )
+        return word if word in kinds else value
 
     @field_validator("normalize", mode="before")
     @classmethod
@@ -200,6 +232,10 @@ class Settings(Section):
             raise AssertionError("policy.previous_action feeds the memory: set policy.memory to gru or lstm.")
         if self.curiosity.kind == "none" and self.curiosity.extrinsic_weight == 0:
             raise AssertionError("curiosity.extrinsic_weight=0 with curiosity.kind=none leaves no reward at all.")
+        if not self.curiosity.value_head and (self.curiosity.across_episodes or self.curiosity.gamma is not None):
+            raise AssertionError("curiosity.gamma and curiosity.across_episodes need curiosity.value_head=true.")
+        if (self.curiosity.kind, self.curiosity.episodic) == ("constant", "none"):
+            raise AssertionError("curiosity.kind=constant is the episodic part alone: set curiosity.episodic too.")
         if self.evaluation.gif and self.evaluation.every_steps is None:
             raise AssertionError("evaluation.gif needs evaluation.every_steps, which says when to record.")
         return self

@@ -21,4 +21,5 @@ class Bonus(nn.Module):
         raise NotImplementedError
 
     def loss(self, transitions: Transitions) -> Tensor:
+        """Only called if the bonus has weights to train."""
         raise NotImplementedError

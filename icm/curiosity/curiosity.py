@@ -4,21 +4,36 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from icm.config import Settings
 from icm.curiosity.bonus import Bonus, Transitions
+from icm.curiosity.constant import Constant
+from icm.curiosity.custom import CustomBonus
+from icm.curiosity.disagreement import Disagreement
+from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
 from icm.curiosity.icm import ICM
+from icm.curiosity.rnd import RND
 from icm.curiosity.scaling import BonusScaler
 from icm.envs.spaces import Spaces
+from icm.errors import InputError
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks, take_rows
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.seeding import stream_seed
 
-BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {"icm": ICM}
+BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {
+    "icm": ICM,
+    "rnd": RND,
+    "disagreement": Disagreement,
+    "constant": Constant,
+}
+MAX_ELLIPSE_SIZE = 1024  # each step costs its square
+
+OpenEpisodes = dict[str, Any]  # the stateful parts of episodic.py, by name
 
 
 class Curiosity:
@@ -26,33 +41,42 @@ class Curiosity:
 
     def __init__(self, policy: Policy, settings: Settings) -> None:
         self.settings, self.seed = settings.curiosity, settings.seed
-        self.normalizer, self.device = policy.normalizer, policy.device
+        self.normalizer, self.device, self.frames = policy.normalizer, policy.device, settings.env.frame_stack
         with seeded_torch(stream_seed(settings.seed, "curiosity weights")):
-            self.bonus = BONUSES[self.settings.kind](policy.spaces, settings).to(self.device).eval()
-        self.optimizer = FlatAdam(self.bonus)
+            self.bonus = BONUSES.get(self.settings.kind, CustomBonus)(policy.spaces, settings)
+            self.icm = self.bonus if isinstance(self.bonus, ICM) else None
+            if self.icm is None and self.settings.episodic == "elliptical":  # trained only for its features
+                self.icm = ICM(policy.spaces, settings)
+        own = [self.bonus] if self.icm in (None, self.bonus) else [self.bonus, self.icm]
+        self.models = nn.ModuleList(own).to(self.device).eval()
+        self._learners = [model for model in own if any(weight.requires_grad for weight in model.parameters())]
+        self.optimizer = FlatAdam(self.models)
         self.scaler = BonusScaler(self.settings)
+        self.episodes = self.new_episodes(settings.env.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
 
-    @torch.no_grad()
-    def novelty(self, pairs: Transitions) -> tuple[Tensor, dict[str, float]]:
-        """The raw score of each row, [rows, 1], and the bonus's own figures."""
-        scores = []
-        figures: dict[str, float] = defaultdict(float)
-        for rows in row_chunks(pairs.obs):
-            score, chunk_figures = self.bonus.score(self._prepared(pairs, rows))
-            scores.append(score.cpu())
-            for name, value in chunk_figures.items():
-                figures[f"curiosity/{name}"] += float(value) * len(score) / len(pairs.action)
-        return torch.cat(scores)[:, None], figures
+    def new_episodes(self, num_envs: int) -> OpenEpisodes:
+        parts: OpenEpisodes = {}
+        if self.settings.noveld is not None:
+            parts["difference"] = NoveltyDifference(num_envs, self.settings.noveld)
+        if self.settings.episodic == "first_visit":
+            parts["gate"] = FirstVisit(num_envs)
+        elif self.settings.episodic == "elliptical" and self.icm:
+            if (size := self.icm.features.size) > MAX_ELLIPSE_SIZE:
+                raise InputError(
+                    f"curiosity.episodic=elliptical takes at most {MAX_ELLIPSE_SIZE} features, not {size:,}. "
+                    "Lower curiosity.feature_size, or use features that are not raw."
+                )
+            parts["gate"] = Elliptical(num_envs, size, self.settings.ridge)
+        return parts
 
-    def score(self, pairs: Transitions, progress: float) -> tuple[Tensor, dict[str, float]]:
-        """The scaled bonus of each row, before the clip."""
-        novelty, figures = self.novelty(pairs)
-        self.last_novelty = novelty
-        bonus = self.scaler(novelty, progress)
+    def score(self, pairs: Transitions, starts: Tensor, progress: float) -> tuple[Tensor, dict[str, float]]:
+        """The scaled bonus of each row, before the clip. `starts` is [time, env]: where an episode begins."""
+        self.last_novelty, figures = self.novelty(pairs, starts.numpy(), self.episodes)
+        bonus = self.scaler(self.last_novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
-            "curiosity/novelty": float(novelty.mean()),
+            "curiosity/novelty": float(self.last_novelty.mean()),
             "curiosity/scale": self.scaler.scale_at(progress),
             "curiosity/bonus_mean": float(clipped.mean()),
             "curiosity/bonus_abs_mean": float(clipped.abs().mean()),
@@ -60,29 +84,66 @@ class Curiosity:
             "curiosity/bonus_clip_fraction": float((clipped != bonus).float().mean()),
         }
 
+    def novelty(
+        self, pairs: Transitions, starts: np.ndarray, episodes: OpenEpisodes
+    ) -> tuple[Tensor, dict[str, float]]:
+        """The bonus before scaling, [rows, 1]: the model's score, then NovelD's difference, times the episodic part."""
+        scores, figures = self.model_scores(pairs)
+        novelty = scores.numpy().reshape(starts.shape)
+        if "difference" in episodes:
+            novelty = episodes["difference"](novelty, starts)
+        if "gate" in episodes:
+            before, after = (side.reshape(*starts.shape, *side.shape[1:]) for side in self._episodic_inputs(pairs))
+            gate = episodes["gate"](before, after, starts)
+            novelty, figures["curiosity/episodic_mean"] = novelty * gate, float(gate.mean())
+        return torch.from_numpy(novelty).view(-1, 1), figures
+
+    @torch.no_grad()
+    def model_scores(self, pairs: Transitions) -> tuple[Tensor, dict[str, float]]:
+        scores = []
+        figures: dict[str, float] = defaultdict(float)
+        for rows in row_chunks(pairs.obs):
+            score, chunk_figures = self.bonus.score(self._prepared(pairs, rows))
+            scores.append(score.cpu())
+            for name, value in chunk_figures.items():
+                figures[f"curiosity/{name}"] += float(value) * len(score) / len(pairs.action)
+        return torch.cat(scores), figures
+
     def learn(self, pairs: Transitions, update: int) -> None:
-        self.bonus.train()
+        self.models.train()
         with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
-            for _ in range(self.settings.epochs):
+            for _ in range(self.settings.epochs if self._learners else 0):
                 for rows in torch.randperm(len(pairs.action)).split(self.settings.batch_size):
-                    self.optimizer.minimize(self.bonus.loss(self._prepared(pairs, rows)), self.settings.lr)
-        self.bonus.eval()
+                    batch = self._prepared(pairs, rows)
+                    first, *others = (model.loss(batch) for model in self._learners)
+                    self.optimizer.minimize(sum(others, first), self.settings.lr)
+        self.models.eval()
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name).state_dict() for name in ("bonus", "optimizer", "scaler")}
+        return {name: part.state_dict() for name, part in self._parts().items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in state.items():
-            getattr(self, name).load_state_dict(part)
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
 
     def adopt(self, state: dict[str, Any]) -> bool:
         """Take the weights from another run's state, if they fit."""
-        theirs, ours = state["bonus"], self.bonus.state_dict()
-        fits = theirs.keys() == ours.keys() and all(theirs[name].shape == ours[name].shape for name in ours)
+        theirs, ours = state["models"], self.models.state_dict()
+        fits = theirs.keys() == ours.keys() and all(np.shape(theirs[name]) == np.shape(ours[name]) for name in ours)
         if fits:
-            self.bonus.load_state_dict(theirs)
+            self.models.load_state_dict(theirs)
         return fits
+
+    def _parts(self) -> dict[str, Any]:
+        return {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler} | self.episodes
 
     def _prepared(self, pairs: Transitions, rows: slice | Tensor) -> Transitions:
         obs, next_obs = (self.normalizer(take_rows(side, rows, self.device)) for side in pairs[:2])
         return Transitions(obs, next_obs, pairs.action[rows].to(self.device))
+
+    @torch.no_grad()
+    def _episodic_inputs(self, pairs: Transitions) -> list[np.ndarray]:
+        if self.settings.episodic == "first_visit" or self.icm is None:
+            return [fingerprints(side, self.frames) for side in pairs[:2]]
+        chunks = [self.icm.features.of_pairs(self._prepared(pairs, rows)) for rows in row_chunks(pairs.obs)]
+        return [torch.cat(side).cpu().numpy() for side in zip(*chunks, strict=True)]

@@ -6,55 +6,43 @@ the bonus.
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from icm.config import Settings
 from icm.curiosity.bonus import Bonus, Transitions
+from icm.curiosity.features import FeatureNet
 from icm.envs.spaces import Spaces
 from icm.nets.dense import MLP, Width
 from icm.nets.distributions import ActionCoder
-from icm.nets.encoders import Encoder, build_encoder
-from icm.storage import Observations
-
-
-class FeatureNet(nn.Module):
-    """Observations as features. It shares no weights with the policy, so neither disturbs the other."""
-
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        super().__init__()
-        own, layout = settings.curiosity, spaces.observations
-        raw = own.features == "raw"
-        self.encoder = Encoder(layout, None) if raw else build_encoder(layout, settings.policy)
-        self.size = self.encoder.width.total if raw else own.feature_size
-        self.head = None if raw else MLP(self.encoder.width, own.hidden, self.size, torch.relu)
-        self.requires_grad_(own.features == "inverse")
-
-    def forward(self, obs: Observations) -> Tensor:
-        features = self.encoder(obs)
-        return self.head(*features) if self.head else features.expanded(self.encoder.width)
-
-    def of_pairs(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
-        both = {name: torch.cat([part, transitions.next_obs[name]]) for name, part in transitions.obs.items()}
-        before, after = self(both).chunk(2)
-        return before, after
 
 
 class ICM(Bonus):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
         self.settings = own = settings.curiosity
-        self.features = FeatureNet(spaces, settings)
+        self.features = FeatureNet(spaces, settings, raw=own.features == "raw").requires_grad_(
+            own.features == "inverse"
+        )
         self.coder = ActionCoder(spaces.actions)
-        size = self.features.size
-        self.inverse_model = MLP(Width(2 * size), own.hidden, self.coder.size, torch.relu)
-        self.forward_model = MLP(Width(size + self.coder.size), own.hidden, size, torch.relu)
+        self.inverse_model = MLP(Width(2 * self.features.size), own.hidden, self.coder.size, torch.relu)
+        self.forward_model = self.new_forward_model()
+
+    def new_forward_model(self) -> MLP:
+        return MLP(Width(self.features.size + self.coder.size), self.settings.hidden, self.features.size, torch.relu)
+
+    def predict(self, inputs: Tensor) -> Tensor:
+        return self.forward_model(inputs)
+
+    def surprise(self, before: Tensor, action: Tensor, errors: Tensor) -> Tensor:
+        """The bonus: here, the forward error itself."""
+        return errors
 
     def forward_errors(self, before: Tensor, after: Tensor, action: Tensor) -> Tensor:
         """|forward_model(f, a) - f'|^2 / 2, for each row."""
         if not self.settings.forward_trains_encoder:  # or the encoder learns to make every state look alike
             before, after = before.detach(), after.detach()
-        predicted = self.forward_model(torch.cat([before, self.coder.encode(action)], dim=1))
-        return 0.5 * (predicted - after).square().sum(1)
+        predicted = self.predict(torch.cat([before, self.coder.encode(action)], dim=1))
+        return 0.5 * (predicted - after).square().sum(-1)
 
     def inverse_errors(self, guess: Tensor, action: Tensor) -> Tensor:
         """Cross-entropy for each choice plus half the squared error for each continuous value, for each row."""
@@ -77,7 +65,7 @@ class ICM(Bonus):
         errors = self.forward_errors(before, after, transitions.action)
         guess = self.inverse_model(torch.cat([before, after], dim=1))
         accuracy, chance = self._accuracy(guess, transitions.action)
-        return errors, {
+        return self.surprise(before, transitions.action, errors), {
             "forward_loss": errors.mean(),
             "inverse_loss": self.inverse_errors(guess, transitions.action).mean(),
             "inverse_accuracy": accuracy,

@@ -1,5 +1,7 @@
 """From raw novelty to the bonus that is added to the reward. The storage then clips it."""
 
+from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor
@@ -7,16 +9,23 @@ from torch import Tensor
 from icm.config.settings import CuriositySettings
 from icm.normalize import RunningMoments, standardize
 
+RECENT_EPISODES = 100
+
 
 class BonusScaler:
     def __init__(self, settings: CuriositySettings) -> None:
         self.settings = settings
         self.moments = RunningMoments(1)
+        self._recent_successes = deque([False] * RECENT_EPISODES, maxlen=RECENT_EPISODES)
+
+    def note_episodes(self, successes: Iterable[bool]) -> None:
+        self._recent_successes.extend(successes)
 
     def scale_at(self, progress: float) -> float:
-        """scale * max(0, 1 - progress / decay). A normalised bonus never fades by itself."""
+        """scale * max(0, 1 - progress / decay) * (1 - recent successes). A normalised bonus never fades by itself."""
         decay = self.settings.decay
-        return self.settings.scale * (max(0.0, 1 - progress / decay) if decay else 1.0)
+        scale = self.settings.scale * (max(0.0, 1 - progress / decay) if decay else 1.0)
+        return scale * (1 - sum(self._recent_successes) / RECENT_EPISODES) if self.settings.yields else scale
 
     def __call__(self, novelty: Tensor, progress: float) -> Tensor:
         """`novelty` is one whole rollout, [rows, 1], and `progress` the share of the run that is done."""
@@ -28,7 +37,8 @@ class BonusScaler:
         return novelty * self.scale_at(progress)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.moments.state_dict()
+        return {"moments": self.moments.state_dict(), "recent_successes": list(self._recent_successes)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.moments.load_state_dict(state)
+        self.moments.load_state_dict(state["moments"])
+        self.note_episodes(state["recent_successes"])

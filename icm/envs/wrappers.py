@@ -1,6 +1,7 @@
 """Wrappers that presets name. Users may name them too, in `env.wrappers`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -22,3 +23,40 @@ class SelectObservations(gym.ObservationWrapper):
 
     def observation(self, observation: np.ndarray) -> np.ndarray:
         return observation[self._indices]
+
+
+class NoisyTV(gym.Wrapper):
+    """Adds one action, which fills a new part of the observation, `tv`, with fresh noise for that step.
+
+    Meanwhile the environment takes `idle_action`, so watching costs time and gains nothing.
+    """
+
+    def __init__(self, env: gym.Env, idle_action: int, size: int = 32) -> None:
+        super().__init__(env)
+        actions, seen = env.action_space, env.observation_space
+        if not isinstance(actions, gym.spaces.Discrete) or not actions.contains(idle_action):
+            raise ValueError(f"it needs a Discrete action space that holds idle_action={idle_action}, not {actions}")
+        self._idle_action, self._watch_action, self._size = idle_action, actions.start + actions.n, size
+        self._in_parts = isinstance(seen, gym.spaces.Dict)
+        parts = dict(seen.spaces) if isinstance(seen, gym.spaces.Dict) else {"obs": seen}
+        self.observation_space = gym.spaces.Dict(parts | {"tv": gym.spaces.MultiBinary(size)})
+        self.action_space = gym.spaces.Discrete(actions.n + 1, start=actions.start)
+        self._noise = np.random.default_rng()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        if seed is not None:  # a generator of its own, so that watching does not change the level
+            self._noise = np.random.default_rng([seed, self._size])
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._with_tv(obs, info, watching=False)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        watching = bool(action == self._watch_action)
+        obs, reward, terminated, truncated, info = self.env.step(self._idle_action if watching else action)
+        obs, info = self._with_tv(obs, info, watching)
+        return obs, reward, terminated, truncated, info | {"watching_tv": watching}
+
+    def _with_tv(self, obs: Any, info: dict, watching: bool) -> tuple[dict, dict]:
+        screen = self._noise.integers(2, size=self._size, dtype=np.int8) if watching else np.zeros(self._size, np.int8)
+        if info.get("action_mask") is not None:
+            info = info | {"action_mask": np.append(info["action_mask"], np.int8(1))}
+        return {**(obs if self._in_parts else {"obs": obs}), "tv": screen}, info

@@ -16,7 +16,7 @@ class FlatAdam:
 
     def __init__(self, module: nn.Module) -> None:
         parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
+        self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters] or [torch.zeros(0)])
         self.gradient = torch.zeros_like(self.weights)
         self.mean = torch.zeros_like(self.weights)
         self.square = torch.zeros_like(self.weights)

@@ -2,16 +2,15 @@
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 
 from icm.config.settings import Component, PolicySettings
-from icm.envs.observations import Leaf, ObservationLayout
-from icm.envs.trees import categories
+from icm.envs.observations import ObservationLayout
 from icm.errors import InputError, one_line
 from icm.imports import import_callable
 from icm.nets.dense import Features, Width
 from icm.nets.images import Brightness, image_encoder
+from icm.nets.unpacking import Unpacker
 from icm.storage import Observations
 
 
@@ -47,25 +46,16 @@ class Encoder(nn.Module):
 
 
 class CustomEncoder(nn.Module):
-    """The user's module, built as `Module(space, **kwargs)`, where `space` describes what it will be given.
-
-    That is float32 with a batch axis: a tensor, or a dict by leaf name for a Dict or Tuple observation.
-    """
+    """The user's module, built as `Module(space, **kwargs)`, where `space` describes what it will be given."""
 
     def __init__(self, layout: ObservationLayout, component: Component) -> None:
         super().__init__()
-        self._layout = layout
-        self._brightness = {leaf.name: Brightness(leaf) for leaf in layout.images}
-        self._nested = layout.leaves[0].path != ()
-        blank = {name: torch.from_numpy(np.zeros((2, *shape), dtype)) for name, (shape, dtype) in layout.parts.items()}
-        boxes: dict[str, spaces.Space] = {
-            leaf.name: spaces.Box(-np.inf, np.inf, self._unpack(blank, leaf).shape[1:]) for leaf in layout.leaves
-        }
+        self.unpack = Unpacker(layout)
         build = import_callable(component.id)
         try:
-            self.module = build(spaces.Dict(boxes) if self._nested else boxes["obs"], **component.kwargs)
+            self.module = build(self.unpack.space, **component.kwargs)
             with torch.no_grad():
-                sample = self.eval().forward(blank).dense
+                sample = self.eval().forward(self.unpack.blank).dense
         except Exception as error:
             raise InputError(
                 f"policy.encoder {component.id} failed with {one_line(error)}. It must be a torch module that is "
@@ -76,18 +66,7 @@ class CustomEncoder(nn.Module):
         self.width = Width(sample.shape[1])
 
     def forward(self, obs: Observations) -> Features:
-        given = {leaf.name: self._unpack(obs, leaf) for leaf in self._layout.leaves}
-        return Features(self.module(given if self._nested else given["obs"]))
-
-    def _unpack(self, obs: Observations, leaf: Leaf) -> Tensor:
-        if leaf.kind == "image":
-            return self._brightness[leaf.name](obs[leaf.part])
-        frames = self._layout.frames
-        values = obs[leaf.part].unflatten(1, (frames, -1))[..., leaf.columns]
-        values = values.reshape(-1, *([frames] if frames > 1 else []), *leaf.shape)
-        if leaf.kind == "categories":
-            return nn.functional.one_hot(values.long(), int(categories(leaf.space)[1].max())).float()
-        return values
+        return Features(self.module(self.unpack(obs)))
 
 
 def build_encoder(layout: ObservationLayout, settings: PolicySettings) -> Encoder | CustomEncoder:

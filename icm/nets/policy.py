@@ -14,14 +14,15 @@ from icm.nets.memory import Memory
 from icm.nets.normalizer import ObservationNormalizer
 from icm.seeding import stream_seed
 from icm.storage import Observations
+from icm.streams import reward_streams
 
 
 class Policy(nn.Module):
     """Takes raw observations. `state` is the memory before the step, [rows, state_size]; zeros at a start."""
 
-    def __init__(self, spaces: Spaces, settings: Settings, num_streams: int = 1) -> None:
+    def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
-        self.spaces, self.num_streams = spaces, num_streams
+        self.spaces, self.streams = spaces, reward_streams(settings)
         self.normalizer = ObservationNormalizer(spaces.observations, settings.env.normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, settings.policy.log_std)
         hidden, outputs = settings.policy.hidden, self.distribution.coder.size
@@ -32,7 +33,7 @@ class Policy(nn.Module):
             if self.memory:  # the towers see the present too, so that the memory need only hold the past
                 width = Width(width.dense + self.memory.size, width.one_hot)
             self.actor = MLP(width, hidden, outputs, torch.tanh, output_gain=0.01)  # starts almost uniform
-            self.critic = MLP(width, hidden, num_streams, torch.tanh)
+            self.critic = MLP(width, hidden, len(self.streams), torch.tanh)
         self.state_size = self.memory.state_size if self.memory else 0
         self.eval()
 

@@ -39,8 +39,10 @@ class PPO:
         final_values = torch.zeros_like(values[: storage.num_rows])
         if cut := fields.truncated.flatten().nonzero()[:, 0].tolist():
             final_values[cut] = self._values(storage.final_observations(cut), fields.memory[1:].flatten(0, 1)[cut])
+        gammas = torch.tensor([stream.gamma for stream in self.policy.streams])
+        across = torch.tensor([stream.across_episodes for stream in self.policy.streams])
         storage.compute_returns(
-            fields.value_preds[-1], rollout.use_gae, rollout.gamma, rollout.gae_lambda, final_values
+            fields.value_preds[-1], rollout.use_gae, gammas, rollout.gae_lambda, final_values, across_episodes=across
         )
 
     def update(self, update: int, progress: float) -> dict[str, float]:
@@ -52,7 +54,10 @@ class PPO:
         rate = scheduled_rate(settings.lr, settings.lr_schedule, progress)
         with seeded_torch(stream_seed(self.settings.seed, "policy minibatches", update)):
             figures = dict(zip(FIGURES, self.engine.update(advantages, rate).tolist(), strict=True))
-        figures |= {"lr": rate, "explained_variance": explained_variance(values, returns)}
+        figures["lr"] = rate
+        for index, stream in enumerate(self.policy.streams):
+            name = f"explained_variance_{stream.name}" if index else "explained_variance"
+            figures[name] = explained_variance(values[..., index], returns[..., index])
         return {f"ppo/{name}": value for name, value in figures.items()}
 
     def state_dict(self) -> dict[str, Any]:

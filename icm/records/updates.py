@@ -15,6 +15,10 @@ class Episode(NamedTuple):
     length: int
     success: bool | None
 
+    @property
+    def found_reward(self) -> bool:
+        return self.episode_return > 0 if self.success is None else self.success
+
 
 @dataclass(frozen=True)
 class Update:

@@ -31,7 +31,7 @@ def test_eight_continuous_actions_give_one_inverse_loss_per_transition():
 
 def test_the_observation_after_a_reset_does_not_change_the_last_steps_bonus():
     low, high = (rollout(lambda start=start: Counter(start=start)) for start in (0.0, 5.0))
-    low, high = (curiosity.novelty(pairs)[0] for curiosity, pairs in (low, high))
+    low, high = (curiosity.model_scores(pairs)[0] for curiosity, pairs in (low, high))
     assert low[2] == high[2]
     assert low[3] != high[3]
 
@@ -39,17 +39,17 @@ def test_the_observation_after_a_reset_does_not_change_the_last_steps_bonus():
 def test_with_raw_features_and_a_silent_model_novelty_is_half_the_squared_observation():
     curiosity, pairs = rollout(Counter, {"curiosity.features": "raw"})
     curiosity.optimizer.weights.zero_()
-    assert curiosity.novelty(pairs)[0][:4, 0].tolist() == [0.5, 2.0, 4.5, 0.5]
+    assert curiosity.model_scores(pairs)[0][:4].tolist() == [0.5, 2.0, 4.5, 0.5]
 
 
 @pytest.mark.parametrize("features", ["inverse", "random", "raw"])
 def test_what_was_learned_becomes_dull_and_the_new_stays_surprising(features):
     curiosity, pairs = rollout(Counter, {"curiosity": {"features": features, "epochs": 150, "lr": 3e-3}})
     encoder_before = [parameter.clone() for parameter in curiosity.bonus.features.parameters()]
-    before = curiosity.novelty(pairs)[0].mean()
+    before = curiosity.model_scores(pairs)[0].mean()
     curiosity.learn(pairs, 0)
     unseen = pairs._replace(next_obs={"vector": pairs.next_obs["vector"] - 9})
-    assert curiosity.novelty(pairs)[0].mean() * 20 < min(before, curiosity.novelty(unseen)[0].mean())
+    assert curiosity.model_scores(pairs)[0].mean() * 20 < min(before, curiosity.model_scores(unseen)[0].mean())
     moved = not all(map(torch.equal, encoder_before, curiosity.bonus.features.parameters()))
     assert moved == (features == "inverse")
 
@@ -58,7 +58,7 @@ def test_what_was_learned_becomes_dull_and_the_new_stays_surprising(features):
 def test_the_inverse_model_learns_the_action(env):
     curiosity, pairs = rollout(env, {"rollout.num_steps": 256, "curiosity": {"epochs": 300, "lr": 3e-3}})
     curiosity.learn(pairs, 0)
-    figures = curiosity.novelty(pairs)[1]
+    figures = curiosity.model_scores(pairs)[1]
     assert figures["curiosity/inverse_accuracy"] > 0.85 > 0.6 > figures["curiosity/inverse_chance"]
 
 

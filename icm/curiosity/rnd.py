@@ -1,0 +1,29 @@
+"""Random network distillation (Burda et al., 2019): the error in imitating a fixed, random network.
+
+It asks only how unfamiliar the next observation is, so a random transition to familiar places does not fool it.
+"""
+
+from torch import Tensor
+
+from icm.config import Settings
+from icm.curiosity.bonus import Bonus, Transitions
+from icm.curiosity.features import FeatureNet
+from icm.envs.spaces import Spaces
+
+
+class RND(Bonus):
+    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+        super().__init__()
+        self.target = FeatureNet(spaces, settings).requires_grad_(False)
+        self.predictor = FeatureNet(spaces, settings)
+
+    def errors(self, transitions: Transitions) -> Tensor:
+        """|predictor(s') - target(s')|^2 / 2, for each row."""
+        return 0.5 * (self.predictor(transitions.next_obs) - self.target.eval()(transitions.next_obs)).square().sum(1)
+
+    def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+        errors = self.errors(transitions)
+        return errors, {"prediction_loss": errors.mean()}
+
+    def loss(self, transitions: Transitions) -> Tensor:
+        return self.errors(transitions).mean()
