@@ -60,13 +60,23 @@ def _bonus_drowns(run: Run) -> Diagnosis | None:
         return None
     # While rewards are still rare, the bonus is meant to lead. In a task that has prizes, costs do not count.
     paid = _later(run, "reward/max", 2) if (run.progress["reward/max"] > 0).any() else reward
-    if (paid > 0).sum() < 0.75 * len(paid) or (ratio := bonus.mean() / reward.mean()) < _DROWNING_RATIO:
+    ratio, seldom_won = bonus.mean() / reward.mean(), run.reports_success and not _mostly_succeeds(run)
+    if (paid > 0).sum() < 0.75 * len(paid) or ratio < _DROWNING_RATIO * (10 if seldom_won and _pays_rarely(run) else 1):
         return None
     return Diagnosis(
         "The bonus drowns the reward",
         f"In the later half of the run it was {ratio:,.1f} times the size of the reward.",
         f"Try --set curiosity.scale={_gentler_scale(run, ratio):.1g}.",
     )
+
+
+def _pays_rarely(run: Run) -> bool:
+    """Whether every rollout has steps that pay nothing, and none that cost."""
+    return not _logged(run, "reward/min").any()
+
+
+def _mostly_succeeds(run: Run) -> bool:
+    return bool((run.episodes["success"][-WINDOW:] > 0).mean() >= 0.5)
 
 
 def _gentler_scale(run: Run, ratio: float) -> float:
@@ -176,7 +186,7 @@ def _stuck(run: Run) -> bool:
     returns = run.episodes["return"]
     if _no_reward(run):
         return True
-    if not len(returns) or run.settings.init_from or (run.episodes["success"][-WINDOW:] > 0).mean() >= 0.5:
+    if not len(returns) or run.settings.init_from or _mostly_succeeds(run):
         return False
     start, late = first_return(run), returns[run.episodes["step"] > 0.75 * run.steps][-WINDOW:]
     gain = (late.mean() if len(late) else returns[-1]) - start
