@@ -6,4 +6,4 @@ env:
 total_steps: 300k
 rollout: {num_steps: 512}
 ppo: {epochs: 4, mini_batch_num: 4, lr: 1.0e-3, lr_schedule: constant, entropy_coef: 0.03}
-curiosity: {decay: 0, epochs: 4, batch_size: 128}
+curiosity: {decay: 0, yields: true, lr: 3.0e-3, epochs: 4, batch_size: 128}

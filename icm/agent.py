@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from gymnasium import Space
 
-from icm.config import Settings, SettingsDraft
-from icm.config.yaml_text import read_yaml
+from icm.config import Settings
+from icm.config.loading import settings_from_yaml
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.actions import BadMask
 from icm.envs.observations import BadObservation, FrameStack
@@ -110,9 +110,7 @@ def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
 
 
 def saved_settings(state: dict[str, Any]) -> Settings:
-    draft = SettingsDraft()
-    draft.merge(read_yaml(state["settings"], "the checkpoint's settings"))
-    return draft.resolve()
+    return settings_from_yaml(state["settings"], "the checkpoint's settings")
 
 
 @contextmanager

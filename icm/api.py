@@ -12,6 +12,7 @@ from icm.config.yaml_text import Document
 from icm.envs.making import EnvFactory, check_env_names, factory_id
 from icm.errors import InputError
 from icm.evaluation import Evaluation, open_player
+from icm.paths import user_path
 from icm.records.updates import Update
 from icm.resources import limited_threads
 from icm.runs import Callback, resume_run, start_run
@@ -44,7 +45,7 @@ def train(
         if value is not None:
             draft.assign(key, value, "icm.train")
     resolved = draft.resolve() if factory else check_env_names(draft.resolve())
-    return start_run(resolved, None if out is None else Path(out).expanduser(), factory, callback)
+    return start_run(resolved, None if out is None else user_path(out), factory, callback)
 
 
 def resume(

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from icm.agent import fitting_weights, read_checkpoint
+from icm.agent import fitting_weights, read_checkpoint, saved_settings
 from icm.config import Settings
+from icm.envs.faults import closing_env
 from icm.envs.groups import open_envs
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces import Spaces
+from icm.errors import InputError
 from icm.nets.policy import Policy
 from icm.resources import choose_device, limited_threads
 from icm.rollout import require_room_for_rollout
@@ -30,7 +32,7 @@ def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Itera
     with ExitStack() as stack:
         stack.enter_context(limited_threads(settings.threads))
         with ExitStack() as until_handed_over:
-            env = until_handed_over.enter_context(closing(make_env(settings.env, factory)))
+            env = until_handed_over.enter_context(closing_env(make_env(settings.env, factory)))
             spaces = Spaces.of(env, settings.env)
             policy = build_policy(spaces, settings)
             require_room_for_rollout(policy, settings)
@@ -49,6 +51,8 @@ def start(trainer: Trainer) -> None:
     if source := trainer.settings.init_from:
         state = read_checkpoint(source)
         trainer.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), f"init_from: {source}")
+        if (normalized := saved_settings(state).env.normalize_obs) != trainer.settings.env.normalize_obs:
+            raise InputError(f"init_from: the weights in {source} need env.normalize_obs={str(normalized).lower()}.")
         with fitting_weights(f"init_from: {source}"):
             trainer.policy.load_state_dict(state["policy"])
         # Values only stay true if rewards keep their scale.

@@ -1,12 +1,12 @@
 """What `check` says: how an environment will be handled, and what is wrong with it."""
 
 import math
-from contextlib import closing
 from dataclasses import dataclass
 
 from icm.assembly import build_policy
 from icm.config import Settings
 from icm.envs.actions import ActionLeaf, box_scaling
+from icm.envs.faults import closing_env
 from icm.envs.making import make_env
 from icm.envs.observations import Leaf
 from icm.envs.probing import Probe, probe
@@ -26,13 +26,14 @@ class Findings:
 
 
 def check_env(settings: Settings) -> Findings:
-    with limited_threads(settings.threads), closing(make_env(settings.env)) as env:
+    with limited_threads(settings.threads), closing_env(make_env(settings.env)) as env:
         spaces = Spaces.of(env, settings.env)
         policy = build_policy(spaces, settings)
-        trial = probe(env, spaces)
+        with closing_env(make_env(settings.env)) as twin:
+            trial = probe(env, twin, spaces)
     faults = list(trial.faults.values())
     if trial.failure:
-        faults.append(f"{trial.failure}\n{getattr(trial.failure, 'frames', '')}".rstrip())
+        faults.append(f"{trial.failure}\n{trial.failure.frames}".rstrip())
     try:
         require_room_for_rollout(policy, settings)
     except InputError as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from icm.agent import PolicyRunner
 from icm.config import Settings
 from icm.curiosity.bonus import Transitions
 from icm.envs.episodes import episode_success, read_reward
-from icm.envs.faults import env_error, seeded_reset
+from icm.envs.faults import ENV_FAILURES, closing_env, env_error, seeded_reset
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces import Spaces
 from icm.nets.policy import Policy
@@ -73,7 +73,7 @@ class Player:
                 total, ended = total + read_reward(reward), terminated or truncated
                 if watch:
                     watch(Transitions(before, obs, action), total)
-        except Exception as error:
+        except ENV_FAILURES as error:
             raise env_error(error, f"in step {length} of evaluated episode {episode + 1}") from error
         return Outcome(total, length, episode_success(info, total, self.settings.env.success_return), not ended)
 
@@ -105,7 +105,7 @@ def open_player(
     max_steps: int | None = None,
     render_mode: str | None = None,
 ) -> Iterator[Player]:
-    with closing(make_env(settings.env, factory, render_mode)) as env:
+    with closing_env(make_env(settings.env, factory, render_mode)) as env:
         Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
         # By default the cap never cuts an episode that the environment's own limit would end.
         own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0

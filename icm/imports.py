@@ -8,11 +8,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from icm.errors import InputError, did_you_mean, one_line
+from icm.errors import InputError, did_you_mean, one_line, users_frames
 
 
 def import_module(name: str) -> ModuleType:
     """Import a module that is installed or lies in the working directory."""
+    if name.endswith(".py") or "/" in name:
+        raise InputError(f"'{name}' is a path. Run from its folder, and name the module: {Path(name).stem}:Name.")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()
@@ -24,7 +26,7 @@ def import_module(name: str) -> ModuleType:
                 f"There is no module '{name}', installed or in the working directory."
                 + did_you_mean(name, (file.stem for file in Path.cwd().glob("*.py")))
             ) from error
-        raise InputError(f"Importing '{name}' failed with {one_line(error)}") from error
+        raise InputError(f"Importing '{name}' failed with {one_line(error)}", users_frames(error)) from error
 
 
 def import_callable(path: str) -> Any:

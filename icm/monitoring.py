@@ -2,11 +2,14 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import torch
 
+from icm.envs.groups import SAME_ENV_TWICE
 from icm.envs.making import EnvFactory
+from icm.errors import InputError
 from icm.evaluation import Player, open_player
 from icm.playback import record_gif, require_rendering
 from icm.records.events import EventLog
@@ -20,7 +23,8 @@ def _global_generators_kept() -> Iterator[None]:
     """An environment that draws from these would otherwise shift the draws of the one in training."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):
+            yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
@@ -51,8 +55,12 @@ def open_monitor(trainer: Trainer, factory: EnvFactory | None) -> Iterator[Monit
         yield Monitor(trainer, None)
         return
     render_mode = "rgb_array" if settings.evaluation.gif else None
-    with open_player(trainer.policy, settings, factory, seed=settings.seed, render_mode=render_mode) as player:
-        if render_mode:
-            with _global_generators_kept():
+    with ExitStack() as stack:
+        with _global_generators_kept():
+            opened = open_player(trainer.policy, settings, factory, seed=settings.seed, render_mode=render_mode)
+            player = stack.enter_context(opened)
+            if not settings.env.subprocesses and any(trainer.collector.envs.call("holds", player.env)):
+                raise InputError(f"Evaluation needs an environment of its own. {SAME_ENV_TWICE}")
+            if render_mode:
                 require_rendering(player, render_mode)
         yield Monitor(trainer, player)

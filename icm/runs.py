@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 
 from icm.agent import Agent, saved_settings
 from icm.assembly import open_trainer, restore, start
-from icm.config import Settings, load_settings, settings_to_yaml
-from icm.config.loading import differing_keys
+from icm.config import Settings, load_settings
+from icm.config.loading import differing_keys, require_saveable
 from icm.envs.making import EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
 from icm.interrupts import Interrupts
@@ -43,7 +42,7 @@ def start_run(
     on_start: OnStart | None = None,
 ) -> Agent:
     """Nothing is written until the settings, the environment and the engine have all proved to work."""
-    settings_to_yaml(settings)
+    require_saveable(settings)
     if out is not None:
         run_folder.require_free(out)
     interrupts = Interrupts()
@@ -87,11 +86,11 @@ def resume_run(
 
 
 def _require_resumable(folder: Path, settings: Settings, step: int, state: dict[str, Any]) -> None:
-    for key, (saved, _) in differing_keys(saved_settings(state), settings).items():
+    for key in differing_keys(saved_settings(state), settings):
         if key.startswith(_FIXED_ON_RESUME):
             raise InputError(
-                f"{key} cannot change within a run. Put {saved} back in {folder / run_folder.CONFIG}, "
-                "or start a new run with init_from."
+                f"{key} cannot change within a run. Undo that edit of {folder / run_folder.CONFIG} "
+                "(the checkpoint's state.json has the old value), or start a new run."
             )
     if settings.total_updates * settings.steps_per_update < step:
         raise InputError(f"The run is already at step {step:,}. --steps is the total, so give more than that.")
@@ -133,10 +132,12 @@ def _run(
 def _as_reported(error: BaseException, folder: Path, interrupts: Interrupts) -> BaseException:
     if interrupts.received and not isinstance(error, KeyboardInterrupt):
         return KeyboardInterrupt()  # the same signal may have reached a simulator's own process first
-    if isinstance(error, OSError) and error.errno in _WRITE_ERRORS:
+    if isinstance(error, OSError) and (
+        error.errno in _WRITE_ERRORS or Path(str(error.filename)).is_relative_to(folder.absolute())
+    ):
         return RunError(
-            f"Cannot write to {folder}: {os.strerror(error.errno)}. Earlier checkpoints are whole: "
-            "make room, then continue with `resume`."
+            f"Cannot write to {folder}: {error.strerror}. Earlier checkpoints are whole: "
+            "put that right, then continue with `resume`."
         )
     return error
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from statistics import fmean
 from typing import Any
 
+import torch
+
 from icm.config import Settings
 from icm.curiosity.bonus import Transitions
 from icm.curiosity.curiosity import Curiosity
@@ -39,6 +41,7 @@ class Trainer:
         self._metrics: dict[str, float] = {}
         self._last_ended: float | None = None
 
+    @torch.enable_grad()
     def update(self) -> Update:
         storage, curiosity, normalizer = self.storage, self.curiosity, self.policy.normalizer
         progress = self.updates / self.settings.total_updates
@@ -174,10 +177,12 @@ def train_to_end(
 ) -> None:
     while not trainer.finished:
         update = trainer.update()
-        evaluate(update)
-        with interrupts.deferred():
-            recorder.log(update)
-            recorder.checkpoint_if_due(update)
+        try:
+            evaluate(update)
+        finally:  # the update is finished, whatever cuts its evaluation short
+            with interrupts.deferred():
+                recorder.log(update)
+                recorder.checkpoint_if_due(update)
         interrupts.check()
         if callback and (answer := callback(update)) is not None and not answer:
             break

@@ -89,12 +89,13 @@ def test_evaluating_during_training_changes_nothing(tmp_path):
     assert b"memory: gru" in board.Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
 
 
-def test_evaluating_leaves_numpys_global_generator_as_it_was(tmp_path):
+def test_evaluating_leaves_the_global_generators_as_they_were(tmp_path):
     after = []
     for name, every_steps in (("plain", None), ("watched", 64)):
         np.random.seed(0)
+        torch.manual_seed(0)
         icm.train(Unseeded, 128, 0, tmp_path / name, SMALL | {"evaluation.every_steps": every_steps})
-        after.append(np.random.rand())
+        after.append((np.random.rand(), torch.rand(1).item()))
     assert after[0] == after[1]
 
 
@@ -116,11 +117,12 @@ def test_play_in_a_window_and_without_a_way_to_render(cartpole, tmp_path):
 
 
 def test_a_new_run_starts_from_anothers_weights(cartpole, tmp_path):
-    frozen = SMALL | {"init_from": str(cartpole.folder), "ppo.lr": 0}
+    frozen = SMALL | {"init_from": cartpole.folder, "ppo.lr": 0}
     agent = icm.train("CartPole-v1", 64, 5, tmp_path / "warm", frozen)
     assert all(map(torch.equal, agent._policy.parameters(), cartpole._policy.parameters()))
     assert agent._policy.normalizer.moments.count == 1024 + 64
     for env, change, message in (
+        ("CartPole-v1", {"env.normalize_obs": False}, "need env.normalize_obs=true"),
         ("Acrobot-v1", {}, "was trained on"),
         ("CartPole-v1", {"policy.hidden": [8]}, "another network"),
     ):

@@ -96,9 +96,13 @@ def test_neighbouring_seeds_share_no_environment_seed():
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("nan obs", "observation 'obs' is not finite: nan"), ("inf reward", "reward is not finite: inf")],
+    [
+        ("nan obs", "observation 'obs' is not finite: nan"),
+        ("inf reward", "reward is not finite: inf"),
+        ("exit", "SystemExit"),
+    ],
 )
-def test_a_bad_number_from_the_environment_stops_the_run_with_a_whole_checkpoint(tmp_path, engine, fault, message):
+def test_a_fault_of_the_environment_stops_the_run_with_a_whole_checkpoint(tmp_path, engine, fault, message):
     with pytest.raises(RunError, match=f"At step 100: .*{message}"):
         icm.train(lambda: Faulty(fault), 500, 0, tmp_path, SMALL | {"engine": engine})
     assert (summary(tmp_path)["status"], icm.load(tmp_path).step) == ("failed", 64)

@@ -1,7 +1,9 @@
 """Environments small enough that their true values, and their faults, are known."""
 
+import atexit
 import os
 import signal
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -46,6 +48,8 @@ class Faulty(Counter):
         if self.total == self.at:
             if self.fault == "raise":
                 self.look_up_the_map()
+            if self.fault == "exit":
+                sys.exit()
             if self.fault == "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             obs = np.array([np.nan], np.float32) if self.fault == "nan obs" else obs
@@ -132,12 +136,24 @@ class Sampled(gym.Env):
 
 
 class Unseeded(Counter):
+    def __init__(self):
+        super().__init__(offset=np.random.rand())
+
     def step(self, action):
         _, *rest = super().step(action)
-        return np.frombuffer(os.urandom(1), np.uint8) + np.random.rand(1), *rest
+        return np.frombuffer(os.urandom(1), np.uint8) + np.random.rand(1) + torch.rand(1).item(), *rest
+
+
+class UnseededLayout(Counter):
+    def __init__(self):
+        super().__init__(offset=np.random.default_rng().random())
 
 
 class Chatty(Counter):
+    def __init__(self):
+        super().__init__()
+        atexit.register(print, "at exit")
+
     def step(self, action):
         print("from Python")
         os.write(1, b"from C\n")

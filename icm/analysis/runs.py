@@ -14,6 +14,7 @@ from icm.analysis.columns import Columns, read_columns
 from icm.analysis.run_settings import read_run_settings
 from icm.config import Settings
 from icm.errors import InputError
+from icm.paths import user_path
 from icm.records.folder import CONFIG, EPISODES, PROGRESS, SUMMARY
 
 _PROGRESS_COLUMNS = (
@@ -83,7 +84,7 @@ def _read_summary(folder: Path) -> dict[str, Any]:
 def find_runs(folders: Iterable[Path]) -> list[Path]:
     """Every run in or beneath the folders, once each."""
     found: dict[Path, Path] = {}
-    for folder in (Path(folder).expanduser() for folder in folders):
+    for folder in (user_path(folder) for folder in folders):
         if not folder.is_dir():
             reason = "is a file" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {reason}. Give the folder of a run or of a sweep.")

@@ -6,6 +6,7 @@ import click
 from icm.cli.options import PATH, resolve_settings, settings_options
 from icm.cli.sweep import print_table, ray_options, require_no_failure, run_plan
 from icm.imports import require_extra
+from icm.paths import user_path
 
 REPORT = "report.html"
 
@@ -28,7 +29,7 @@ def compare(seeds: int, out: Path | None, address: str | None, cores: int | None
     from icm.sweeps.baseline import CURIOUS, PLAIN, against_plain_ppo, group_of
 
     plan = against_plain_ppo(settings, seeds)
-    out = out.expanduser() if out else create_folder(None, settings)
+    out = user_path(out) if out else create_folder(None, settings)
     results = run_plan(plan, out, address, cores)
     require_no_failure(results, out)  # a verdict on the survivors alone would flatter whichever side fails more
     from icm.analysis.comparison import compare_groups

@@ -1,3 +1,4 @@
+import atexit
 import dataclasses
 import json
 from pathlib import Path
@@ -6,7 +7,7 @@ from typing import Any
 import click
 
 from icm.cli.options import episode_options, saved_run_options
-from icm.cli.reporting import stdout_to_stderr
+from icm.cli.reporting import mute_stdout, stdout_to_stderr
 
 
 @click.command()
@@ -23,6 +24,7 @@ def evaluate(folder: Path, best: bool, episodes: int, as_json: bool, **options: 
         result = api.evaluate(agent, episodes, **options)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result) | {"step": agent.step}))
+        atexit.register(mute_stdout)  # the last registered runs first, so before any hook of the environment's
         return
     actions = "stochastic" if result.stochastic else "deterministic"
     interval = result.confidence_interval

@@ -5,6 +5,7 @@ import click
 
 from icm.cli.options import PATH, require_writable
 from icm.errors import InputError
+from icm.paths import user_path
 
 
 @click.command()
@@ -36,7 +37,7 @@ def report(
         raise InputError("Say where the report goes: --html FILE, --figures DIR, or both.")
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a finite return, not {threshold}.")
-    html, figures = html and html.expanduser(), figures and figures.expanduser()
+    html, figures = html and user_path(html), figures and user_path(figures)
     if html:
         require_writable(html)
     from icm.analysis.report import write_report

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from icm.errors import EnvError, IcmError
+from icm.errors import IcmError, InputError
 
 INTERRUPTED = 130
 
@@ -28,7 +28,8 @@ DEBUG_OPTION = click.option(
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)  # the sys.stderr of the moment, which a progress bar replaces
+    with contextlib.suppress(OSError):  # nobody may be listening any more, which is no reason to stop a run
+        print(message, file=sys.stderr, flush=True)  # the sys.stderr of the moment, which a progress bar replaces
 
 
 def command_line(*arguments: object) -> str:
@@ -50,9 +51,8 @@ def installed_program(name: str) -> str:
 @contextlib.contextmanager
 def stdout_to_stderr() -> Iterator[None]:
     """Keep what environments print, from Python or from C, out of a command's result."""
-    sys.stdout.flush()
     real_stdout = os.dup(1)
-    os.dup2(2, 1)
+    mute_stdout()
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
@@ -62,6 +62,12 @@ def stdout_to_stderr() -> Iterator[None]:
             ctypes.CDLL(None).fflush(None)
         os.dup2(real_stdout, 1)
         os.close(real_stdout)
+
+
+def mute_stdout() -> None:
+    """From now on, whatever is printed goes to stderr."""
+    sys.stdout.flush()
+    os.dup2(2, 1)
 
 
 class _Notices(logging.Handler):
@@ -86,10 +92,15 @@ class Program(click.Group):
         except IcmError as error:
             if context.meta.get("debug"):
                 traceback.print_exc()
-            elif isinstance(error, EnvError) and error.frames:
-                say(f"In the environment:\n{error.frames.rstrip()}")
+            elif error.frames:
+                say(f"In your code:\n{error.frames.rstrip()}")
             say(f"Error: {error}")
             context.exit(error.exit_code)
+        except OSError as error:
+            if error.filename is None or context.meta.get("debug"):
+                raise
+            say(f"Error: Cannot use {str(error.filename)[:200]}: {error.strerror}.")
+            context.exit(InputError.exit_code)
         except KeyboardInterrupt as interrupt:
             say(f"Interrupted. {interrupt}".strip())
             context.exit(INTERRUPTED)

@@ -8,6 +8,7 @@ from icm.cli.options import PATH, Command
 from icm.cli.reporting import command_line, stdout_to_stderr
 from icm.errors import RunError
 from icm.imports import require_extra
+from icm.paths import user_path
 
 if TYPE_CHECKING:
     from icm.sweeps.plan import Plan
@@ -42,11 +43,11 @@ def sweep(file: Path, out: Path | None, address: str | None, cores: int | None, 
     from icm.sweeps.reading import read_plan
 
     with stdout_to_stderr():
-        plan = read_plan(file.expanduser())
+        plan = read_plan(user_path(file))
     if out is None or dry_run:
         click.echo("\n".join(list_plan(plan)))
         return
-    out = out.expanduser()
+    out = user_path(out)
     results = run_plan(plan, out, address, cores)
     print_table(results.table)
     click.echo("\n".join(["", *results.notes, f"The runs are in {out}, with a row for each in {RESULTS}"]))

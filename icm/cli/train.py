@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from icm.cli.options import out_option, resolve_settings, settings_options
+from icm.paths import user_path
 
 
 @click.command()
@@ -19,4 +20,4 @@ def train(out: Path | None, **options: Any) -> None:
     from icm.cli.progress import run_with_display
     from icm.runs import start_run
 
-    run_with_display(partial(start_run, settings, out and out.expanduser(), None))
+    run_with_display(partial(start_run, settings, out and user_path(out), None))

@@ -2,7 +2,7 @@
 
 import copy
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -40,7 +40,8 @@ def _split_key(key: str, origin: str) -> tuple[str, list[str]]:
             continue
         annotation = keys[name].annotation
         if not rest or get_origin(annotation) is dict:
-            return name, rest
+            # A nested leaf's name has dots of its own.
+            return name, [".".join(rest)] if rest and name == "env.obs_kinds" else rest
         if get_origin(annotation) is not tuple and any(map(is_section, get_args(annotation))):
             return name, rest
     same_ending = [name for name in keys if name.endswith((f".{parts[-1].lower()}", f"_{parts[-1].lower()}"))]
@@ -148,16 +149,34 @@ def load_settings(
     return draft.resolve()
 
 
-def settings_to_yaml(settings: Settings) -> str:
+def settings_from_yaml(text: str, name: str) -> Settings:
+    draft = SettingsDraft()
+    draft.merge(read_yaml(text, name))
+    return draft.resolve()
+
+
+def settings_to_yaml(settings: Settings, leave_out: Container[str] = ()) -> str:
+    return write_yaml({key: value for key, value in _plain(settings).items() if key not in leave_out})
+
+
+def require_saveable(settings: Settings) -> None:
+    """Refuse values from Python that a run folder would not give back as they were."""
     try:
-        return write_yaml(settings.model_dump())
-    except YAMLError as error:
-        raise InputError(
-            f"Settings are saved as YAML, and {error}. Pass such objects inside an environment factory."
-        ) from error
+        if repr(settings_from_yaml(settings_to_yaml(settings), "config.yaml")) == repr(settings):
+            return
+        problem = "a value in kwargs would come back as another type"
+    except (YAMLError, InputError) as error:
+        problem = str(error).rstrip(".")
+    raise InputError(f"Settings are saved as YAML, and {problem}. Pass such values inside an environment factory.")
 
 
-def differing_keys(first: Settings, second: Settings) -> dict[str, tuple[Any, Any]]:
+def _plain(value: Any) -> Any:
+    """Sections as dicts and their tuples as lists. Within kwargs, a tuple stays one."""
+    if isinstance(value, Section):
+        return {name: _plain(item) for name, item in value}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def differing_keys(first: Settings, second: Settings) -> list[str]:
     keys = [key for key, field in all_keys().items() if not is_section(field.annotation)]
-    pairs = {key: (attrgetter(key)(first), attrgetter(key)(second)) for key in keys}
-    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+    return [key for key in keys if attrgetter(key)(first) != attrgetter(key)(second)]

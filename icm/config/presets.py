@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from icm.errors import InputError, did_you_mean
+from icm.paths import user_path
 
 
 def presets() -> dict[str, Path]:
@@ -19,7 +20,7 @@ def preset_summary(file: Path) -> str:
 
 def find_config(name: str | Path) -> Path:
     """The file of that name if there is one, else the preset."""
-    path, known = Path(name).expanduser(), presets()
+    path, known = user_path(name), presets()
     if path.exists() and not path.is_dir():
         return path
     if str(name).lower() in known:

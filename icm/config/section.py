@@ -1,5 +1,6 @@
 """The base of every group of settings: it reads values as people type them, and says what each accepts."""
 
+import os
 import re
 import types
 from decimal import Decimal
@@ -46,6 +47,8 @@ def _as_meant(value: Any, annotation: Any) -> Any:
     if kind in (int, float) and isinstance(value, str):
         number = parse_number(value)
         return value if number is None else number
+    if kind is str and isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.strip() if kind is str and isinstance(value, str) else value
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -22,7 +23,10 @@ MAX_VALUES = 20_000  # after aliases are expanded
 DECIMAL_COMMA = re.compile(r"\s*[-+]?\d[\d.]*(,\d+)+([eE][-+]?\d+|[kKmM])?\s*")
 # Text pasted from a web page often has no-break spaces as indentation, and after a key.
 _LAYOUT_SPACES = re.compile(r"^[ \u00a0-]*([\w.-]+:[ \u00a0]*)?", re.MULTILINE)
+_OLD_TRUTH_WORDS = ("yes", "no", "on", "off")
 COMMA_ADVICE = "Write numbers without commas: 0.99, 1000000 or 1M."
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -39,7 +43,11 @@ class _Constructor(SafeConstructor):
     def construct_text(self, node: nodes.ScalarNode) -> str | None:
         return None if node.value == "None" and not node.style else node.value
 
+    def construct_tuple(self, node: nodes.SequenceNode) -> tuple[Any, ...]:
+        return tuple(self.construct_sequence(node, deep=True))
 
+
+_Constructor.add_constructor("!tuple", _Constructor.construct_tuple)
 _Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_text)
 
@@ -118,7 +126,9 @@ def _check_limits(content: str, name: str) -> None:
 
 
 def _find_keys(node: Any, path: tuple[str, ...], document: Document) -> None:
-    if isinstance(node, nodes.SequenceNode):
+    if isinstance(node, nodes.ScalarNode):
+        _check_argument(node, path, document)
+    elif isinstance(node, nodes.SequenceNode):
         for index, item in enumerate(node.value):
             _find_keys(item, (*path, str(index)), document)
     elif isinstance(node, nodes.MappingNode):
@@ -130,12 +140,20 @@ def _find_keys(node: Any, path: tuple[str, ...], document: Document) -> None:
             # In {gamma: 0,99} the comma ends the value, and 99 becomes a key with no value.
             if node.flow_style and value.value == "" and not value.style and inner[-1][:1].isdigit():
                 raise InputError(f"{where}: a comma splits the number before '{key.value}'. {COMMA_ADVICE}")
-            # Nothing checks kwargs later, so a number that turned into text would reach the environment.
-            in_kwargs = any("kwargs" in part.lower() for part in inner)
-            if in_kwargs and isinstance(value.value, str) and not value.style and DECIMAL_COMMA.fullmatch(value.value):
-                raise InputError(f"{where}: {value.value} is not a number. {COMMA_ADVICE} Put text in quotes.")
             document.lines[inner] = line
             _find_keys(value, inner, document)
+
+
+def _check_argument(node: nodes.ScalarNode, path: tuple[str, ...], document: Document) -> None:
+    """Nothing checks kwargs later, so what was not meant as text would reach the user's code as text."""
+    keys = (*path, document.name) if document.name.startswith("--set") else path
+    if node.style or not any("kwargs" in key.lower() for key in keys):
+        return
+    where = document.origin(path)
+    if DECIMAL_COMMA.fullmatch(node.value):
+        raise InputError(f"{where}: {node.value} is not a number. {COMMA_ADVICE} Put text in quotes.")
+    if node.value.lower() in _OLD_TRUTH_WORDS:
+        log.warning("%s: `%s` is passed on as text. For a truth value, write true or false.", where, node.value)
 
 
 def write_yaml(value: Any) -> str:
@@ -163,10 +181,11 @@ def _represent_float(representer: Any, number: float) -> Any:
 
 
 def _represent_text(representer: Any, text: str) -> Any:
-    ambiguous = text == "None" or text.lower() in ("yes", "no", "on", "off") or DECIMAL_COMMA.fullmatch(text)
+    ambiguous = text == "None" or text.lower() in _OLD_TRUTH_WORDS or DECIMAL_COMMA.fullmatch(text)
     return representer.represent_scalar("tag:yaml.org,2002:str", text, style="'" if ambiguous else None)
 
 
 def _represent_sequence(representer: Any, items: list[Any]) -> Any:
     flat = not any(isinstance(item, dict) for item in items)
-    return representer.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
+    tag = "!tuple" if isinstance(items, tuple) else "tag:yaml.org,2002:seq"
+    return representer.represent_sequence(tag, items, flow_style=flat)

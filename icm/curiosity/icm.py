@@ -20,9 +20,9 @@ class ICM(Bonus):
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
         self.settings = own = settings.curiosity
-        self.features = FeatureNet(spaces, settings, raw=own.features == "raw").requires_grad_(
-            own.features == "inverse"
-        )
+        self.features = FeatureNet(spaces, settings, raw=own.features == "raw")
+        if own.features != "inverse":
+            self.features.requires_grad_(False)
         self.coder = ActionCoder(spaces.actions)
         self.inverse_model = MLP(Width(2 * self.features.size), own.hidden, self.coder.size, torch.relu)
         self.forward_model = self.new_forward_model()

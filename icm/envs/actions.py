@@ -86,6 +86,11 @@ class ActionLayout:
                 limits[1, leaf.columns] = np.where(high < UNBOUNDED, 1, np.inf)
         return limits[:, len(self.choices) :]
 
+    def permits(self, allowed: np.ndarray | None, row: np.ndarray) -> bool:
+        if allowed is None:
+            return True
+        return bool(allowed[np.cumsum([0, *self.choices[:-1]]) + row[: len(self.choices)].astype(int)].all())
+
     def read_mask(self, mask: Any) -> np.ndarray:
         """One flag per choice, from a flat array or from the nesting that `space.sample(mask)` takes.
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -19,13 +19,13 @@ _STEP = re.compile(r"\.(\w+)|\[(-?\d+)\]")
 class Coordinates(NamedTuple):
     names: tuple[str, str]
     y_down: bool = False
-    lake_width: int = 0  # FrozenLake numbers its cells row by row
+    known: Callable[[Any, Any], Any] | None = None  # reads (task, obs), in place of the names
 
-    def reader(self, env: gym.Env) -> Any:
+    def reader(self, env: gym.Env) -> Callable[[Any, Any], Any]:
         """A function from a raw (obs, info) to (x, y)."""
-        task: Any = env.unwrapped
-        if self.lake_width:
-            return lambda obs, info: divmod(int(task.s), self.lake_width)[::-1]
+        task, known = env.unwrapped, self.known
+        if known:
+            return lambda obs, info: known(task, obs)
         paths = [(name, re.split(r"\W", name)[0], _STEP.findall(name)) for name in self.names]
 
         def read(obs: Any, info: Any) -> list[float]:
@@ -33,6 +33,14 @@ class Coordinates(NamedTuple):
             return [_follow(name, roots[root], steps) for name, root, steps in paths]
 
         return read
+
+
+def _lake_cell(task: Any, obs: Any) -> tuple[int, int]:
+    return divmod(int(task.s), task.ncol)[::-1]
+
+
+def _both_numbers(task: Any, obs: Any) -> list[float]:
+    return np.asarray(obs).ravel().tolist()
 
 
 def _follow(name: str, value: Any, steps: list[tuple[str, str]]) -> float:
@@ -56,8 +64,12 @@ def find_coordinates(env: gym.Env, settings: EnvSettings) -> Coordinates | None:
     if isinstance(task, DeepSea):
         return Coordinates(("env.column", "env.row"), y_down=True)
     if isinstance(task, FrozenLakeEnv):
-        return Coordinates(("column", "row"), y_down=True, lake_width=task.ncol)
+        return Coordinates(("column", "row"), y_down=True, known=_lake_cell)
     if minigrid and isinstance(task, minigrid.MiniGridEnv):
         return Coordinates(("env.agent_pos[0]", "env.agent_pos[1]"), y_down=True)
     space = env.observation_space
-    return Coordinates(("obs[0]", "obs[1]")) if isinstance(space, gym.spaces.Box) and space.shape == (2,) else None
+    return (
+        Coordinates(("obs[0]", "obs[1]"), known=_both_numbers)
+        if isinstance(space, gym.spaces.Box) and space.shape == (2,)
+        else None
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import numpy as np
 
 from icm.config.settings import EnvSettings
 from icm.envs.coordinates import Coordinates, find_coordinates
-from icm.envs.faults import env_error, seeded_reset
+from icm.envs.faults import ENV_FAILURES, env_error, seeded_reset
 from icm.envs.observations import FrameStack, Packed
 from icm.envs.spaces import Spaces
 from icm.errors import EnvError
@@ -86,7 +87,7 @@ class Episodes:
             self._obs, self._allowed = self._observe(obs), self._read_mask(info)
             if self._locate:
                 self._positions[-1:] = [self._locate(obs, info)]
-        except Exception as error:
+        except ENV_FAILURES as error:
             raise env_error(error, f"in reset(seed={seed})") from error
         return self._obs, Note(self.index, self._allowed)
 
@@ -106,11 +107,14 @@ class Episodes:
                 self._allowed = self._read_mask(info) if info and "action_mask" in info else None
                 return self._obs, reward, None if self._allowed is None else Note(self.index, self._allowed)
             success = episode_success(info or {}, self._return, self._settings.success_return)
-        except Exception as error:
+        except ENV_FAILURES as error:
             raise env_error(error, f"in step {self._length} of its episode") from error
         ending = Ending(self._obs, not terminated, self._return, self._length, success)
         obs, note = self.start()
         return obs, reward, Note(self.index, note.allowed, ending)
+
+    def holds(self, env: gym.Env) -> bool:
+        return self.env.unwrapped is env.unwrapped
 
     def coordinates(self) -> Coordinates | None:
         return self._coordinates
@@ -129,10 +133,11 @@ class Episodes:
         state = states[self.index]
         self._number = state["episode"] - 1
         self.start()
-        for action in state["actions"]:
-            self.step(action)
-            if self._number != state["episode"]:
-                break
+        with suppress(EnvError):  # once a replay has strayed, its actions may be illegal
+            for action in state["actions"]:
+                if self._number != state["episode"] or not self._spaces.actions.permits(self._allowed, action):
+                    break
+                self.step(action)
         if self._fingerprint() == state["fingerprint"]:
             return self._obs, Note(self.index, self._allowed), True
         return *self.start(), False

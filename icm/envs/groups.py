@@ -13,10 +13,13 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from icm.config.settings import EnvSettings
 from icm.envs.episodes import Episodes, Note
+from icm.envs.faults import close_env
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.observations import Packed
 from icm.envs.spaces import Spaces
 from icm.errors import EnvError, IcmError, InputError
+
+SAME_ENV_TWICE = "The factory returned the same environment twice. Build a new one in each call."
 
 
 class OneEnv:
@@ -34,14 +37,15 @@ class OneEnv:
         return [getattr(self._episodes, method)(*args)]
 
     def close(self) -> None:
-        self._episodes.env.close()
+        close_env(self._episodes.env)
 
 
 class ManyEnvs:
     """Gymnasium's vector API carries the environments; their `Episodes` do all the resetting."""
 
     def __init__(self, builders: Sequence[Callable[[], gym.Env]], subprocesses: bool) -> None:
-        carrier = AsyncVectorEnv if subprocesses else SyncVectorEnv
+        # Not daemons, which may not start processes of their own, as some simulators do.
+        carrier = partial(AsyncVectorEnv, daemon=False) if subprocesses else SyncVectorEnv
         self._vector: Any = carrier(builders, copy=False, autoreset_mode=AutoresetMode.DISABLED)
 
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
@@ -126,7 +130,7 @@ class _Carried(gym.Env):
 
     def close(self) -> None:
         if self._episodes is not None:
-            self._episodes.env.close()
+            close_env(self._episodes.env)
 
 
 def open_envs(
@@ -136,13 +140,13 @@ def open_envs(
     if settings.num_envs == 1 and not settings.subprocesses:
         return OneEnv(Episodes(first, spaces, settings, seeds, 0))
     if settings.subprocesses:
-        first.close()
+        close_env(first)
     ready = {} if settings.subprocesses else {0: first}
 
     def build(index: int) -> Episodes:
         env = ready[0] if index in ready else make_env(settings, factory)
         if index > 0 and ready and env.unwrapped is ready[0].unwrapped:
-            raise InputError("The factory returned the same environment twice. Build a new one in each call.")
+            raise InputError(SAME_ENV_TWICE)
         return Episodes(env, spaces, settings, seeds, index)
 
     builders = [partial(_Carried, partial(build, i), spaces, settings.subprocesses) for i in range(settings.num_envs)]

@@ -13,7 +13,7 @@ from icm.config.settings import Component, EnvSettings, Settings
 from icm.envs.doom import TidyDoom, is_doom
 from icm.envs.faults import OLD_API_ADVICE, env_error
 from icm.envs.registry import find_env
-from icm.errors import IcmError, InputError, did_you_mean, one_line
+from icm.errors import IcmError, InputError, did_you_mean, one_line, users_frames
 from icm.imports import import_callable
 
 EnvFactory = Callable[..., gym.Env]
@@ -38,7 +38,7 @@ def check_env_names(settings: Settings) -> Settings:
 def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mode: str | None = None) -> gym.Env:
     source = factory or _find(settings.id)[1]
     kwargs = copy.deepcopy(settings.kwargs)
-    if render_mode and (isinstance(source, EnvSpec) or "render_mode" in inspect.signature(source).parameters):
+    if render_mode and (isinstance(source, EnvSpec) or _takes_render_mode(source)):
         kwargs["render_mode"] = render_mode
     if isinstance(source, EnvSpec):
         # Our own checks run at every step, and `check` runs the rest.
@@ -58,6 +58,10 @@ def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mo
         if not isinstance(getattr(env, name, None), gym.Space):
             raise InputError(f"{settings.id} has no Gymnasium `{name}`. Set it in __init__.")
     return env
+
+
+def _takes_render_mode(build: Callable[..., Any]) -> bool:
+    return any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in inspect.signature(build).parameters.values())
 
 
 def _find(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
@@ -85,7 +89,7 @@ def _build(what: str, builder: Callable[..., Any], /, *args: Any, **kwargs: Any)
         raise
     except (TypeError, ValueError, AssertionError, gym.error.Error) as error:  # how arguments are refused
         reason = one_line(error).partition(" was raised from the environment creator")[0]
-        raise InputError(f"{what} could not be built: {reason}") from error
+        raise InputError(f"{what} could not be built: {reason}", users_frames(error)) from error
     except Exception as error:
         raise env_error(error, "while being built") from error
     if isinstance(env, gym.vector.VectorEnv):

@@ -163,11 +163,16 @@ def _image_dtype(leaf: Leaf) -> np.dtype:
 
 def _read(obs: Any, leaf: Leaf, dtype: Any) -> np.ndarray:
     try:
-        values = np.asarray(pick(obs, leaf.path), dtype)
+        given = np.asarray(pick(obs, leaf.path))
+        values = given.astype(dtype, copy=False)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise BadObservation(f"observation '{leaf.name}' is missing or is not made of numbers ({error})") from None
     if values.shape != leaf.shape and (leaf.kind == "image" or values.size != math.prod(leaf.shape)):
         raise BadObservation(f"observation '{leaf.name}' has shape {values.shape}, but its space has {leaf.shape}")
+    # Dropping a pixel's fraction does no harm, unless the picture has been scaled to [0, 1].
+    cut = given.dtype.kind == "f" != values.dtype.kind and (given != values).any()
+    if cut and not (leaf.kind == "image" and given.max() > 1):
+        raise BadObservation(f"observation '{leaf.name}' holds fractions, but its space holds whole numbers")
     if values.dtype == np.float32 and not (finite := np.isfinite(values)).all():
         index = int(finite.argmin())
         raise BadObservation(f"observation '{leaf.name}' is not finite: {values.flat[index]} at index {index}")

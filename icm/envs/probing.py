@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from icm.envs.episodes import read_reward
-from icm.envs.faults import env_error, seeded_reset
+from icm.envs.faults import ENV_FAILURES, env_error, seeded_reset
 from icm.envs.spaces import Spaces
 from icm.envs.trees import leaves, pick
 from icm.errors import IcmError
@@ -90,12 +90,14 @@ class _Prober:
         return b"".join(part.tobytes() for part in packed.values())
 
 
-def probe(env: gym.Env, spaces: Spaces) -> Probe:
+def probe(env: gym.Env, twin: gym.Env, spaces: Spaces) -> Probe:
+    """`twin` is a second copy, which shows randomness that a constructor drew without a seed."""
     prober = _Prober(env, spaces)
     found = prober.found
     try:
-        first, second = (prober.episode(1, SEED_TRIAL_STEPS, time.perf_counter() + 1) for _ in range(2))
-        if any(ours != theirs for ours, theirs in zip(first, second, strict=False)):
+        players = (prober, prober, _Prober(twin, spaces))
+        traces = [player.episode(1, SEED_TRIAL_STEPS, time.perf_counter() + 1) for player in players]
+        if any(len(set(step)) > 1 for step in zip(*traces, strict=False)):
             found.faults["seed"] = (
                 "The seed is ignored: the same seed and actions gave different steps, so runs cannot be repeated "
                 "or resumed exactly. Call super().reset(seed=seed), and draw only from self.np_random."
@@ -106,7 +108,7 @@ def probe(env: gym.Env, spaces: Spaces) -> Probe:
         while found.steps < ENOUGH_STEPS and time.perf_counter() < deadline:
             prober.episode(seed, ENOUGH_STEPS, deadline)
             seed += 1
-    except Exception as error:
+    except ENV_FAILURES as error:
         found.failure = env_error(error, f"at step {found.steps + 1} of the trial")
         return found
     if not (found.episodes or _has_time_limit(env)) and found.steps >= FEWEST_STEPS_TO_JUDGE:

@@ -6,12 +6,23 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from icm.errors import InputError
+
 KeyPath = tuple[str | int, ...]
+
+
+def _plain(key: Any) -> str | int:
+    """The key as JSON can hold it. It equals the original, so it still finds the same item."""
+    if isinstance(key, str):
+        return str.__str__(key)
+    if isinstance(key, int | np.integer):
+        return int(key)
+    raise InputError(f"A Dict space's keys must be text or whole numbers, not {key!r}.")
 
 
 def _children(space: Space) -> list[tuple[Any, Space]] | None:
     if isinstance(space, spaces.Dict):
-        return list(space.spaces.items())
+        return [(_plain(key), child) for key, child in space.spaces.items()]
     return list(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from icm.config import Settings
 from icm.envs.spaces import Spaces
+from icm.errors import InputError
 from icm.nets.dense import MLP, Features, Width, seeded_torch
 from icm.nets.distributions import ActionDistribution
 from icm.nets.encoders import build_encoder
@@ -22,6 +23,8 @@ class Policy(nn.Module):
 
     def __init__(self, spaces: Spaces, settings: Settings) -> None:
         super().__init__()
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            raise InputError(f"icm works in float32, but torch's default dtype has been set to {dtype}. Set it back.")
         self.spaces, self.streams = spaces, reward_streams(settings)
         self.normalizer = ObservationNormalizer(spaces.observations, settings.env.normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, settings.policy.log_std)

@@ -31,7 +31,10 @@ def write_atomically(path: Path, content: bytes) -> None:
 def write_output(path: Path, content: bytes) -> None:
     """Write a file that the user named."""
     try:
-        write_atomically(path, content)
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_bytes(content)
+        else:
+            write_atomically(path.resolve(), content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

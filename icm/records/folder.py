@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from icm.config import Settings, load_settings, settings_to_yaml
 from icm.errors import InputError
+from icm.paths import user_path
 from icm.records.files import write_atomically
 
 CONFIG, SUMMARY, EPISODES, PROGRESS = "config.yaml", "summary.json", "episodes.csv", "progress.csv"
@@ -30,7 +31,7 @@ def require_free(folder: Path) -> None:
 
 
 def existing_run(folder: str | Path) -> Path:
-    path = Path(folder).expanduser()
+    path = user_path(folder)
     if not (path / CONFIG).is_file():
         inside = sorted(path.glob(f"*/{CONFIG}"))
         reason = f"has no {CONFIG}" if path.exists() else "does not exist"

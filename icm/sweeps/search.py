@@ -13,7 +13,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from icm.config import Settings
+from icm.config import Settings, settings_to_yaml
 from icm.config.yaml_text import write_yaml
 from icm.errors import InputError, RunError
 from icm.sweeps.folder import ELSEWHERE, MANIFEST, WINNER, SweepFolder, damaged
@@ -104,7 +104,7 @@ class SearchSchedule:
             )
         mean, lowest, highest = score_cells(fresh)
         found = f"{metric.replace('_', ' ')} {mean} ({lowest} to {highest}) on {len(fresh)} fresh seed(s)"
-        preset = write_yaml(winner.settings.model_dump(exclude={"seed"}))
+        preset = settings_to_yaml(winner.settings, leave_out={"seed"})
         self._folder.write(WINNER, f"# The winner of a search: {found}.\n{preset}".encode())
         notes.append(
             f"Candidate {winner.number} won, and has {found}. Expect that, rather than the "
@@ -136,7 +136,7 @@ class SearchSchedule:
     def _definition(self) -> dict[str, Any]:
         """What may not change once there are results. The base is checked through each trial's settings."""
         space = {
-            key: dimension.range.model_dump() if dimension.range else write_yaml(dimension.choices).strip()
+            key: dimension.range.model_dump() if dimension.range else write_yaml(list(dimension.choices)).strip()
             for key, dimension in self._search.space.items()
         }
         return {"space": space, "seeds": self._seeds, "metric": self._options.metric, "prune": self._options.prune}

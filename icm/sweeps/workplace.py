@@ -10,6 +10,7 @@ from pathlib import Path
 
 from icm.config import Settings
 from icm.errors import InputError
+from icm.paths import user_path
 from icm.records.folder import CONFIG, SUMMARY
 from icm.sweeps.folder import MANIFEST
 
@@ -47,7 +48,7 @@ def workplace_for(variants: Sequence[Settings], other_machines: bool) -> Workpla
         return Workplace(str(here))
     modules = {name for settings in variants for name in own_modules(settings)}
     is_needed = any(_is_ours(file, here) for file in _module_files(modules))
-    runs = {source: Path(source).expanduser() for settings in variants if (source := settings.init_from)}
+    runs = {source: user_path(source) for settings in variants if (source := settings.init_from)}
     return Workplace(
         str(here),
         read_files(here, _project_files(here) if is_needed else ()),

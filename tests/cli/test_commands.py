@@ -64,10 +64,11 @@ def test_config_stacks_the_preset_and_flags():
         ["train", "--step", "1"],
         ["config", "--env", "CartPol-v1"],
         ["resume", "nowhere"],
+        ["resume", "x" * 300],
         ["evaluate", "."],
         ["export", ".", "--onnx", "no/such/folder.onnx"],
     ],
-    ids=" ".join,
+    ids=lambda arguments: " ".join(arguments)[:40],
 )
 def test_wrong_input_is_one_line_and_exit_code_2(tmp_path, monkeypatch, arguments):
     monkeypatch.chdir(tmp_path)
@@ -122,6 +123,7 @@ def test_check_describes_a_sound_environment(env, phrases):
     [
         ("OutOfBounds", "seed=0", "outside its space: index 0 holds 3"),
         ("Unseeded", "seed=0", "seed is ignored"),
+        ("UnseededLayout", "seed=0", "seed is ignored"),
         ("OldReset", "seed=0", "old Gym API"),
         ("OldStep", "seed=0", "old Gym API"),
         ("Counter", "env.kwargs.length=-1", "No episode ended"),

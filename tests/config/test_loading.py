@@ -103,6 +103,7 @@ def test_a_wrong_assignment_names_the_remedy(assignment, message):
 
 def test_saved_settings_read_back_unchanged(load):
     kwargs = {"a": "None", "b": None, "c": "1e6", "d": 1e-8, "e": "off", "f": [{"g": "2026-01-01"}], "é": "1,5"}
+    kwargs["goal"] = (3, (4,), [5])
     settings = load_settings(values={"env": {"kwargs": kwargs, "wrappers": ["ClipAction"]}})
     assert load(settings_to_yaml(settings)) == settings
 

@@ -76,6 +76,9 @@ def test_an_environment_that_already_records_its_episodes_trains():
         ("CartPole-v1", {"policy.encoder": "torch.nn:Flatten"}, "policy.encoder torch.nn:Flatten failed"),
         ("CartPole-v1", {"env.coordinates": ["obs.0", "obs.9"]}, "obs.9 is not a number here"),
         ("CartPole-v1", {"env.kwargs.thing": object()}, "inside an environment factory"),
+        ("CartPole-v1", {"env.kwargs.maze": [[0] * 150] * 150}, "limit of 64 KiB.*inside an environment factory"),
+        ("./tasks.py:Maze", {}, "name the module: tasks:Name"),
+        (lambda env=Counter(): env, {"evaluation.every_steps": 1}, "environment of its own"),  # noqa: B008
         (Counter(), {}, "a function that returns a new environment"),
         (lambda: gym.make_vec("CartPole-v1", 2), {}, "set env.num_envs"),
         (lambda env=Counter(): env, {"env.num_envs": 2}, "same environment twice"),  # noqa: B008
