@@ -98,6 +98,16 @@ def draw_curves() -> None:
     figure.savefig(FOLDER.parents[1] / "docs" / "images" / "deepsea.png", dpi=130)
 
 
+def print_table() -> None:
+    """The rows of docs/results.md."""
+    for name in CASES:
+        if rows := [row for row in read_results("learning") if row["case"] == name]:
+            finals = ", ".join(f"{float(row['final_return']):.3g}" if row["final_return"] else "-" for row in rows)
+            reached = [f"{int(row['steps_to_mark']) / 1000:.0f}k" if row["steps_to_mark"] else "-" for row in rows]
+            steps, mark = f"{int(rows[0]['steps']) / 1000:.0f}k", rows[0]["mark"]
+            print(f"| `{name}` | {steps} | {mark} | {finals} | {', '.join(reached) if mark else ''} |")
+
+
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)), metavar="[CASE]...")
 @click.option("--jobs", default=2, show_default=True, help="Runs at a time.")
@@ -111,6 +121,7 @@ def main(names: tuple[str, ...], jobs: int) -> None:
                 replace_rows("curves", result["case"], result["seed"], points)
     if any(name in CURVES for name, _ in trials):
         draw_curves()
+    print_table()
 
 
 if __name__ == "__main__":

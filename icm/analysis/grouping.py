@@ -87,7 +87,8 @@ def split_groups(runs: Iterable[Run]) -> list[Group]:
     unsaid = settings_text(Settings()) if len(keys) > _MOST_KEYS_WITH_DEFAULTS else {}
     labelled = []
     for values, members in groups:
-        method = "PPO" if values["curiosity.kind"] == "none" else values["curiosity.kind"].upper()
+        kind = values["curiosity.kind"]
+        method = {"none": "PPO", "icm": "ICM", "rnd": "RND"}.get(kind, kind)
         labelled.append(Group(_label(method, values, [k for k in keys if values.get(k) != unsaid.get(k)]), members))
     return labelled
 

@@ -155,6 +155,11 @@ class CuriositySettings(Section):
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
     batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
 
+    @property
+    def own_class(self) -> str | None:
+        """The import path of the user's own bonus, if `kind` is one."""
+        return None if self.kind.isidentifier() else self.kind
+
     @field_validator("kind", mode="before")
     @classmethod
     def _known_kind(cls, value: Any) -> Any:

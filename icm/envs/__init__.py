@@ -1,1 +1,6 @@
-"""Making and stepping environments, reading their spaces, and the built-in tasks."""
+"""Making and stepping environments, and reading their spaces. Importing this registers the built-in tasks."""
+
+import gymnasium
+
+gymnasium.register("DeepSea-v0", "icm.envs.deepsea:DeepSea")
+gymnasium.register("OpenFrozenLake-v0", "icm.envs.open_lake:open_lake", max_episode_steps=22)

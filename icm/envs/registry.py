@@ -10,11 +10,6 @@ from gymnasium.envs.registration import EnvSpec
 from icm.errors import InputError, did_you_mean
 from icm.imports import import_callable, import_module, require_extra
 
-BUILT_IN = {  # id: entry point and step limit
-    "DeepSea-v0": ("icm.envs.deepsea:DeepSea", None),
-    "OpenFrozenLake-v0": ("icm.envs.open_lake:open_lake", 22),
-}
-
 
 class Family(NamedTuple):
     """Environments that register themselves when `module` is imported."""
@@ -42,9 +37,6 @@ SIMULATORS = {
 
 def find_env(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
     """The id in its exact spelling, and what it names."""
-    for name, (entry_point, limit) in BUILT_IN.items():
-        if name not in gym.registry:
-            gym.register(name, entry_point, max_episode_steps=limit)
     module_name, colon, name = env_id.rpartition(":")
     if colon:
         module = import_module(module_name)

@@ -49,6 +49,8 @@ class Base(SettingsDraft):
             self._check("env.kwargs", _check_env_arguments, settings)
         if settings.policy.encoder:
             self._check("policy.encoder", import_callable, settings.policy.encoder.id)
+        if settings.curiosity.own_class:
+            self._check("curiosity.kind", import_callable, settings.curiosity.own_class)
         if settings.init_from:
             self._check("init_from", _check_checkpoint, settings.init_from)
         return settings

@@ -59,7 +59,8 @@ def workplace_for(variants: Sequence[Settings], other_machines: bool) -> Workpla
 def own_modules(settings: Settings) -> set[str]:
     """The modules that the settings name by import path."""
     components = [*settings.env.wrappers, *filter(None, [settings.policy.encoder])]
-    names = {one.id.rpartition(":" if ":" in one.id else ".")[0] for one in components}
+    paths = [one.id for one in components] + [settings.curiosity.own_class or ""]
+    names = {path.rpartition(":" if ":" in path else ".")[0] for path in paths}
     return (names | {settings.env.id.rpartition(":")[0]}) - {""}
 
 

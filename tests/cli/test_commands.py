@@ -148,7 +148,12 @@ def test_the_wheel_runs_a_preset_without_writing_into_the_package(tmp_path):
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {"icm", "bin"}
     (site / "icm/presets/only-in-the-wheel.yaml").write_text((site / "icm/presets/cartpole.yaml").read_text())
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [site / "bin/icm", "train", "--config", "only-in-the-wheel", "--steps", "1", "--out", "run"]
-    subprocess.run(command, check=True, cwd=tmp_path, env=environment, capture_output=True)
-    assert summary(tmp_path / "run")["engine"] == "compiled"
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
+    command = [site / "bin/icm", "train", "--config", "only-in-the-wheel", "--steps", "1", "--out"]
+    first, second = (
+        subprocess.run([*command, out], check=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        for out in ("first", "second")
+    )
+    assert (first.stderr.count("Compiling"), second.stderr.count("Compiling")) == (1, 0)
+    assert summary(tmp_path / "second")["engine"] == "compiled"
     assert {path.name for path in set(site.rglob("*")) - installed} == {"only-in-the-wheel.yaml"}

@@ -126,6 +126,7 @@ def test_fresh_seeds_avoid_the_searchs_own(project):
         ("grid:\n  env.wrappers: [[], [Nothing]]", "line 2: Gymnasium has no wrapper 'Nothing'"),
         ("base: {env.id: DeepSea-v0}\ngrid: {env.kwargs.sise: [4]}", "line 2: DeepSea-v0 takes no argument 'sise'"),
         ("base:\n  policy.encoder: nowhere:Net", "line 2: There is no module 'nowhere'"),
+        ("base:\n  curiosity.kind: nowhere:Bonus", "line 2: There is no module 'nowhere'"),
         ("base:\n  init_from: nowhere", "line 2: nowhere is not a run folder"),
         ("grid: {ppo.lr: [1]}\nsearch: {candidates: 2}", "line 2: a sweep has a grid or a search, not both"),
         ("search: {candidates: 2}", "a search needs a space"),

@@ -1,6 +1,5 @@
 """Hands the kernels NumPy views of the policy's weights and of the storage, which they change in place."""
 
-import logging
 import math
 from collections.abc import Callable
 from functools import partial
@@ -17,13 +16,11 @@ from icm.nets.dense import MLP, Dense
 from icm.nets.policy import Policy
 from icm.ppo.compiled.acting import act
 from icm.ppo.compiled.dense import Workspace
-from icm.ppo.compiled.jit import bind, cache_folder
+from icm.ppo.compiled.jit import announcing_compilation, bind
 from icm.ppo.compiled.losses import Coefficients, Rows
 from icm.ppo.compiled.update import Network, run_epoch
 from icm.ppo.losses import FIGURES
 from icm.storage import RolloutStorage
-
-log = logging.getLogger(__name__)
 
 
 def _tower(mlp: MLP) -> np.ndarray:
@@ -94,15 +91,13 @@ class CompiledEngine:
         return torch.from_numpy(totals / (optimizer.steps - steps_before))
 
     def _compile(self) -> None:
-        folder, fields = cache_folder(), self.storage.fields
-        if not run_epoch.signatures and not (folder and any(folder.glob("*/*run_epoch*.nbc"))):
-            kept = "This happens once" if folder else "Set XDG_CACHE_HOME to a writable folder to keep the result"
-            log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
-        self._act = bind(act, *self._acting_arguments(fields.action), 0)
+        fields = self.storage.fields
         data, order, totals = self._rows(fields.action_log_probs), np.zeros(1, np.int64), np.zeros(1)
-        self._run_epoch = bind(
-            run_epoch, self._network, self._workspace, data, order, 0, self._coefficients(0.0), totals
-        )
+        with announcing_compilation():
+            self._act = bind(act, *self._acting_arguments(fields.action), 0)
+            self._run_epoch = bind(
+                run_epoch, self._network, self._workspace, data, order, 0, self._coefficients(0.0), totals
+            )
 
     def _acting_arguments(self, noise: Tensor) -> tuple[np.ndarray, ...]:
         network, fields, normalizer = self._network, self.storage.fields, self.policy.normalizer

@@ -1,15 +1,18 @@
 """How kernels are compiled, and where the result is kept."""
 
 import hashlib
+import logging
 import os
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -21,6 +24,8 @@ _OPTIONS: dict[str, Any] = {
 _PACKAGE = Path(__file__).resolve().parents[2]
 # Numba only notices edits to a kernel's own file, not to the functions and constants that it uses.
 _SOURCES = ("ppo/compiled/*.py", "nets/adam.py", "nets/distributions.py")
+
+log = logging.getLogger(__name__)
 
 
 def source_key(package: Path = _PACKAGE) -> str:
@@ -59,6 +64,24 @@ def entry_kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = users_choice
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.announced:
+            kept = "This happens once" if cache_folder() else "Set XDG_CACHE_HOME to a writable folder to keep it"
+            log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
+        self.announced = True
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def announcing_compilation() -> AbstractContextManager[Any]:
+    """One line if anything in the block is really compiled, rather than loaded from the cache."""
+    return event.install_listener("numba:compile", _Announcer())
 
 
 def bind(entry: Any, *example_arguments: Any) -> Callable[..., Any]:
