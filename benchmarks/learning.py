@@ -43,9 +43,7 @@ CASES = {
     "pendulum-short-torch": Case(-250, "pendulum", {"total_steps": 60_000, "engine": "torch"}),
     "cartpole-memory": Case(450, "cartpole-memory", seeds=3),
     "cartpole-memory-lstm": Case(450, "cartpole-memory", {"policy.memory": "lstm"}, seeds=3),
-    "cartpole-memory-none": Case(
-        450, "cartpole-memory", {"policy": {"memory": "none", "previous_action": False}}, seeds=3
-    ),
+    "cartpole-memory-none": Case(450, "cartpole-memory", {"policy.memory": "none"}, seeds=3),
     "blackjack": Case(None, None, {"env.id": "Blackjack-v1", "total_steps": 100_000}, seeds=3),
     "taxi": Case(0, None, {"env.id": "Taxi-v4"}, seeds=3),
     "lunarlander": Case(200, "lunarlander", seeds=3),

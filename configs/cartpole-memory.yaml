@@ -2,10 +2,10 @@
 env:
   id: CartPole-v1
   wrappers: [{id: "icm.envs.wrappers:SelectObservations", kwargs: {indices: [0, 2]}}]
-  num_envs: 8
+  num_envs: 16
   success_return: 475
-total_steps: 200k
+total_steps: 180k
 rollout: {num_steps: 128, gamma: 0.98}
-policy: {memory: gru, memory_size: 32, previous_action: true, sequence_length: 8}
-ppo: {epochs: 6, mini_batch_num: 4, lr: 2.0e-3}
-curiosity: {decay: 0.25}
+policy: {memory: gru, memory_size: 32}
+ppo: {epochs: 5, mini_batch_num: 4, lr: 1.0e-3, clip: 0.15, entropy_coef: 0.005}
+curiosity: {decay: 0.2}
