@@ -29,9 +29,15 @@ def import_module(name: str) -> ModuleType:
         raise InputError(f"Importing '{name}' failed with {one_line(error)}", users_frames(error)) from error
 
 
+def split_import_path(path: str) -> tuple[str, str]:
+    """The module and the name in `module:name` or `module.name`. The module is empty for a bare name."""
+    module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    return module_name, name
+
+
 def import_callable(path: str) -> Any:
     """The class or function at `module:name` or `module.name`."""
-    module_name, _, name = path.rpartition(":" if ":" in path else ".")
+    module_name, name = split_import_path(path)
     if not module_name or not name:
         raise InputError(f"'{path}' is not an import path. Write it as module:Name.")
     module = import_module(module_name)

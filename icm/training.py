@@ -114,10 +114,11 @@ class Trainer:
 
     def _weigh_rewards(self) -> None:
         fields = self.storage.fields
-        given = rewards = fields.extrinsic[..., :1]
-        if self.settings.env.normalize_reward:
-            rewards = self.reward_normalizer(rewards, fields.masks[:-1])
-        fields.rewards.zero_()[..., :1] = rewards = rewards * self.settings.curiosity.extrinsic_weight
+        given = fields.extrinsic[..., :1]
+        normalized = self.reward_normalizer(given, fields.masks[:-1]) if self.settings.env.normalize_reward else given
+        rewards = normalized * self.settings.curiosity.extrinsic_weight
+        fields.rewards.zero_()
+        fields.rewards[..., :1] = rewards
         self._report(
             {
                 "reward/mean": float(given.mean()),

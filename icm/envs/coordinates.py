@@ -1,7 +1,6 @@
 """Two numbers that say where the agent is, for the report's heat maps. The agent never sees them."""
 
 import re
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from icm.config.settings import EnvSettings
 from icm.envs.deepsea import DeepSea
+from icm.envs.minigrid import is_minigrid
 from icm.errors import InputError, one_line
 
 _STEP = re.compile(r"\.(\w+)|\[(-?\d+)\]")
@@ -60,12 +60,12 @@ def _follow(name: str, value: Any, steps: list[tuple[str, str]]) -> float:
 def find_coordinates(env: gym.Env, settings: EnvSettings) -> Coordinates | None:
     if settings.coordinates != ("auto",):
         return Coordinates((settings.coordinates[0], settings.coordinates[1])) if settings.coordinates else None
-    task, minigrid = env.unwrapped, sys.modules.get("minigrid.minigrid_env")
+    task = env.unwrapped
     if isinstance(task, DeepSea):
         return Coordinates(("env.column", "env.row"), y_down=True)
     if isinstance(task, FrozenLakeEnv):
         return Coordinates(("column", "row"), y_down=True, known=_lake_cell)
-    if minigrid and isinstance(task, minigrid.MiniGridEnv):
+    if is_minigrid(env):
         return Coordinates(("env.agent_pos[0]", "env.agent_pos[1]"), y_down=True)
     space = env.observation_space
     return (

@@ -1,6 +1,7 @@
 """MiniGrid declares its grid as a picture. It holds category codes: object, colour and state."""
 
 import sys
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,16 +10,21 @@ from gymnasium import Space, spaces
 from icm.envs.trees import leaf_name
 
 
+def is_minigrid(env: gym.Env) -> bool:
+    module = sys.modules.get("minigrid.minigrid_env")
+    return module is not None and isinstance(env.unwrapped, module.MiniGridEnv)
+
+
 def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
     """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`."""
-    module, level = sys.modules.get("minigrid.minigrid_env"), env.unwrapped
-    if module is None or not isinstance(level, module.MiniGridEnv):
+    if not is_minigrid(env):
         return env.observation_space
     from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
 
     # Doors have 3 states, and in the full view the agent's own cell holds one of 4 directions.
     counts = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), 4)
     view = env.get_wrapper_attr("agent_view_size")
+    level: Any = env.unwrapped
     grid_shapes = {(view, view, 3), (level.width, level.height, 3)}
 
     def declare(space: Space, path: tuple[str, ...]) -> Space:

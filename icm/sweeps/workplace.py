@@ -10,6 +10,7 @@ from pathlib import Path
 
 from icm.config import Settings
 from icm.errors import InputError
+from icm.imports import split_import_path
 from icm.paths import user_path
 from icm.records.folder import CONFIG, SUMMARY
 from icm.sweeps.folder import MANIFEST
@@ -60,7 +61,7 @@ def own_modules(settings: Settings) -> set[str]:
     """The modules that the settings name by import path."""
     components = [*settings.env.wrappers, *filter(None, [settings.policy.encoder])]
     paths = [one.id for one in components] + [settings.curiosity.own_class or ""]
-    names = {path.rpartition(":" if ":" in path else ".")[0] for path in paths}
+    names = {split_import_path(path)[0] for path in paths}
     return (names | {settings.env.id.rpartition(":")[0]}) - {""}
 
 
