@@ -14,7 +14,7 @@ from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.policy import Policy
-from icm.resources import choose_device, limited_threads
+from icm.resources import choose_device, keep_freed_memory, limited_threads
 from icm.rollout import require_room_for_rollout
 from icm.seeding import stream_seed
 from icm.training import Trainer
@@ -38,6 +38,8 @@ def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Itera
             policy = build_policy(spaces, settings)
             require_room_for_rollout(policy, settings)
             until_handed_over.pop_all()
+        if spaces.observations.images:
+            keep_freed_memory()
         for name, type_name in spaces.left_out().items():
             if settings.env.obs_kinds.get(name) != "ignore":
                 log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)

@@ -92,7 +92,7 @@ def _describe_observation(leaf: Leaf, settings: Settings) -> str:
         channels, height, width = leaf.image_shape
         handling = f"image of {height}x{width}, {channels} channel(s)"
         if not settings.policy.encoder:
-            handling += f", into {len(convolution_plan(height, width))} convolution(s)"
+            handling += f", into {len(convolution_plan(height, width, settings.policy))} convolution(s)"
     elif leaf.kind == "categories":
         handling = f"categories, one-hot ({categories(leaf.space)[1].sum():,} wide)"
     else:

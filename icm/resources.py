@@ -1,5 +1,7 @@
 """What a run may take from the machine: threads, memory and a device."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +23,16 @@ def limited_threads(count: int) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it returns each to the system, and a convolution's buffers then
+    cost as much in page faults as in arithmetic. The setting lasts as long as the process.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**27)
 
 
 def available_memory() -> int:

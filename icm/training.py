@@ -58,7 +58,9 @@ class Trainer:
             self._weigh_rewards()
         if curiosity:
             with self._timed("bonus"):
-                bonus, figures = curiosity.score(pairs, storage.fields.masks[:-1, :, 0] == 0, progress)
+                starts = storage.fields.masks[:-1, :, 0] == 0
+                pairs = curiosity.linked(pairs, starts)
+                bonus, figures = curiosity.score(pairs, starts, progress)
                 self._report(figures)
                 storage.update_reward(bonus)
         with self._timed("returns"):

@@ -131,6 +131,13 @@ class RolloutSettings(Section):
     gae_lambda: float = Field(0.95, ge=0, le=1, description="GAE's trace decay.")
 
 
+class Convolution(Section):
+    filters: int = Field(ge=1, le=2048)
+    kernel: int = Field(ge=1, le=64)
+    stride: int = Field(1, ge=1, le=64)
+    padding: int = Field(0, ge=0, le=64)
+
+
 class PolicySettings(Section):
     hidden: tuple[Width, ...] = Field((64, 64), description="Tanh layers of the actor, and of the critic.")
     actor_keys: tuple[Key, ...] = Field(
@@ -144,7 +151,14 @@ class PolicySettings(Section):
     zero_is_absent: bool = Field(
         False, description="The first value of a category switches no input on. It suits grids that are mostly empty."
     )
-    image_features: Width = Field(256, description="Outputs of the convolutional encoder of each image.")
+    convolutions: tuple[Convolution, ...] = Field(
+        (), max_length=32, description="The layers that each image goes through. Empty: sized to fit the image."
+    )
+    image_features: Width | None = Field(256, description="Outputs of the dense layer after them. null: no such layer.")
+    image_activation: Literal["relu", "elu"] = Field("relu", description="Follows each of those layers.")
+    standardize_images: bool = Field(
+        False, description="Give each picture a mean of 0 and a spread of 1. It suits dim, dull scenes."
+    )
     encoder: Component | None = Field(None, description="Your own torch module, in place of the encoders.")
     memory: Literal["none", "gru", "lstm"] = Field("none", description="A recurrent layer.")
     memory_size: Width = Field(64, description="Units of the recurrent layer.")
@@ -227,7 +241,9 @@ class CuriositySettings(Section):
     features: Literal["inverse", "random", "raw"] = Field(
         "inverse", description="Learned by the inverse model, fixed at random, or the observation itself."
     )
-    feature_size: Width = Field(32, description="Size of inverse or random features.")
+    feature_size: Width | None = Field(
+        32, description="Size of learned or random features. null: the encoder's outputs as they are."
+    )
     hidden: tuple[Width, ...] = Field((64,), description="Layers of the encoder, and of each model.")
     ensemble_size: int = Field(5, ge=2, le=64, description="Forward models of `disagreement`.")
     forward_weight: float = Field(

@@ -13,6 +13,8 @@ class Transitions(NamedTuple):
     obs: Observations
     next_obs: Observations
     action: Tensor
+    # On the CPU, if known: for each row, the row whose obs is its next obs, or -1. It spares encoding that twice.
+    successors: Tensor | None = None
 
 
 class Bonus(nn.Module):

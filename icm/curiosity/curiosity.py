@@ -17,6 +17,7 @@ from icm.curiosity.custom import CustomBonus
 from icm.curiosity.disagreement import Disagreement
 from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
 from icm.curiosity.icm import ICM
+from icm.curiosity.neighbours import shuffled_runs, successor_rows, successors_among
 from icm.curiosity.rnd import RND
 from icm.curiosity.scaling import BonusScaler
 from icm.envs.observations import ObservationLayout
@@ -90,6 +91,10 @@ class Curiosity:
             parts["gate"] = Elliptical(num_envs, size, self.settings.ridge)
         return parts
 
+    def linked(self, pairs: Transitions, starts: Tensor) -> Transitions:
+        """`pairs`, knowing which rows follow which, where pictures make it pay to encode each only once."""
+        return pairs._replace(successors=successor_rows(starts)) if self.icm and self.view.layout.images else pairs
+
     def score(self, pairs: Transitions, starts: Tensor, progress: float) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip. `starts` is [time, env]: where an episode begins."""
         self.last_novelty, figures = self.novelty(pairs, starts.numpy(), self.episodes)
@@ -135,7 +140,7 @@ class Curiosity:
         self.models.train()
         with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
             for _ in range(self.settings.epochs if self._learners else 0):
-                for rows in torch.randperm(len(pairs.action)).split(self.settings.batch_size):
+                for rows in self._shuffled_rows(pairs).split(self.settings.batch_size):
                     batch = self._prepared(pairs, rows)
                     first, *others = (model.loss(batch) for model in self._learners)
                     self.optimizer.minimize(sum(others, first), self.settings.lr)
@@ -161,10 +166,17 @@ class Curiosity:
     def _parts(self) -> dict[str, Any]:
         return {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler} | self.episodes
 
+    def _shuffled_rows(self, pairs: Transitions) -> Tensor:
+        rows = len(pairs.action)
+        return (
+            torch.randperm(rows) if pairs.successors is None else shuffled_runs(rows, self._all_settings.env.num_envs)
+        )
+
     def _prepared(self, pairs: Transitions, rows: slice | Tensor, raw: bool = False) -> Transitions:
         sides = (take_rows(side, rows, self.device) for side in pairs[:2])
         obs, next_obs = (self.view(side if raw else self.normalizer(side)) for side in sides)
-        return Transitions(obs, next_obs, pairs.action[rows].to(self.device))
+        successors = None if pairs.successors is None else successors_among(pairs.successors, rows)
+        return Transitions(obs, next_obs, pairs.action[rows].to(self.device), successors)
 
     @torch.no_grad()
     def _episodic_inputs(self, pairs: Transitions) -> list[np.ndarray]:

@@ -18,14 +18,23 @@ class FeatureNet(nn.Module):
         super().__init__()
         own, layout = settings.curiosity, spaces.observations
         self.encoder = Encoder(layout, None) if raw else build_encoder(layout, settings.policy)
-        self.size = self.encoder.width.total if raw else own.feature_size
-        self.head = None if raw else MLP(self.encoder.width, own.hidden, self.size, torch.relu)
+        size = None if raw else own.feature_size
+        self.size = size or self.encoder.width.total
+        self.head = MLP(self.encoder.width, own.hidden, size, torch.relu) if size else None
 
     def forward(self, obs: Observations) -> Tensor:
         features = self.encoder(obs)
         return self.head(*features) if self.head else features.expanded(self.encoder.width)
 
     def of_pairs(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
-        both = {name: torch.cat([part, transitions.next_obs[name]]) for name, part in transitions.obs.items()}
-        before, after = self(both).chunk(2)
-        return before, after
+        """The features before and after each step. An observation that two rows share is encoded once."""
+        obs, next_obs, action, successors = transitions
+        rows = len(action)
+        if successors is None:
+            before, after = self({name: torch.cat([part, next_obs[name]]) for name, part in obs.items()}).chunk(2)
+            return before, after
+        loose = (successors < 0).nonzero()[:, 0]
+        places = successors.index_copy(0, loose, torch.arange(rows, rows + len(loose))).to(action.device)
+        loose = loose.to(action.device)
+        features = self({name: torch.cat([part, next_obs[name].index_select(0, loose)]) for name, part in obs.items()})
+        return features[:rows], features.index_select(0, places)

@@ -11,6 +11,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from icm.config.settings import EnvSettings
 from icm.envs.deepsea import DeepSea
 from icm.envs.minigrid import is_minigrid
+from icm.envs.my_way_home import MyWayHome
 from icm.errors import InputError, one_line
 
 _STEP = re.compile(r"\.(\w+)|\[(-?\d+)\]")
@@ -43,6 +44,10 @@ def _grid_cell(task: Any, obs: Any) -> tuple[int, int]:
     return tuple(task.agent_pos)
 
 
+def _maze_place(task: Any, obs: Any) -> tuple[float, float]:
+    return task.position
+
+
 def _both_numbers(task: Any, obs: Any) -> list[float]:
     return np.asarray(obs).ravel().tolist()
 
@@ -69,6 +74,8 @@ def find_coordinates(env: gym.Env, settings: EnvSettings) -> Coordinates | None:
         return Coordinates(("env.column", "env.row"), y_down=True)
     if isinstance(task, FrozenLakeEnv):
         return Coordinates(("column", "row"), y_down=True, known=_lake_cell)
+    if isinstance(task, MyWayHome):
+        return Coordinates(("info.x", "info.y"), known=_maze_place)
     if is_minigrid(env):
         return Coordinates(("env.agent_pos[0]", "env.agent_pos[1]"), y_down=True, known=_grid_cell)
     space = env.observation_space

@@ -1,12 +1,15 @@
 """ViZDoom, made to end its episodes and its processes like any other environment."""
 
 import contextlib
+import struct
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import psutil
 
 # The game is a process of its own, which outlives a killed parent. This waits for our end of a pipe to close,
@@ -27,6 +30,47 @@ def is_doom(env: gym.Env) -> bool:
     return module is not None and isinstance(env.unwrapped, module.VizdoomEnv)
 
 
+def read_palette(wad: Path) -> np.ndarray:
+    """[256, 3]: the colours of a game's file, which are the start of its PLAYPAL lump."""
+    with wad.open("rb") as file:
+        _, lumps, directory = struct.unpack("<4sii", file.read(12))
+        file.seek(directory)
+        starts = {name: start for start, _, name in struct.iter_unpack("<ii8s", file.read(16 * lumps))}
+        file.seek(starts[b"PLAYPAL\0"])
+        return np.frombuffer(file.read(768), np.uint8).reshape(256, 3)
+
+
+class GameProcess:
+    """Starts a ViZDoom game so that neither its process nor its files outlast ours."""
+
+    def __init__(self, game: Any) -> None:
+        self._game = game
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    def launch(self) -> None:
+        """Does nothing if the game is running."""
+        if self._reaper is not None:
+            return
+        folder = tempfile.mkdtemp(prefix="icm-doom-")
+        before = set(psutil.Process().children())
+        try:
+            with contextlib.chdir(folder):  # the game drops files into its working directory
+                self._game.init()
+        finally:
+            games = [str(child.pid) for child in set(psutil.Process().children()) - before]
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-c", _REAPER, folder, *games], stdin=subprocess.PIPE, start_new_session=True
+            )
+
+    def close(self) -> None:
+        try:
+            self._game.close()
+        finally:
+            if self._reaper is not None and self._reaper.poll() is None:
+                self._reaper.communicate()
+            self._reaper = None
+
+
 class TidyDoom(gym.Wrapper):
     """Repeats the last frame in place of the black one that ends every episode, which would always surprise.
 
@@ -36,12 +80,11 @@ class TidyDoom(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self._game = env.get_wrapper_attr("game")
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._process = GameProcess(self._game)
         self._last_obs: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        if self._reaper is None:
-            self._launch()
+        self._process.launch()
         self._last_obs, info = self.env.reset(seed=seed, options=options)
         return self._last_obs, info
 
@@ -57,18 +100,4 @@ class TidyDoom(gym.Wrapper):
         try:
             super().close()
         finally:
-            if self._reaper is not None and self._reaper.poll() is None:
-                self._reaper.communicate()
-            self._reaper = None
-
-    def _launch(self) -> None:
-        folder = tempfile.mkdtemp(prefix="icm-doom-")
-        before = set(psutil.Process().children())
-        try:
-            with contextlib.chdir(folder):  # the game drops files into its working directory
-                self._game.init()
-        finally:
-            games = [str(child.pid) for child in set(psutil.Process().children()) - before]
-            self._reaper = subprocess.Popen(
-                [sys.executable, "-c", _REAPER, folder, *games], stdin=subprocess.PIPE, start_new_session=True
-            )
+            self._process.close()

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,17 @@ class Leaf:
     part: str  # the packed array that holds it
     columns: slice  # its place in one frame of `vector` or `codes`
 
-    @property
+    @cached_property
+    def axes(self) -> tuple[int, ...]:
+        return image_axes(self.shape)
+
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return self.space.shape or ()
 
-    @property
+    @cached_property
     def image_shape(self) -> tuple[int, int, int]:
-        *channels, height, width = (self.shape[axis] for axis in image_axes(self.shape))
+        *channels, height, width = (self.shape[axis] for axis in self.axes)
         return math.prod(channels), height, width
 
 
@@ -61,6 +66,7 @@ class ObservationLayout:
         if not self.leaves:
             raise InputError(f"Nothing in the observation space {space} can be encoded. Wrap it into numbers.")
         self.images = [leaf for leaf in self.leaves if leaf.kind == "image"]
+        self._image_dtypes = {leaf.part: _image_dtype(leaf) for leaf in self.images}
         self._vectors = [leaf for leaf in self.leaves if leaf.part == "vector"]
         self._coded = [leaf for leaf in self.leaves if leaf.part == "codes"]
         ranges = [categories(leaf.space) for leaf in self._coded] or [(np.zeros(0, int), np.zeros(0, int))]
@@ -128,7 +134,7 @@ class ObservationLayout:
         if self._coded:
             packed["codes"] = self._pack_codes(obs)
         for leaf in self.images:
-            image = _read(obs, leaf, _image_dtype(leaf)).transpose(image_axes(leaf.shape))
+            image = _read(obs, leaf, self._image_dtypes[leaf.part]).transpose(leaf.axes)
             packed[leaf.part] = np.array(image, order="C").reshape(leaf.image_shape)
         return packed
 

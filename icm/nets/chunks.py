@@ -17,4 +17,6 @@ def row_chunks(obs: Observations) -> Iterator[slice]:
 
 
 def take_rows(obs: Observations, rows: slice | Sequence[int] | torch.Tensor, device: torch.device) -> Observations:
+    if isinstance(rows, torch.Tensor):  # index_select copies whole rows, where indexing goes value by value
+        return {name: part.index_select(0, rows.to(part.device)).to(device) for name, part in obs.items()}
     return {name: part[rows].to(device) for name, part in obs.items()}

@@ -30,6 +30,11 @@ class Features(NamedTuple):
     dense: Tensor  # [rows, width.dense]
     hot: Tensor | None = None  # [rows, ones]: positions within the one-hot block
 
+    @staticmethod
+    def stacked(batches: Sequence["Features"]) -> "Features":
+        hot = [batch.hot for batch in batches if batch.hot is not None]
+        return Features(torch.cat([batch.dense for batch in batches]), torch.cat(hot) if hot else None)
+
     def joined(self, more: Tensor) -> "Features":
         return Features(torch.cat([self.dense, more], dim=1), self.hot)
 

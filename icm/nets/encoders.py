@@ -1,6 +1,7 @@
 """From a normalised observation to the features that dense layers read."""
 
-import numpy as np
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -17,24 +18,26 @@ from icm.storage import Observations
 class Encoder(nn.Module):
     """Vectors pass through, categories become one-hot, and each image gets convolutions.
 
-    With `image_features` None, images are only flattened, and the encoder has no weights.
+    Without `settings`, images are only flattened, and the encoder has no weights.
     """
 
     first_positions: Tensor
 
-    def __init__(self, layout: ObservationLayout, image_features: int | None, zero_is_absent: bool = False) -> None:
+    def __init__(self, layout: ObservationLayout, settings: PolicySettings | None) -> None:
         super().__init__()
         self._image_parts = [leaf.part for leaf in layout.images]
-        self.images = nn.ModuleList(
-            image_encoder(leaf, layout.frames, image_features)
-            if image_features
-            else nn.Sequential(Brightness(leaf), nn.Flatten())
+        built = [
+            image_encoder(leaf, layout.frames, settings)
+            if settings
+            else (nn.Sequential(Brightness(leaf), nn.Flatten()), math.prod(leaf.image_shape) * layout.frames)
             for leaf in layout.images
-        )
-        pixels = sum(image_features or int(np.prod(layout.parts[part][0])) for part in self._image_parts)
+        ]
+        self.images = nn.ModuleList(layers for layers, _ in built)
+        pixels = sum(outputs for _, outputs in built)
         counts = torch.from_numpy(layout.code_counts)
         firsts = counts.cumsum(0) - counts
-        self.width = Width(layout.vector_size + pixels, int(counts.sum()), tuple(firsts.tolist()) * zero_is_absent)
+        absent = tuple(firsts.tolist()) if settings and settings.zero_is_absent else ()
+        self.width = Width(layout.vector_size + pixels, int(counts.sum()), absent)
         self.register_buffer("first_positions", firsts, persistent=False)
 
     def forward(self, obs: Observations) -> Features:
@@ -76,4 +79,4 @@ class CustomEncoder(nn.Module):
 def build_encoder(layout: ObservationLayout, settings: PolicySettings) -> Encoder | CustomEncoder:
     if settings.encoder:
         return CustomEncoder(layout, settings.encoder)
-    return Encoder(layout, settings.image_features, settings.zero_is_absent)
+    return Encoder(layout, settings)

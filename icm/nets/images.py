@@ -1,18 +1,24 @@
 """A convolutional encoder sized to fit its image."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
+from torch.compiler import is_exporting
 
+from icm.config.settings import Convolution, PolicySettings
 from icm.envs.actions import UNBOUNDED
 from icm.envs.observations import Leaf
+from icm.errors import InputError
 
 FILTERS = 32
 SMALLEST_MAP = 6  # halving stops here
 LARGE_SIDE = 64  # from here, the first layer shrinks by 4
+FLAT_VARIANCE = 1e-3  # standardising does not blow up a picture with less than this
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
 
 
 class Brightness(nn.Module):
@@ -27,35 +33,64 @@ class Brightness(nn.Module):
         self.low, self.span = low, high - low
 
     def forward(self, image: Tensor) -> Tensor:
-        return (image.float() - self.low) / self.span if self.low else image.float() / self.span
+        values = image.to(torch.float32, copy=True)
+        return (values.sub_(self.low) if self.low else values).div_(self.span)
 
 
-def convolution_plan(height: int, width: int) -> list[tuple[int, int, int, int]]:
-    """(filters, kernel, stride, padding) of each layer."""
+class Pixels(Brightness):
+    """The input of the convolutions. It lies channels last in memory, where the CPU's routines are fastest."""
+
+    def __init__(self, leaf: Leaf, standardized: bool) -> None:
+        super().__init__(leaf)
+        self.standardized = standardized
+
+    def forward(self, image: Tensor) -> Tensor:
+        if is_exporting() or image.shape[1] == 1:
+            rows = image.permute(0, 2, 3, 1)
+        else:  # several times faster than `contiguous`, for so few channels
+            rows = torch.stack(image.unbind(1), dim=3)
+        rows = super().forward(rows)
+        if self.standardized:
+            rows = nn.functional.layer_norm(rows, rows.shape[1:], eps=FLAT_VARIANCE)
+        return rows.permute(0, 3, 1, 2)
+
+
+def convolution_plan(height: int, width: int, settings: PolicySettings) -> Sequence[Convolution]:
+    if settings.convolutions:
+        return settings.convolutions
     plan = []
     side = max(height, width)
     if min(height, width) >= LARGE_SIDE:
-        plan.append((FILTERS // 2, 8, 4, 0))
+        plan.append(Convolution(filters=FILTERS // 2, kernel=8, stride=4))
         side = side // 4 - 1
     elif side <= 2 * SMALLEST_MAP:
-        plan.append((FILTERS // 2, 3, 1, 1))
+        plan.append(Convolution(filters=FILTERS // 2, kernel=3, padding=1))
     while side > SMALLEST_MAP:
-        plan.append((FILTERS, 3, 2, 1))
+        plan.append(Convolution(filters=FILTERS, kernel=3, stride=2, padding=1))
         side = math.ceil(side / 2)
     return plan
 
 
-def image_encoder(leaf: Leaf, frames: int, outputs: int) -> nn.Sequential:
+def image_encoder(leaf: Leaf, frames: int, settings: PolicySettings) -> tuple[nn.Sequential, int]:
+    """The layers, and how many outputs they have."""
     channels, height, width = leaf.image_shape
-    channels *= frames
-    blank = torch.zeros(1, channels, height, width)
-    layers = nn.Sequential(Brightness(leaf))
-    for filters, kernel, stride, padding in convolution_plan(height, width):
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride, padding), nn.ReLU()])
-        channels = filters
-    layers.extend([nn.Flatten(), nn.Linear(layers(blank).numel(), outputs), nn.ReLU()])
+    channels, activation = channels * frames, ACTIVATIONS[settings.image_activation]
+    layers = nn.Sequential(Pixels(leaf, settings.standardize_images))
+    for number, step in enumerate(convolution_plan(height, width, settings), 1):
+        if step.kernel > min(height, width) + 2 * step.padding:
+            raise InputError(
+                f"policy.convolutions: layer {number} has a kernel of {step.kernel}, but only {height}x{width} is "
+                f"left of '{leaf.name}' by then. Use fewer layers, or smaller strides."
+            )
+        layers.append(nn.Conv2d(channels, step.filters, step.kernel, step.stride, step.padding))
+        layers.append(activation(inplace=True))
+        height, width = ((side + 2 * step.padding - step.kernel) // step.stride + 1 for side in (height, width))
+        channels = step.filters
+    layers.append(nn.Flatten())
+    if settings.image_features:
+        layers.extend([nn.Linear(channels * height * width, settings.image_features), activation(inplace=True)])
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.orthogonal_(layer.weight, math.sqrt(2))
             nn.init.zeros_(layer.get_parameter("bias"))
-    return layers
+    return layers, settings.image_features or channels * height * width

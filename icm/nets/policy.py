@@ -74,11 +74,21 @@ class Policy(nn.Module):
 
         `obs` holds only what `actor_view` keeps, so nothing else can reach an action.
         """
+        features, state = self.perceive(obs, state)
+        return self.decide(features, state, allowed, noise)
+
+    def perceive(self, obs: Observations, state: Tensor) -> tuple[Features, Tensor]:
+        """The first half of `act`: what the actor's tower reads, and the recurrent part of the next state."""
         view = self.actor_view
         features = self._present(self.normalizer.forward(obs, None if view.is_whole else view.vector))
-        if self.memory:
-            recalled, state = self.memory.step(features, state)
-            features = features.joined(recalled)
+        if self.memory is None:
+            return features, state
+        recalled, state = self.memory.step(features, state)
+        return features.joined(recalled), state
+
+    def decide(
+        self, features: Features, state: Tensor, allowed: Tensor | None, noise: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         outputs = self.actor.forward(*features)
         actions = self.distribution.choose(outputs, allowed, noise)
         if self.memory and self.memory.action_size:

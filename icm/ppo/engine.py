@@ -28,6 +28,9 @@ class Engine(Protocol):
     def finish_acting(self) -> None:
         """Write whatever is cheaper to work out for the whole rollout at once."""
 
+    def acted_values(self) -> Tensor | None:
+        """The value of each row of the rollout, if acting has left them cheap to work out."""
+
     def update(self, advantages: Tensor, pace: Pace) -> dict[str, float]:
         """Run all epochs. Returns the mean of each of `losses.FIGURES`, and any more figures, by tag."""
 

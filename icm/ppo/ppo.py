@@ -31,8 +31,11 @@ class PPO:
     def compute_returns(self) -> None:
         """Value every slot, and the true final observation of every episode that was cut off."""
         storage, fields, rollout = self.storage, self.storage.fields, self.settings.rollout
-        obs = {name: part.flatten(0, 1) for name, part in fields.obs.items()}
-        values = self._values(obs, (fields.memory * fields.masks).flatten(0, 1))
+        known = self.engine.acted_values()
+        rest = slice(0 if known is None else storage.num_steps, None)
+        obs = {name: part[rest].flatten(0, 1) for name, part in fields.obs.items()}
+        values = self._values(obs, (fields.memory[rest] * fields.masks[rest]).flatten(0, 1))
+        values = values if known is None else torch.cat([known, values])
         fields.value_preds.copy_(values.view_as(fields.value_preds))
         final_values = torch.zeros_like(values[: storage.num_rows])
         if cut := fields.truncated.flatten().nonzero()[:, 0].tolist():

@@ -9,6 +9,7 @@ from torch import Tensor
 from icm.config import Settings
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import take_rows
+from icm.nets.dense import Features
 from icm.nets.policy import Policy
 from icm.ppo import losses
 from icm.ppo.estimation import EstimatorLoss
@@ -38,19 +39,25 @@ class TorchEngine:
         self.settings, self.sequence_length = settings.ppo, settings.policy.sequence_length
         self.extra_losses, self.measures_kl = extra_losses(policy, settings), settings.ppo.kl_target is not None
         self._outputs: list[Tensor] = []
+        # Values are cheapest in one batch after the rollout, unless that would mean encoding every picture again.
+        self._keeps_features = bool(policy.spaces.observations.images) and policy.critic_encoder is None
+        self._features: list[Features] = []
 
     def actor(self, noise: Tensor) -> Callable[[int], None]:
         policy, fields, device = self.policy, self.storage.fields, self.policy.device
         noise, allowed_flags = noise.to(device), fields.allowed.numpy()
         no_state = fields.memory[0]
-        self._outputs = []
+        self._outputs, self._features = [], []
 
         @torch.no_grad()
         def act(step: int) -> None:
             obs = policy.actor_view.forward({name: part[step].to(device) for name, part in fields.obs.items()})
             state = (fields.memory[step] * fields.masks[step]).to(device) if policy.memory else no_state
             allowed = None if allowed_flags[step].all() else fields.allowed[step].to(device)
-            fields.action[step], outputs, state = policy.act(obs, state, allowed, noise[step])
+            features, state = policy.perceive(obs, state)
+            fields.action[step], outputs, state = policy.decide(features, state, allowed, noise[step])
+            if self._keeps_features:
+                self._features.append(features)
             self._outputs.append(outputs)
             if policy.memory:
                 fields.memory[step + 1] = state
@@ -66,6 +73,11 @@ class TorchEngine:
         fields.action_log_probs.copy_(log_probs.view_as(fields.action_log_probs))
         if self.measures_kl:
             fields.distribution.copy_(distribution.record(outputs).view_as(fields.distribution))
+
+    @torch.no_grad()
+    def acted_values(self) -> Tensor | None:
+        features, self._features = self._features, []
+        return self.policy.critic(*Features.stacked(features)).cpu() if features else None
 
     def update(self, advantages: Tensor, pace: Pace) -> dict[str, float]:
         report = {tag: value for extra in self.extra_losses for tag, value in extra.prepare(self.storage).items()}

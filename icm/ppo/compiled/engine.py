@@ -90,6 +90,9 @@ class CompiledEngine:
     def finish_acting(self) -> None:
         """Nothing is left: the kernel stores each log probability as it samples."""
 
+    def acted_values(self) -> None:
+        """Acting leaves the critic out."""
+
     def update(self, advantages: Tensor, pace: Pace) -> dict[str, float]:
         data, coefficients, totals = self._rows(advantages), self._coefficients(pace.rate), np.zeros(len(FIGURES))
         optimizer, steps_before = self.optimizer, self.optimizer.steps
