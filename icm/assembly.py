@@ -8,13 +8,14 @@ from typing import Any
 
 from icm.agent import fitting_weights, read_checkpoint, saved_settings
 from icm.config import Settings
+from icm.devices import choose_device
 from icm.envs.faults import closing_env
 from icm.envs.groups import open_envs
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.policy import Policy
-from icm.resources import choose_device, keep_freed_memory, limited_threads
+from icm.resources import keep_freed_memory, limited_threads
 from icm.rollout import require_room_for_rollout
 from icm.seeding import stream_seed
 from icm.training import Trainer

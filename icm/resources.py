@@ -1,4 +1,4 @@
-"""What a run may take from the machine: threads, memory and a device."""
+"""What a run may take from the machine: threads and memory."""
 
 import ctypes
 import platform
@@ -9,8 +9,6 @@ from pathlib import Path
 import psutil
 import torch
 from threadpoolctl import threadpool_limits
-
-from icm.errors import InputError, one_line
 
 
 @contextmanager
@@ -50,13 +48,3 @@ def format_bytes(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} TB"
-
-
-def choose_device(name: str, large_network: bool) -> torch.device:
-    """`auto` keeps dense networks on the CPU, where they do not pay for a transfer at every step."""
-    if name == "auto":
-        return torch.device("cuda" if large_network and torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"device '{name}' cannot be used here ({one_line(error)[:120]}). Set device=cpu.") from error

@@ -13,6 +13,7 @@ import torch
 from icm.config import Settings
 from icm.curiosity.bonus import Transitions
 from icm.curiosity.curiosity import Curiosity
+from icm.curiosity.neighbours import successor_rows
 from icm.envs.groups import Envs
 from icm.errors import RunError
 from icm.interrupts import Interrupts
@@ -51,15 +52,14 @@ class Trainer:
 
         with self._timed("collect"):
             self.collector.collect(self.updates)
-            pairs = Transitions(*storage.icm_tuple())
+            starts = storage.fields.masks[:-1, :, 0] == 0
+            pairs = Transitions(*storage.icm_tuple(), successor_rows(starts))
             # Statistics stay as they were while acting until the update is done, unless there are none yet.
             if first_data := normalizer.moments.count == 0:
                 normalizer.update(pairs.obs)
             self._weigh_rewards()
         if curiosity:
             with self._timed("bonus"):
-                starts = storage.fields.masks[:-1, :, 0] == 0
-                pairs = curiosity.linked(pairs, starts)
                 bonus, figures = curiosity.score(pairs, starts, progress)
                 self._report(figures)
                 storage.update_reward(bonus)

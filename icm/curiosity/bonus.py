@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from torch import Tensor, nn
 
+from icm.curiosity.neighbours import successors_among
+from icm.devices import take_rows
 from icm.storage import Observations
 
 
@@ -13,8 +16,11 @@ class Transitions(NamedTuple):
     obs: Observations
     next_obs: Observations
     action: Tensor
-    # On the CPU, if known: for each row, the row whose obs is its next obs, or -1. It spares encoding that twice.
-    successors: Tensor | None = None
+    successors: np.ndarray | None = None  # if known: for each row, the row whose obs is its next obs, or -1
+
+    def take(self, rows: slice | Tensor) -> "Transitions":
+        successors = None if self.successors is None else successors_among(self.successors, rows)
+        return Transitions(*take_rows((self.obs, self.next_obs, self.action), rows), successors)
 
 
 class Bonus(nn.Module):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,18 +17,23 @@ from icm.curiosity.custom import CustomBonus
 from icm.curiosity.disagreement import Disagreement
 from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
 from icm.curiosity.icm import ICM
-from icm.curiosity.neighbours import shuffled_runs, successor_rows, successors_among
+from icm.curiosity.neighbours import shuffled_runs
 from icm.curiosity.rnd import RND
 from icm.curiosity.scaling import BonusScaler
+from icm.devices import prefetched, resident, sent
 from icm.envs.observations import ObservationLayout
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
+from icm.kernels import why_no_kernels
 from icm.nets.adam import FlatAdam
-from icm.nets.chunks import row_chunks, take_rows
+from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.nets.views import View
 from icm.seeding import stream_seed
+
+if TYPE_CHECKING:
+    from icm.curiosity.compiled_icm import CompiledICM
 
 BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {
     "icm": ICM,
@@ -72,9 +77,23 @@ class Curiosity:
         self.models = nn.ModuleList(own).to(self.device).eval()
         self._learners = [model for model in own if any(weight.requires_grad for weight in model.parameters())]
         self.optimizer = FlatAdam(self.models)
+        self._compiled = self._compile(spaces)
         self.scaler = BonusScaler(self.settings)
         self.episodes = self.new_episodes(settings.env.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
+
+    def _compile(self, spaces: Spaces) -> "CompiledICM | None":
+        """The kernels train the usual ICM on a dense encoder, and nothing else."""
+        own, settings = self.settings, self._all_settings
+        usual = own.features == "inverse" and own.feature_size and not own.forward_trains_encoder
+        dense = not (spaces.observations.images or settings.policy.encoder)
+        if settings.engine == "torch" or why_no_kernels(self.device) or type(self.icm) is not ICM:
+            return None
+        if not (usual and dense and self._learners == [self.icm]):
+            return None
+        from icm.curiosity.compiled_icm import CompiledICM
+
+        return CompiledICM(self.icm, self.optimizer, spaces, settings.steps_per_update)
 
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}
@@ -90,10 +109,6 @@ class Curiosity:
                 )
             parts["gate"] = Elliptical(num_envs, size, self.settings.ridge)
         return parts
-
-    def linked(self, pairs: Transitions, starts: Tensor) -> Transitions:
-        """`pairs`, knowing which rows follow which, where pictures make it pay to encode each only once."""
-        return pairs._replace(successors=successor_rows(starts)) if self.icm and self.view.layout.images else pairs
 
     def score(self, pairs: Transitions, starts: Tensor, progress: float) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip. `starts` is [time, env]: where an episode begins."""
@@ -137,13 +152,22 @@ class Curiosity:
     def learn(self, pairs: Transitions, update: int) -> None:
         for chunk in row_chunks(pairs.obs) if self.bonus.exact else ():
             self.bonus.remember(self._prepared(pairs, chunk, raw=True))
-        self.models.train()
         with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
-            for _ in range(self.settings.epochs if self._learners else 0):
-                for rows in self._shuffled_rows(pairs).split(self.settings.batch_size):
-                    batch = self._prepared(pairs, rows)
-                    first, *others = (model.loss(batch) for model in self._learners)
-                    self.optimizer.minimize(sum(others, first), self.settings.lr)
+            if self._compiled:
+                self._compiled.learn(self._prepared(pairs._replace(successors=None), slice(None)))
+            elif self._learners:
+                self._learn_in_torch(pairs)
+
+    def _learn_in_torch(self, pairs: Transitions) -> None:
+        own, envs, in_runs = self.settings, self._all_settings.env.num_envs, bool(self.icm and self.view.layout.images)
+        pairs = pairs if in_runs else pairs._replace(successors=None)
+        pairs = Transitions(*resident(pairs[:3], self.device), pairs.successors)
+        self.models.train()
+        for _ in range(own.epochs):
+            order = shuffled_runs(len(pairs.action), envs) if in_runs else torch.randperm(len(pairs.action))
+            for batch in prefetched((pairs.take(rows) for rows in order.split(own.batch_size)), self.device):
+                first, *others = (model.loss(self._as_seen(batch)) for model in self._learners)
+                self.optimizer.minimize(sum(others, first), own.lr)
         self.models.eval()
 
     def state_dict(self) -> dict[str, Any]:
@@ -166,17 +190,12 @@ class Curiosity:
     def _parts(self) -> dict[str, Any]:
         return {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler} | self.episodes
 
-    def _shuffled_rows(self, pairs: Transitions) -> Tensor:
-        rows = len(pairs.action)
-        return (
-            torch.randperm(rows) if pairs.successors is None else shuffled_runs(rows, self._all_settings.env.num_envs)
-        )
+    def _prepared(self, pairs: Transitions, rows: slice, raw: bool = False) -> Transitions:
+        return self._as_seen(sent(pairs.take(rows), self.device), raw)
 
-    def _prepared(self, pairs: Transitions, rows: slice | Tensor, raw: bool = False) -> Transitions:
-        sides = (take_rows(side, rows, self.device) for side in pairs[:2])
-        obs, next_obs = (self.view(side if raw else self.normalizer(side)) for side in sides)
-        successors = None if pairs.successors is None else successors_among(pairs.successors, rows)
-        return Transitions(obs, next_obs, pairs.action[rows].to(self.device), successors)
+    def _as_seen(self, batch: Transitions, raw: bool = False) -> Transitions:
+        obs, next_obs = (self.view(side if raw else self.normalizer(side)) for side in (batch.obs, batch.next_obs))
+        return batch._replace(obs=obs, next_obs=next_obs)
 
     @torch.no_grad()
     def _episodic_inputs(self, pairs: Transitions) -> list[np.ndarray]:

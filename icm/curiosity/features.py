@@ -1,10 +1,12 @@
 """Observations as the features that bonuses measure surprise in."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from icm.config import Settings
 from icm.curiosity.bonus import Transitions
+from icm.devices import sent
 from icm.envs.spaces import Spaces
 from icm.nets.dense import MLP
 from icm.nets.encoders import Encoder, build_encoder
@@ -33,8 +35,8 @@ class FeatureNet(nn.Module):
         if successors is None:
             before, after = self({name: torch.cat([part, next_obs[name]]) for name, part in obs.items()}).chunk(2)
             return before, after
-        loose = (successors < 0).nonzero()[:, 0]
-        places = successors.index_copy(0, loose, torch.arange(rows, rows + len(loose))).to(action.device)
-        loose = loose.to(action.device)
+        places, unshared = successors.copy(), np.flatnonzero(successors < 0)
+        places[unshared] = rows + np.arange(len(unshared))
+        loose, after_rows = sent((torch.from_numpy(unshared), torch.from_numpy(places)), action.device)
         features = self({name: torch.cat([part, next_obs[name].index_select(0, loose)]) for name, part in obs.items()})
-        return features[:rows], features.index_select(0, places)
+        return features[:rows], features.index_select(0, after_rows)

@@ -1,23 +1,28 @@
-"""Which rows of a rollout follow one another, so that a picture need not be encoded for both sides of a pair."""
+"""Which rows of a rollout follow one another, so that an observation need not be encoded for both sides of a pair."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 RUN_LENGTH = 8  # consecutive steps that are drawn together: 9 pictures rather than 16
 
 
-def successor_rows(starts: Tensor) -> Tensor:
+def successor_rows(starts: Tensor) -> np.ndarray:
     """For each row, the row of the same episode's next step, or -1. `starts` is [time, env]."""
-    rows = torch.arange(starts.numel()).view(starts.shape)
-    return torch.cat([rows[1:].masked_fill(starts[1:], -1), torch.full_like(rows[:1], -1)]).flatten()
+    steps, envs = starts.shape
+    later = np.where(starts.numpy()[1:].ravel(), -1, np.arange(envs, steps * envs))
+    return np.concatenate([later, np.full(envs, -1)])
 
 
-def successors_among(successors: Tensor, rows: slice | Tensor) -> Tensor:
+def successors_among(successors: np.ndarray, rows: slice | Tensor) -> np.ndarray:
     """The same for a selection of the rows, by their places in it."""
-    chosen = torch.arange(*rows.indices(len(successors))) if isinstance(rows, slice) else rows
-    ascending, places = chosen.sort()
-    found = torch.searchsorted(ascending, successors[chosen]).clamp_(max=len(chosen) - 1)
-    return torch.where(ascending[found] == successors[chosen], places[found], -1)
+    if isinstance(rows, slice):
+        start, stop, _ = rows.indices(len(successors))
+        return np.where((successors[rows] >= 0) & (successors[rows] < stop), successors[rows] - start, -1)
+    chosen = rows.numpy()
+    places = chosen.argsort()
+    found = places[np.searchsorted(chosen, successors[chosen], sorter=places).clip(max=len(chosen) - 1)]
+    return np.where(chosen[found] == successors[chosen], found, -1)
 
 
 def shuffled_runs(rows: int, num_envs: int) -> Tensor:

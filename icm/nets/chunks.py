@@ -1,8 +1,6 @@
 """Running a network over a whole rollout without holding all of its activations at once."""
 
-from collections.abc import Iterator, Sequence
-
-import torch
+from collections.abc import Iterator
 
 from icm.storage import Observations
 
@@ -14,9 +12,3 @@ def row_chunks(obs: Observations) -> Iterator[slice]:
     values_per_row = sum(part[0].numel() for part in obs.values())
     size = min(max(VALUES_PER_CHUNK // values_per_row, 16), 4096)
     return (slice(start, start + size) for start in range(0, rows, size))
-
-
-def take_rows(obs: Observations, rows: slice | Sequence[int] | torch.Tensor, device: torch.device) -> Observations:
-    if isinstance(rows, torch.Tensor):  # index_select copies whole rows, where indexing goes value by value
-        return {name: part.index_select(0, rows.to(part.device)).to(device) for name, part in obs.items()}
-    return {name: part[rows].to(device) for name, part in obs.items()}

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 
+from icm.devices import sent
 from icm.nets.one_hot import MAX_POSITIONS, SumOfRows
 
 
@@ -65,7 +66,7 @@ class Dense(nn.Module):
             absent = torch.tensor(width.absent) + width.dense
             self.weight.data[width.dense :] *= 2
             self.weight.data[absent] = 0
-            self.weight.register_hook(lambda gradient: gradient.index_fill(0, absent.to(gradient.device), 0))
+            self.weight.register_hook(lambda gradient: gradient.index_fill(0, sent(absent, gradient.device), 0))
 
     def forward(self, dense: Tensor, hot: Tensor | None = None) -> Tensor:
         if hot is not None and self.width.one_hot > 32 * hot.shape[1]:  # too sparse to be worth writing out

@@ -1,12 +1,27 @@
 """A recurrent layer whose state is passed in and out as one row: [hidden, (cell), (previous action)]."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from icm.config.settings import PolicySettings
+from icm.devices import sent
 from icm.nets.dense import Dense, Features, Width
+
+
+def run_padded(rnn: nn.Module, inputs: Tensor, states: Tensor, lengths: list[int]) -> Tensor:
+    """Lays the sequences side by side, as torch's recurrent layers take them."""
+    counts, size = torch.tensor(lengths), inputs.shape[1]
+    firsts = counts.cumsum(0) - counts
+    sequence = torch.repeat_interleave(counts)
+    places = (torch.arange(len(inputs)) - firsts[sequence]) * len(lengths) + sequence
+    firsts, places = sent(firsts, inputs.device), sent(places, inputs.device)
+    padded = inputs.new_zeros(max(lengths) * len(lengths), size).index_copy(0, places, inputs)
+    start = [part.contiguous() for part in states.index_select(0, firsts)[None].split(size, 2)]
+    outputs, _ = rnn(padded.view(-1, len(lengths), size), tuple(start) if len(start) > 1 else start[0])
+    return outputs.flatten(0, 1).index_select(0, places)
 
 
 class Memory(nn.Module):
@@ -19,6 +34,7 @@ class Memory(nn.Module):
         self.state_size = self.recurrent_size + self.action_size
         self.embed = Dense(width.widened(self.action_size), size, math.sqrt(2))
         self.rnn = (nn.LSTM if self.has_cell else nn.GRU)(size, size)
+        self.run_sequences: Callable[[nn.Module, Tensor, Tensor, list[int]], Tensor] = run_padded
         with torch.no_grad():
             for name, parameter in self.rnn.named_parameters():
                 nn.init.zeros_(parameter) if "bias" in name else nn.init.orthogonal_(parameter)
@@ -37,15 +53,7 @@ class Memory(nn.Module):
 
     def unroll(self, features: Features, states: Tensor, lengths: list[int]) -> Tensor:
         """The output for each row, where rows form sequences that start from their first row's state."""
-        counts = torch.tensor(lengths, device=states.device)
-        firsts = counts.cumsum(0) - counts
-        sequence = torch.repeat_interleave(counts)
-        time = torch.arange(len(states), device=states.device) - firsts[sequence]
-        inputs = self._inputs(features, states)
-        padded = inputs.new_zeros(max(lengths), len(lengths), self.size).index_put((time, sequence), inputs)
-        start = [part.contiguous() for part in states[None, firsts, : self.recurrent_size].split(self.size, 2)]
-        outputs, _ = self.rnn(padded, tuple(start) if self.has_cell else start[0])
-        return outputs[time, sequence]
+        return self.run_sequences(self.rnn, self._inputs(features, states), states[:, : self.recurrent_size], lengths)
 
     def _inputs(self, features: Features, state: Tensor) -> Tensor:
         if self.action_size:

@@ -1,20 +1,21 @@
 """The seam for engines, and the choice between them."""
 
-import importlib.util
 import logging
 from collections.abc import Callable
 from typing import Protocol
 
-import torch
 from torch import Tensor
 
 from icm.config import Settings
 from icm.errors import InputError
+from icm.kernels import why_no_kernels
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
 from icm.ppo.pace import Pace
 from icm.ppo.torch_engine import TorchEngine, wanted_losses
 from icm.storage import RolloutStorage
+
+LARGEST_COMPILED_GRU = 128  # past this, torch gains more by batching sequences than it loses on calls
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +54,7 @@ def why_not_compiled(policy: Policy, settings: Settings) -> str | None:
         return "the loss has an extra term"
     if settings.ppo.kl_target is not None:
         return "the KL is measured at every minibatch"
-    if policy.device != torch.device("cpu"):
-        return f"the device is {policy.device}"
-    if importlib.util.find_spec("numba") is None:
-        return "Numba is not installed"
-    return None
+    return why_no_kernels(policy.device)
 
 
 def build_engine(policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, settings: Settings) -> Engine:
@@ -70,4 +67,13 @@ def build_engine(policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, s
         if settings.engine == "compiled":
             raise InputError(f"engine=compiled cannot run this, because {reason}. Set engine=auto.")
         log.warning("Using the torch engine, because %s.", reason)
+        _quicken_gru(policy)
     return TorchEngine(policy, optimizer, storage, settings)
+
+
+def _quicken_gru(policy: Policy) -> None:
+    memory = policy.memory
+    if memory and not memory.has_cell and memory.size <= LARGEST_COMPILED_GRU and not why_no_kernels(policy.device):
+        from icm.kernels.gru import unroll_gru
+
+        memory.run_sequences = unroll_gru

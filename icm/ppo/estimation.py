@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from icm.config import Settings
-from icm.nets.chunks import take_rows
+from icm.devices import resident, sent, take_rows
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
 from icm.storage import Observations, RolloutStorage
@@ -18,12 +18,12 @@ class EstimatorLoss:
         self._next_obs: Observations = {}
 
     def prepare(self, storage: RolloutStorage) -> dict[str, float]:
-        _, self._next_obs, _ = storage.icm_tuple()
+        self._next_obs = resident(storage.icm_tuple()[1], self.policy.device)
         return {}
 
     def __call__(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
         policy = self.policy
         obs = policy.normalizer(minibatch.batch.obs)
-        next_obs = policy.normalizer(take_rows(self._next_obs, minibatch.rows, policy.device))
+        next_obs = policy.normalizer(sent(take_rows(self._next_obs, minibatch.rows), policy.device))
         error, swapped = self.estimator.losses(policy.actor_view(obs), obs, next_obs)
         return error + self.latent_weight * swapped, {"estimator/error": error, "estimator/latent_loss": swapped}

@@ -9,7 +9,7 @@ from icm.storage import Batch, RolloutStorage
 
 
 class Minibatch(NamedTuple):
-    rows: list[int]
+    rows: Tensor  # on the host
     batch: Batch  # on the policy's device
     allowed: Tensor | None  # None where the rollout has no action masks
     outputs: Tensor  # the actor's, with their gradient

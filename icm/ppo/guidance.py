@@ -11,6 +11,7 @@ from torch import Tensor
 from icm.config import Settings
 from icm.config.guidance import Prior
 from icm.config.labels import label
+from icm.devices import take_rows
 from icm.envs.actions import ActionLayout, box_scaling
 from icm.errors import InputError
 from icm.nets.distributions import Parameters
@@ -100,7 +101,7 @@ class GuidanceLoss:
         return {"guidance/share_of_steps": float((reasons >= 0).mean())}
 
     def __call__(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
-        reasons = self._reasons[minibatch.rows]
+        reasons = take_rows(self._reasons, minibatch.rows)
         first, second = self._pairs[:, reasons]
         now = self.distribution.read(self.distribution.record(minibatch.outputs), minibatch.allowed)
         divergences = now.kl(Parameters(self._log_probabilities[reasons], (first, second)))

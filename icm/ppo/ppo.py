@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
+from icm.devices import sent, take_rows
 from icm.nets.adam import FlatAdam
-from icm.nets.chunks import row_chunks, take_rows
+from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.normalize import standardize
@@ -90,5 +91,5 @@ class PPO:
     @torch.no_grad()
     def _values(self, obs: Observations, states: Tensor) -> Tensor:
         policy, device = self.policy, self.policy.device
-        chunks = (policy.features(take_rows(obs, rows, device), states[rows].to(device)) for rows in row_chunks(obs))
+        chunks = (policy.features(*sent(take_rows((obs, states), rows), device)) for rows in row_chunks(obs))
         return torch.cat([policy.critic(*features) for _, features in chunks]).cpu()

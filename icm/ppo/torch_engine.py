@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
+from icm.devices import prefetched, resident, sent, take_rows
 from icm.nets.adam import FlatAdam
-from icm.nets.chunks import take_rows
 from icm.nets.dense import Features
 from icm.nets.policy import Policy
 from icm.ppo import losses
@@ -16,7 +16,7 @@ from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss, Minibatch
 from icm.ppo.guidance import GuidanceLoss
 from icm.ppo.pace import Pace
-from icm.storage import Batch, RolloutStorage
+from icm.storage import RolloutStorage
 
 
 def wanted_losses(settings: Settings) -> list[Callable[[Policy, Settings], ExtraLoss]]:
@@ -111,13 +111,13 @@ class TorchEngine:
     def minibatches(self, advantages: Tensor, epochs: int) -> Iterator[Minibatch]:
         """Each is run through the policy only when it is asked for, and so with the newest weights."""
         policy, device, masked = self.policy, self.policy.device, not self.storage.fields.allowed.all()
-        for _ in range(epochs):
-            for rows, lengths in self._row_lists():
-                batch = self.storage.batch(advantages, rows)
-                if device.type != "cpu":
-                    batch = Batch(take_rows(batch.obs, slice(None), device), *(part.to(device) for part in batch[1:]))
-                actors, critics = policy.features(batch.obs, batch.memory, lengths)
-                yield Minibatch(rows, batch, batch.allowed if masked else None, policy.actor(*actors), critics)
+        rollout = resident(self.storage.batch(advantages), device)
+        drawn = ((torch.tensor(rows), lengths) for _ in range(epochs) for rows, lengths in self._row_lists())
+        batches = ((take_rows(rollout, rows), rows.numpy(), lengths) for rows, lengths in drawn)
+        for batch, rows, lengths in prefetched(batches, device):
+            actors, critics = policy.features(batch.obs, batch.memory, lengths)
+            allowed = batch.allowed if masked else None
+            yield Minibatch(torch.from_numpy(rows), batch, allowed, policy.actor(*actors), critics)
 
     def _loss(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
         """policy loss + value_coef * value loss - entropy_coef * entropy + the extra losses."""
@@ -144,7 +144,7 @@ class TorchEngine:
     def _kl(self, minibatch: Minibatch) -> Tensor:
         """The exact KL(the policy that collected the row, the policy now), for each row."""
         distribution, fields = self.policy.distribution, self.storage.fields
-        recorded = fields.distribution.flatten(0, 1)[minibatch.rows].to(self.policy.device)
+        recorded = sent(take_rows(fields.distribution.flatten(0, 1), minibatch.rows), self.policy.device)
         now = distribution.read(distribution.record(minibatch.outputs), minibatch.allowed)
         return distribution.read(recorded, minibatch.allowed).kl(now).sum(1)
 

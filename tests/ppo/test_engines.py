@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from icm import InputError
 from icm.config.settings import PPOSettings
+from icm.kernels.dense import tanh_in_place
+from icm.kernels.jit import source_key
+from icm.kernels.matmul import matmul
+from icm.kernels.one_hot import usual_positions
 from icm.nets.distributions import draw_noise
-from icm.ppo.compiled.dense import tanh_in_place
-from icm.ppo.compiled.jit import source_key
-from icm.ppo.compiled.matmul import matmul
-from icm.ppo.compiled.one_hot import usual_positions
 from icm.ppo.losses import FIGURES
 from icm.ppo.pace import Pace
 from icm.ppo.torch_engine import TorchEngine

@@ -1,4 +1,1 @@
-"""The compiled engine: Numba kernels for dense networks, with gradients derived by hand.
-
-Kernels use plain loops rather than array expressions and slice assignments, which take seconds to compile.
-"""
+"""The compiled engine: acting and the PPO update for dense networks, built from `icm.kernels`."""

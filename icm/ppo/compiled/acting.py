@@ -2,9 +2,9 @@
 
 from numpy import ndarray as Array
 
-from icm.ppo.compiled.dense import forward, matrix
-from icm.ppo.compiled.distributions import sample, softmax_segments
-from icm.ppo.compiled.jit import entry_kernel
+from icm.kernels.dense import forward, matrix
+from icm.kernels.distributions import sample, softmax_segments
+from icm.kernels.jit import entry_kernel
 
 
 @entry_kernel

@@ -9,17 +9,16 @@ from typing import NamedTuple
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
+from icm.kernels.dense import Inputs
+from icm.kernels.distributions import softmax_segments
+from icm.kernels.jit import kernel
 from icm.nets.continuous import HALF_LOG_TWO_PI
-from icm.ppo.compiled.distributions import softmax_segments
-from icm.ppo.compiled.jit import kernel
 
 
 class Rows(NamedTuple):
-    """A whole rollout, a row per step, with observations already normalised."""
+    """A whole rollout, a row per step."""
 
-    dense: Array
-    hot: Array
-    usual: Array
+    inputs: Inputs
     allowed: Array
     action: Array
     old_log_prob: Array

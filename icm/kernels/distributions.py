@@ -8,9 +8,9 @@ import math
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
+from icm.kernels.jit import kernel
 from icm.nets.continuous import HALF_LOG_TWO_PI
 from icm.nets.distributions import RULED_OUT
-from icm.ppo.compiled.jit import kernel
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""A tanh tower, forwards and backwards, on views of the flat weights.
+"""A tower of dense layers, forwards and backwards, on views of the flat weights.
 
-A tower is a table with a row per layer: (where its weight starts, where its bias starts, dense inputs, outputs).
-The first layer's weight has further rows after the dense ones, which `hot` selects; see one_hot.py.
+A tower is a table with a row per layer: (where its weight starts, where its bias starts, dense inputs, outputs,
+activation). The first layer's weight has further rows after the dense ones, which `hot` selects; see one_hot.py.
 """
 
 from typing import NamedTuple
@@ -11,9 +11,19 @@ from numba import njit
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from icm.ppo.compiled.jit import kernel
-from icm.ppo.compiled.matmul import matmul
-from icm.ppo.compiled.one_hot import add_selected, selected_slopes
+from icm.kernels.jit import kernel
+from icm.kernels.matmul import matmul
+from icm.kernels.one_hot import add_selected, list_exceptions, selected_slopes
+
+LINEAR, TANH, RELU = range(3)
+
+
+class Inputs(NamedTuple):
+    """A first layer's inputs for a whole rollout, already normalised."""
+
+    dense: Array
+    hot: Array
+    usual: Array
 
 
 class Workspace(NamedTuple):
@@ -46,6 +56,16 @@ def matrix(flat: Array, rows: int, columns: int) -> Array:
 
 
 @kernel
+def gather(space: Workspace, place: int, inputs: Inputs, row: int) -> None:
+    """Copy one row of `inputs` into the workspace."""
+    source, width = inputs.dense[row], inputs.dense.shape[1]
+    target = space.activations[0, place * width :]
+    for i in range(width):
+        target[i] = source[i]
+    list_exceptions(space.hot[place], inputs.hot[row], inputs.usual)
+
+
+@kernel
 def forward(
     weights: Array, tower: Array, activations: Array, hot: Array, usual: Array, spare: Array, rows: int
 ) -> None:
@@ -55,8 +75,11 @@ def forward(
         matmul(outputs, activations[k], weights[weight_at:], weights[bias_at:], (rows, width, size), (width, 1))
         if k == 0:
             add_selected(outputs, weights[weight_at + width * size :], hot, usual, spare, rows, size)
-        if k < len(tower) - 1:
+        if tower[k, 4] == TANH:
             tanh_in_place(outputs[: rows * size])
+        elif tower[k, 4] == RELU:
+            for i in range(rows * size):
+                outputs[i] = f32(0) if outputs[i] < 0 else outputs[i]
 
 
 @kernel
@@ -71,10 +94,21 @@ def backward(weights: Array, gradient: Array, tower: Array, space: Workspace, us
         if k == 0:
             selected_slopes(gradient[weight_at + width * size :], slope, hot, usual, gradient[bias_at:], rows, size)
             return
-        weight, transposed, earlier = weights[weight_at:], space.spare, slopes[k - 1]
-        for j in range(size):
-            for i in range(width):
-                transposed[np.uint64(j * width + i)] = weight[np.uint64(i * size + j)]
-        matmul(earlier, slope, transposed, zeros, (rows, size, width), (size, 1))
-        for i in range(rows * width):
-            earlier[i] *= f32(1) - inputs[i] * inputs[i]
+        earlier = slopes[k - 1]
+        input_slopes(earlier, weights, tower[k], space, slope, rows)
+        if tower[k - 1, 4] == TANH:
+            for i in range(rows * width):
+                earlier[i] *= f32(1) - inputs[i] * inputs[i]
+        else:
+            for i in range(rows * width):
+                earlier[i] = earlier[i] if inputs[i] > 0 else f32(0)
+
+
+@kernel
+def input_slopes(out: Array, weights: Array, layer: Array, space: Workspace, slopes: Array, rows: int) -> None:
+    """The loss's derivative by a layer's dense inputs, from that by its sums."""
+    weight, width, size, transposed = weights[layer[0] :], layer[2], layer[3], space.spare
+    for j in range(size):
+        for i in range(width):
+            transposed[np.uint64(j * width + i)] = weight[np.uint64(i * size + j)]
+    matmul(out, slopes, transposed, space.zeros, (rows, size, width), (size, 1))

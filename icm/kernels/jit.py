@@ -21,9 +21,16 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,  # kernels allocate nothing, so views of arrays need no reference counts
 }
-_PACKAGE = Path(__file__).resolve().parents[2]
+_PACKAGE = Path(__file__).resolve().parents[1]
 # Numba only notices edits to a kernel's own file, not to the functions and constants that it uses.
-_SOURCES = ("ppo/compiled/*.py", "nets/adam.py", "nets/continuous.py", "nets/distributions.py")
+_SOURCES = (
+    "kernels/*.py",
+    "ppo/compiled/*.py",
+    "curiosity/compiled_icm.py",
+    "nets/adam.py",
+    "nets/continuous.py",
+    "nets/distributions.py",
+)
 
 log = logging.getLogger(__name__)
 
@@ -67,20 +74,21 @@ def entry_kernel(function: Callable[..., Any]) -> Any:
 
 
 class _Announcer(event.Listener):
-    announced = False
-
     def on_start(self, _: event.Event) -> None:
-        if not self.announced:
-            kept = "This happens once" if cache_folder() else "Set XDG_CACHE_HOME to a writable folder to keep it"
-            log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
-        self.announced = True
+        _announce()
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
+@cache
+def _announce() -> None:
+    kept = "This happens once" if cache_folder() else "Set XDG_CACHE_HOME to a writable folder to keep it"
+    log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
+
+
 def announcing_compilation() -> AbstractContextManager[Any]:
-    """One line if anything in the block is really compiled, rather than loaded from the cache."""
+    """One line in a process, if anything in the block is really compiled, rather than loaded from the cache."""
     return event.install_listener("numba:compile", _Announcer())
 
 

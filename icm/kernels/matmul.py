@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray as Array
 
-from icm.ppo.compiled.jit import kernel
+from icm.kernels.jit import kernel
 
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 TILE_ROWS = 4  # times two registers: enough independent sums to keep the multipliers busy

@@ -7,7 +7,7 @@ and a row of `hot` then lists only the exceptions, ended by -1. Where `usual` is
 import numpy as np
 from numpy import ndarray as Array
 
-from icm.ppo.compiled.jit import kernel
+from icm.kernels.jit import kernel
 
 
 def usual_positions(hot: Array, code_counts: Array) -> Array:
@@ -35,6 +35,8 @@ def list_exceptions(listed: Array, positions: Array, usual: Array) -> None:
 @kernel
 def add_selected(sums: Array, weights: Array, hot: Array, usual: Array, spare: Array, rows: int, size: int) -> None:
     """Add the selected rows of `weights` to each row of `sums`."""
+    if hot.shape[1] == 0:
+        return
     if len(usual) == 0:
         for row in range(rows):
             for i in range(hot.shape[1]):
