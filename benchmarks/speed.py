@@ -1,159 +1,144 @@
-"""Steps per second, side by side on one core: `python -m benchmarks.speed`.
+"""Steps per second on each path that users take, side by side: `python -m benchmarks.speed [PATH]...`.
 
-Everyone gets Stable-Baselines3's default PPO: 2048 steps, 10 epochs, batches of 64, separate 64x64 tanh networks.
-We train the ICM, normalise observations and rewards, and write our logs and checkpoints; the peers do none of that.
-
-Each runner has a process of its own, pinned to the same core. After a warm-up they take short turns, so that a slow
-spell of the machine falls on all of them. A figure is all of a runner's steps over all of its time.
+Within a path, everyone gets the same environment, networks and PPO settings. We also train the ICM, normalise
+observations and rewards, and write our logs and checkpoints; the peers do none of that.
 """
 
-import importlib
-import multiprocessing
 import os
-import tempfile
-import time
-from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from multiprocessing.connection import Connection
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import click
 
-from benchmarks.results import machine, write_results
+from benchmarks.results import machine, read_results, write_results
+from benchmarks.runners import bare, ours, peer
+from benchmarks.turns import Runner, take_turns
+from icm.config import load_settings
 
-ROLLOUT, WARM_UP_ROLLOUTS = 2048, 2
-
-
-class Turns:
-    """A runner calls `lap` after each rollout and its update. When its turn is over, that waits for the next."""
-
-    def __init__(self, pipe: Connection) -> None:
-        self.pipe, self.warm_up, self.seconds, self.began = pipe, WARM_UP_ROLLOUTS, 0.0, 0.0
-        self.totals: Counter[str] = Counter()
-
-    def lap(self, phases: dict[str, float] | None = None) -> bool:
-        self.warm_up -= 1
-        self.totals.update({"steps": ROLLOUT, **(phases or {})})
-        elapsed = time.perf_counter() - self.began
-        if self.warm_up > 0 or elapsed < self.seconds:
-            return True
-        self.pipe.send({"seconds": elapsed, **self.totals})
-        self.seconds, self.totals = self.pipe.recv(), Counter()
-        self.began = time.perf_counter()
-        return self.seconds > 0
+PHASES = ("collect", "bonus", "returns", "policy_update", "curiosity_update")
+SB3_DEFAULTS = ["rollout.num_steps=2048", "policy.hidden=[64,64]", "ppo={epochs: 10, mini_batch_num: 32}"]
+RECURRENT_DEFAULTS = [
+    *("env.id=CartPole-v1", "rollout.num_steps=128", "ppo={epochs: 10, mini_batch_num: 1}"),
+    "policy={memory: lstm, memory_size: 64, sequence_length: 128}",
+]
+# SB3's own convolutional network, and the settings that it publishes for Atari.
+PIXELS = [
+    *("env.num_envs=8", "env.frame_stack=4", "rollout.num_steps=128", "curiosity={}"),
+    "ppo={epochs: 4, mini_batch_num: 4, lr: 2.5e-4, entropy_coef: 0.01}",
+    "policy={hidden: [], image_features: 512, convolutions: [{filters: 32, kernel: 8, stride: 4}, "
+    "{filters: 64, kernel: 4, stride: 2}, {filters: 64, kernel: 3}]}",
+]
 
 
-def ours(engine: str, env_id: str, turns: Turns) -> None:
-    import icm
+class Path(NamedTuple):
+    title: str
+    runners: dict[str, Runner]  # ratios are to the first
+    turns: int = 3
 
-    def lap(update: icm.Update) -> bool:
-        return turns.lap({tag[5:]: value for tag, value in update.metrics.items() if tag.endswith("_seconds")})
 
-    settings = {
-        "engine": engine,
-        "rollout.num_steps": ROLLOUT,
-        "policy.hidden": [64, 64],
-        "ppo": {"epochs": 10, "mini_batch_num": ROLLOUT // 64, "lr": 3e-4, "entropy_coef": 0.0},
-        "curiosity.kind": "icm",
+def runner(run: Any, preset: str | None, *overrides: str, cores: int = 1) -> Runner:
+    return Runner(partial(run, load_settings(preset, overrides)), cores)
+
+
+def paths() -> dict[str, Path]:
+    sb3, plain = partial(peer, "stable_baselines3"), "curiosity.kind=none"
+
+    def dense(env_id: str) -> Path:
+        given = (None, f"env.id={env_id}", *SB3_DEFAULTS)
+        runners = {"SB3": runner(sb3, *given), "SBX": runner(partial(peer, "sbx"), *given)}
+        runners |= {"icm": runner(ours, *given), "icm, torch engine": runner(ours, *given, "engine=torch")}
+        return Path(env_id, runners | {"bare": runner(bare, *given)})
+
+    def pixels(title: str, *given: str) -> Path:
+        runners = {"SB3": runner(sb3, *given), "icm, no curiosity": runner(ours, *given, plain)}
+        return Path(title, runners | {"icm": runner(ours, *given), "bare": runner(bare, *given)}, turns=2)
+
+    cartpole = (None, "env.id=CartPole-v1", *SB3_DEFAULTS)
+    slow = (*cartpole, "env.wrappers=[benchmarks.runners:Busy]", "env.num_envs=8", "rollout.num_steps=256")
+    minigrid = {
+        "bare, as MiniGrid ships it": runner(partial(bare, as_shipped=True), "keycorridor"),
+        "icm": runner(ours, "keycorridor"),
+        "bare, with our faster view": runner(bare, "keycorridor"),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        icm.train(env_id, 10**9, 0, folder, settings, callback=lap)
+    memory = {
+        "RecurrentPPO": runner(partial(peer, "sb3_contrib"), None, *RECURRENT_DEFAULTS),
+        "icm, lstm": runner(ours, None, *RECURRENT_DEFAULTS),
+        "icm, gru": runner(ours, None, *RECURRENT_DEFAULTS, "policy.memory=gru"),
+        "bare": runner(bare, None, *RECURRENT_DEFAULTS),
+    }
+    copies = {
+        "icm, 1 env": runner(ours, *cartpole),
+        "icm, 16 envs": runner(ours, *cartpole, "env.num_envs=16"),
+        "icm, 16 envs of 128 steps": runner(ours, *cartpole, "env.num_envs=16", "rollout.num_steps=128"),
+        "bare": runner(bare, *cartpole, "env.num_envs=16"),
+    }
+    workers = {
+        "icm, 1 core": runner(ours, *slow),
+        "icm, 2 cores, 2 workers": runner(ours, *slow, "env.subprocesses=true", "env.workers=2", cores=2),
+        "icm, 2 cores, 8 workers": runner(ours, *slow, "env.subprocesses=true", cores=2),
+        "bare, 1 core": runner(bare, *slow),
+    }
+    return {
+        "cartpole": dense("CartPole-v1"),
+        "halfcheetah": dense("HalfCheetah-v5"),
+        "minigrid": Path("The `keycorridor` preset", minigrid),
+        "memory": Path("CartPole-v1 with a memory", memory),
+        "doom": pixels("My Way Home, 8 envs", "doom-dense", *PIXELS),
+        "pong": pixels("Pong, 8 envs", "atari", "env.id=ALE/Pong-v5", *PIXELS),
+        "copies": Path("Copies of CartPole-v1", copies),
+        "workers": Path("8 envs that take 1 ms a step", workers, turns=2),
+    }
 
 
-def peer(package: str, env_id: str, turns: Turns) -> None:
-    import torch
+def table(rows: list[dict[str, Any]]) -> str:
+    """Medians over the repeats, with their range. A ratio is taken within each repeat."""
 
-    torch.set_num_threads(1)
-    ppo = importlib.import_module(package).PPO
-    model = ppo("MlpPolicy", env_id, n_steps=ROLLOUT, batch_size=64, n_epochs=10, seed=0, device="cpu")
-    model.learn(ROLLOUT)
-    while turns.lap():
-        model.learn(ROLLOUT, reset_num_timesteps=False)
+    def speeds(path: str, name: str) -> list[float]:
+        return [float(row["steps"]) / float(row["seconds"]) for row in own(path, name)]
 
+    def own(path: str, name: str) -> list[dict[str, Any]]:
+        return [row for row in rows if (row["path"], row["runner"]) == (path, name)]
 
-def bare(env_id: str, turns: Turns) -> None:
-    import gymnasium as gym
+    def spread(values: list[float], form: str) -> str:
+        return f"{median(values):{form}} ({min(values):{form}}-{max(values):{form}})"
 
-    env = gym.make(env_id, disable_env_checker=True)
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    actions = [env.action_space.sample() for _ in range(ROLLOUT)]
-    if isinstance(env.action_space, gym.spaces.Discrete):
-        actions = [int(action) for action in actions]
-    while turns.lap():
-        for action in actions:
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
+    def phase(path: str, name: str, column: str) -> str:
+        times = [1e6 * float(row[column]) / float(row["steps"]) for row in own(path, name) if row.get(column)]
+        return f"{median(times):.1f}" if times else "-"
 
-
-RUNNERS: dict[str, Callable[[str, Turns], None]] = {
-    "sb3": partial(peer, "stable_baselines3"),
-    "sbx": partial(peer, "sbx"),
-    "icm-torch": partial(ours, "torch"),
-    "icm-compiled": partial(ours, "compiled"),
-    "bare-env": bare,
-}
-
-
-def serve(runner: str, env_id: str, pipe: Connection) -> None:
-    RUNNERS[runner](env_id, Turns(pipe))
-
-
-def measure(env_id: str, rounds: int, seconds: float) -> list[dict[str, Any]]:
-    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
-    for runner in RUNNERS:
-        pipes[runner], theirs = context.Pipe()
-        processes.append(context.Process(target=serve, args=(runner, env_id, theirs), daemon=True))
-        processes[-1].start()
-        theirs.close()
-        pipes[runner].recv()  # warmed up
-    rows = []
-    for number in range(rounds):
-        for runner, pipe in pipes.items():
-            pipe.send(seconds)
-            rows.append({"env": env_id, "runner": runner, "round": number} | pipe.recv())
-    for pipe, process in zip(pipes.values(), processes, strict=True):
-        pipe.send(0)
-        process.join()
-    return rows
-
-
-def print_table(env_id: str, rows: list[dict[str, Any]]) -> None:
-    def total(runner: str, column: str) -> float:
-        return sum(row[column] for row in rows if row["runner"] == runner)
-
-    speeds = {runner: total(runner, "steps") / total(runner, "seconds") for runner in RUNNERS}
-    print(f"\n{env_id:16}{'steps/s':>9}{'range of turns':>18}{'x SB3':>8}")
-    for runner, speed in speeds.items():
-        turns = [row["steps"] / row["seconds"] for row in rows if row["runner"] == runner]
-        print(f"{runner:16}{speed:9,.0f}{f'{min(turns):,.0f}-{max(turns):,.0f}':>18}{speed / speeds['sb3']:8.1f}")
-    phases = [key for key in next(row for row in rows if row["runner"] == "icm-compiled") if key.endswith("_seconds")]
-    shares = (f"{key[:-8]} {1e6 * total('icm-compiled', key) / total('icm-compiled', 'steps'):.1f}" for key in phases)
-    print("icm-compiled, microseconds a step:", ", ".join(shares), flush=True)
+    lines = ["| Path | Runner | Steps/s | Times the first | µs a step, by phase |", "|---|---|---|---|---|"]
+    for path, (title, runners, _) in paths().items():
+        names = [name for name in runners if own(path, name)]
+        for name in names:
+            ratios = [ours / first for ours, first in zip(speeds(path, name), speeds(path, names[0]), strict=True)]
+            phases = " / ".join(phase(path, name, f"{key}_seconds") for key in PHASES) if "icm" in name else ""
+            first, form = name == names[0], ".2f" if median(ratios) < 10 else ".1f"
+            cells = (title * first, name, spread(speeds(path, name), ",.0f"), "" if first else spread(ratios, form))
+            lines.append(f"| {' | '.join(cells)} | {phases} |")
+    return "\n".join(lines)
 
 
 @click.command(help=__doc__)
-@click.option("--env", "env_ids", multiple=True, default=["CartPole-v1", "HalfCheetah-v5"], show_default=True)
-@click.option("--rounds", default=10, show_default=True, help="Turns for each runner.")
+@click.argument("names", nargs=-1, type=click.Choice(list(paths())))
+@click.option("--repeats", default=3, show_default=True)
 @click.option("--seconds", default=1.5, show_default=True, help="Least length of a turn.")
-@click.option("--save", is_flag=True, help="Write benchmarks/results/speed.csv.")
-def main(env_ids: tuple[str, ...], rounds: int, seconds: float, save: bool) -> None:
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+@click.option("--save", is_flag=True, help="Replace these paths' rows in benchmarks/results/speed.csv.")
+def main(names: tuple[str, ...], repeats: int, seconds: float, save: bool) -> None:
     os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     try:
-        print(machine(), *(f"{name} {version(name)}" for name in ("torch", "stable-baselines3", "sbx-rl")), sep=", ")
+        peers = ("torch", "stable-baselines3", "sb3-contrib", "sbx-rl")
+        print(machine(), *(f"{name} {version(name)}" for name in peers), sep=", ")
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error.name} is missing. `make speed` installs the peers.") from error
-    rows = []
-    for env_id in env_ids:
-        rows += (measured := measure(env_id, rounds, seconds))
-        print_table(env_id, measured)
-    if save:
-        write_results("speed", rows)
+    print("Phases:", " / ".join(PHASES))
+    for name in names or paths():
+        _, runners, turns = paths()[name]
+        rows = [{"path": name} | row for row in take_turns(runners, repeats, turns, seconds)]
+        print(f"\n{table(rows)}", flush=True)
+        if save:
+            write_results("speed", [row for row in read_results("speed") if row.get("path", name) != name] + rows)
 
 
 if __name__ == "__main__":

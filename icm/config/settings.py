@@ -55,7 +55,10 @@ class EnvSettings(Section):
         (), description="Applied in order. A bare name is looked up in `gymnasium.wrappers`."
     )
     num_envs: int = Field(1, ge=1, le=4096, description="Copies of the environment, stepped together.")
-    subprocesses: bool = Field(False, description="Give each copy a process. Pays when steps are slow.")
+    subprocesses: bool = Field(False, description="Step the copies in worker processes. Pays when steps are slow.")
+    workers: int | None = Field(
+        None, ge=1, description="How many such processes, at most: best, one for each core. null: one for each copy."
+    )
     max_episode_steps: int | None = Field(
         None, ge=1, description="Cut episodes off here, in place of the registered limit."
     )

@@ -77,7 +77,7 @@ class Curiosity:
         self.models = nn.ModuleList(own).to(self.device).eval()
         self._learners = [model for model in own if any(weight.requires_grad for weight in model.parameters())]
         self.optimizer = FlatAdam(self.models)
-        self._compiled = self._compile(spaces)
+        self.compiled = self._compile(spaces)
         self.scaler = BonusScaler(self.settings)
         self.episodes = self.new_episodes(settings.env.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
@@ -153,8 +153,8 @@ class Curiosity:
         for chunk in row_chunks(pairs.obs) if self.bonus.exact else ():
             self.bonus.remember(self._prepared(pairs, chunk, raw=True))
         with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
-            if self._compiled:
-                self._compiled.learn(self._prepared(pairs._replace(successors=None), slice(None)))
+            if self.compiled:
+                self.compiled.learn(self._prepared(pairs._replace(successors=None), slice(None)))
             elif self._learners:
                 self._learn_in_torch(pairs)
 

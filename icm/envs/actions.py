@@ -70,7 +70,7 @@ class ActionLayout:
         self.num_continuous = self.size - len(self.choices)
         if self.size == 0 or self.num_choices > MAX_CHOICES:
             raise InputError(f"The action space {space} must offer between 1 and {MAX_CHOICES:,} choices.")
-        decoders = [_decoder(leaf) for leaf in self.leaves]
+        decoders = [_decoder(leaf, self.size) for leaf in self.leaves]
         self.decode: Callable[[np.ndarray], Any] = (
             decoders[0] if self.leaves[0].path == () else lambda row: assemble(space, (f(row) for f in decoders))
         )
@@ -114,7 +114,7 @@ class ActionLayout:
         return allowed | np.repeat(~any_allowed, self.choices)
 
 
-def _decoder(leaf: ActionLeaf) -> Callable[[np.ndarray], Any]:
+def _decoder(leaf: ActionLeaf, row_size: int) -> Callable[[np.ndarray], Any]:
     space, columns, shape, dtype = leaf.space, leaf.columns, leaf.space.shape or (), leaf.space.dtype
     if isinstance(space, spaces.Discrete):
         start, column = int(space.start), columns.start
@@ -126,6 +126,8 @@ def _decoder(leaf: ActionLeaf) -> Callable[[np.ndarray], Any]:
     # This runs at every step, and NumPy is quickest when it has no types to convert.
     centre, radius, low, high = (part.astype(np.float32 if single else np.float64) for part in box_scaling(space))
     rescaled, reshaped = centre.any() or (radius != 1).any(), len(shape) != 1
+    if single and shape == (row_size,) and not rescaled:
+        return lambda row: np.minimum(np.maximum(row, low), high)
 
     def decode(row: np.ndarray) -> np.ndarray:
         values = centre + radius * row[columns] if rescaled else row[columns]

@@ -5,6 +5,7 @@ each image has an array of its own, channels first. Stacked frames follow one an
 """
 
 import math
+import sys
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from icm.errors import InputError, did_you_mean
 
 Packed = dict[str, np.ndarray]
 MAX_CATEGORIES = 1_000_000  # each takes a row of weights in every network
+_TOP_BYTES = slice(3 if sys.byteorder == "little" else 0, None, 4)  # of float32 values
 
 
 class BadObservation(ValueError):
@@ -79,6 +81,9 @@ class ObservationLayout:
                 f"amounts, say so: --set 'env.obs_kinds={{{self._coded[0].name}: vector}}'"
             )
         self._code_dtype = np.dtype(np.uint8 if self.code_counts.max(initial=0) <= 256 else np.int32)
+        # One leaf that counts from 0, such as a grid world's, may come as the very bytes that are stored.
+        self._plain_bytes = len(self._coded) == 1 and self._code_dtype == np.uint8 and not self.code_starts.any()
+        self._last_bytes = (self._code_counts - 1).astype(np.uint8)
         self._vector_size = used.get("vector", 0)
         self.vector_size = self._vector_size * frames
         short_vector = self.leaves[0].path == () and 0 < self._vector_size <= 128
@@ -126,7 +131,8 @@ class ObservationLayout:
         # The commonest case, in the fewest NumPy calls: beside a simulator, each of them misses the cache.
         if type(obs) is np.ndarray and obs.shape == self._short_vector_shape:
             vector = obs.astype(np.float32)
-            if math.isfinite(sum(vector.tolist())):
+            exponents = vector.tobytes()[_TOP_BYTES]
+            if 0x7F not in exponents and 0xFF not in exponents:  # as NaN and infinity would have
                 return {"vector": vector}
         packed = {}
         if self._vectors:
@@ -151,6 +157,10 @@ class ObservationLayout:
         return np.concatenate([_read(obs, leaf, np.float32).ravel() for leaf in self._vectors])
 
     def _pack_codes(self, obs: Any) -> np.ndarray:
+        if self._plain_bytes:
+            given = _as_declared(obs, self._coded[0], "u")
+            if type(given) is np.ndarray and given.itemsize == 1 and 1 not in (given > self._last_bytes).tobytes():
+                return given.copy()
         codes = np.empty(len(self.code_starts), np.int64)
         for leaf in self._coded:
             given = _as_declared(obs, leaf, "iu")

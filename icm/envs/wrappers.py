@@ -7,6 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
+from icm.envs.leaf_kinds import image_axes
+
 
 def _part_of(space: gym.Space, indices: Sequence[int]) -> gym.spaces.Box:
     chosen = np.array(indices)
@@ -96,3 +98,32 @@ class NoisyTV(gym.Wrapper, RecordConstructorArgs):
         if info.get("action_mask") is not None:
             info = info | {"action_mask": np.append(info["action_mask"], np.int8(1))}
         return {**(obs if self._in_parts else {"obs": obs}), "tv": screen}, info
+
+
+class WhiteNoise(gym.ObservationWrapper, RecordConstructorArgs):
+    """Replaces the bottom `share` of a picture with fresh noise at every step, which nothing can predict."""
+
+    def __init__(self, env: gym.Env, share: float = 0.4) -> None:
+        RecordConstructorArgs.__init__(self, share=share)
+        super().__init__(env)
+        space = env.observation_space
+        if not isinstance(space, gym.spaces.Box) or space.dtype != np.uint8 or len(space.shape) < 2:
+            raise ValueError(f"it needs a picture, as a Box of uint8, not {space}")
+        if not 0 <= share <= 1:
+            raise ValueError(f"share must be between 0 and 1, not {share}")
+        vertical = image_axes(space.shape)[-2]
+        clear_rows = round(space.shape[vertical] * (1 - share))
+        self._covered = (*[slice(None)] * vertical, slice(clear_rows, None))
+        self._low, self._high = int(space.low.max()), int(space.high.min())
+        self._noise = np.random.default_rng()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        if seed is not None:  # a generator of its own, so that the task's own draws stay as they were
+            self._noise = np.random.default_rng([seed, 1])
+        return super().reset(seed=seed, options=options)
+
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        picture = np.array(observation)
+        covered = picture[self._covered]
+        covered[...] = self._noise.integers(self._low, self._high, covered.shape, np.uint8, endpoint=True)
+        return picture

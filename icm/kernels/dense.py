@@ -16,6 +16,7 @@ from icm.kernels.matmul import matmul
 from icm.kernels.one_hot import add_selected, list_exceptions, selected_slopes
 
 LINEAR, TANH, RELU = range(3)
+BLOCK_ROWS = 64  # a weight's gradient is summed over this many at a time, which stay in the nearest cache
 
 
 class Inputs(NamedTuple):
@@ -72,7 +73,7 @@ def forward(
     for k in range(len(tower)):
         weight_at, bias_at, width, size = tower[k, 0], tower[k, 1], tower[k, 2], tower[k, 3]
         outputs = activations[k + 1]
-        matmul(outputs, activations[k], weights[weight_at:], weights[bias_at:], (rows, width, size), (width, 1))
+        matmul(outputs, activations[k], weights[weight_at:], weights[bias_at:], (rows, width, size), (width, 1, 0))
         if k == 0:
             add_selected(outputs, weights[weight_at + width * size :], hot, usual, spare, rows, size)
         if tower[k, 4] == TANH:
@@ -89,8 +90,11 @@ def backward(weights: Array, gradient: Array, tower: Array, space: Workspace, us
     for k in range(len(tower) - 1, -1, -1):
         weight_at, bias_at, width, size = tower[k, 0], tower[k, 1], tower[k, 2], tower[k, 3]
         inputs, slope = activations[k], slopes[k]
-        matmul(gradient[weight_at:], inputs, slope, zeros, (width, rows, size), (1, width))
-        matmul(gradient[bias_at:], space.one, slope, zeros, (1, rows, size), (0, 0))
+        total = gradient[weight_at:]
+        for first in range(0, rows, BLOCK_ROWS):
+            shape = (width, min(BLOCK_ROWS, rows - first), size)
+            matmul(total, inputs[first * width :], slope[first * size :], total, shape, (1, width, 1))
+        matmul(gradient[bias_at:], space.one, slope, zeros, (1, rows, size), (0, 0, 0))
         if k == 0:
             selected_slopes(gradient[weight_at + width * size :], slope, hot, usual, gradient[bias_at:], rows, size)
             return
@@ -111,4 +115,4 @@ def input_slopes(out: Array, weights: Array, layer: Array, space: Workspace, slo
     for j in range(size):
         for i in range(width):
             transposed[np.uint64(j * width + i)] = weight[np.uint64(i * size + j)]
-    matmul(out, slopes, transposed, space.zeros, (rows, size, width), (size, 1))
+    matmul(out, slopes, transposed, space.zeros, (rows, size, width), (size, 1, 0))

@@ -54,7 +54,7 @@ def _forwards(
         h, s, g = before[row], sums[row], gates[row]
         for i in range(0 if starts[row] else size):
             h[i] = outputs[row - 1, i]
-        matmul(s, h, weight, bias, (1, size, 3 * size), (size, 1))
+        matmul(s, h, weight, bias, (1, size, 3 * size), (size, 1, 0))
         for i in range(2 * size):
             g[i] = f32(0.5) * (g[i] + s[i])
         tanh_in_place(g[: 2 * size])
@@ -90,4 +90,4 @@ def _backwards(
             by_input[row, 2 * size + i], by_sums[row, 2 * size + i] = by_n, by_n * r
             slopes[row, i] = f32(0) if starts[row] else slopes[row - 1, i] + slope * z
         if not starts[row]:
-            matmul(slopes[row - 1], by_sums[row], weight, slopes[row], (1, 3 * size, size), (3 * size, 1))
+            matmul(slopes[row - 1], by_sums[row], weight, slopes[row], (1, 3 * size, size), (3 * size, 1, 0))

@@ -13,6 +13,7 @@ from numpy import ndarray as Array
 
 from icm.kernels.jit import kernel
 
+Triple = tuple[int, int, int]
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 TILE_ROWS = 4  # times two registers: enough independent sums to keep the multipliers busy
 
@@ -30,7 +31,7 @@ def _tile_of(lanes: int, partial: bool) -> Any:
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:4], arguments, strict=False)
         )
-        (rows, depth, columns), (row_step, depth_step), (row, column) = (
+        (rows, depth, columns), (row_step, depth_step, start_step), (row, column) = (
             cgutils.unpack_tuple(builder, value) for value in arguments[4:]
         )
 
@@ -61,8 +62,8 @@ def _tile_of(lanes: int, partial: bool) -> Any:
         last = builder.sub(rows, index(1))
         lines = [builder.add(row, index(i)) for i in range(TILE_ROWS)]
         lines = [builder.select(builder.icmp_signed("<", line, last), line, last) for line in lines]
-        first_sum = load(address(start, index(0)))
-        sums = [cgutils.alloca_once_value(builder, first_sum) for _ in lines]
+        firsts = [load(address(start, builder.mul(line, start_step))) for line in lines]
+        sums = [cgutils.alloca_once_value(builder, first) for first in firsts]
         with cgutils.for_range(builder, depth) as loop:
             b_line = load(address(b, loop.index))
             for line, total in zip(lines, sums, strict=True):
@@ -86,10 +87,11 @@ _whole_tile, _edge_tile = _tile_of(2 * LANES, partial=False), _tile_of(LANES, pa
 
 
 @kernel
-def matmul(out: Array, a: Array, b: Array, start: Array, shape: tuple[int, int, int], steps: tuple[int, int]) -> None:
-    """out[i, j] = start[j] + sum over k of a[i * steps[0] + k * steps[1]] * b[k, j].
+def matmul(out: Array, a: Array, b: Array, start: Array, shape: Triple, steps: Triple) -> None:
+    """out[i, j] = start[i * steps[2], j] + sum over k of a[i * steps[0] + k * steps[1]] * b[k, j].
 
-    All arrays are flat float32, and `shape` is (rows, depth, columns). `steps` lets `a` be read transposed.
+    All arrays are flat float32, and `shape` is (rows, depth, columns). `steps` lets `a` be read transposed,
+    and `start` be one row for all, or `out` itself.
     """
     rows, _, columns = shape
     whole = columns - columns % (2 * LANES)

@@ -41,7 +41,7 @@ class Encoder(nn.Module):
         self.register_buffer("first_positions", firsts, persistent=False)
 
     def forward(self, obs: Observations) -> Features:
-        hot = obs["codes"] + self.first_positions if "codes" in obs else None
+        hot = obs["codes"].to(torch.int64, copy=True).add_(self.first_positions) if "codes" in obs else None
         blocks = [obs["vector"]] if "vector" in obs else []
         blocks += [encode(obs[part]) for part, encode in zip(self._image_parts, self.images, strict=True)]
         if not blocks:

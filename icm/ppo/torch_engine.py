@@ -87,7 +87,7 @@ class TorchEngine:
             # The first step is always taken: until then, any KL is rounding or dropout.
             if self.measures_kl and history and not pace.allows_step(float(self._kl(minibatch).mean())):
                 break
-            loss, figures = self._loss(minibatch)
+            loss, figures = self.loss(minibatch)
             figures["ppo/grad_norm"] = self.optimizer.minimize(loss, pace.rate, self.settings.max_grad_norm)
             for tag, value in figures.items():
                 history[tag].append(value.detach())
@@ -119,7 +119,7 @@ class TorchEngine:
             allowed = batch.allowed if masked else None
             yield Minibatch(torch.from_numpy(rows), batch, allowed, policy.actor(*actors), critics)
 
-    def _loss(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
         """policy loss + value_coef * value loss - entropy_coef * entropy + the extra losses."""
         settings, batch = self.settings, minibatch.batch
         log_ratio, entropy = self._judge(minibatch)

@@ -136,9 +136,11 @@ def test_matmul_matches_numpy_and_writes_nothing_else(rows, depth, columns, tran
     rng = np.random.default_rng(0)
     a, b, start = (rng.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, columns), columns))
     out = np.full(rows * columns + 300, 7, np.float32)
-    stored, steps = (a.T.ravel(), (1, rows)) if transposed else (a.ravel(), (depth, 1))
+    stored, steps = (a.T.ravel(), (1, rows, 0)) if transposed else (a.ravel(), (depth, 1, 0))
     call_matmul(out, stored, b.ravel(), start, (rows, depth, columns), steps)
     np.testing.assert_allclose(out[:-300], (a @ b + start).ravel(), atol=1e-5)
+    call_matmul(out, stored, b.ravel(), out, (rows, depth, columns), (*steps[:2], 1))
+    np.testing.assert_allclose(out[:-300], (2 * a @ b + start).ravel(), atol=2e-5)
     assert (out[-300:] == 7).all()
 
 
@@ -152,7 +154,7 @@ def test_tanh_is_close_everywhere_and_keeps_nan():
 def test_the_cache_key_follows_a_called_function_in_another_file(tmp_path):
     package = shutil.copytree(ROOT / "icm", tmp_path / "icm")
     assert source_key(package) == source_key()
-    with (package / "ppo" / "compiled" / "matmul.py").open("a") as file:
+    with (package / "kernels" / "matmul.py").open("a") as file:
         file.write("# edited\n")
     assert source_key(package) != source_key()
 

@@ -1,0 +1,103 @@
+"""One task and one set of PPO settings, as each library is told them."""
+
+import importlib
+import tempfile
+import time
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.turns import Turns
+from icm.config import Settings, settings_to_yaml
+
+
+def ours(settings: Settings, turns: Turns) -> None:
+    import icm
+
+    def lap(update: icm.Update) -> bool:
+        phases = {tag.removeprefix("time/"): value for tag, value in update.metrics.items() if tag.endswith("_seconds")}
+        return turns.lap(settings.steps_per_update, phases)
+
+    with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
+        print(settings_to_yaml(settings), file=config, flush=True)
+        icm.train(config=config.name, steps=10**9, out=folder, callback=lap)
+
+
+def peer(package: str, settings: Settings, turns: Turns) -> None:
+    """Stable-Baselines3, or a library with its interface. It gets the very environments that we do."""
+    import torch
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+
+    torch.set_num_threads(1)
+    policy, ppo, module = settings.policy, settings.ppo, importlib.import_module(package)
+    envs: VecEnv = DummyVecEnv([partial(_peers_env, settings)] * settings.env.num_envs)
+    network: dict[str, Any] = {"net_arch": list(policy.hidden)}
+    learner, form = getattr(module, "PPO", None), "MlpPolicy"
+    if policy.memory != "none":  # it has no GRU; one LSTM serves its actor and its critic, as ours does
+        learner, form = module.RecurrentPPO, "MlpLstmPolicy"
+        network |= {"lstm_hidden_size": policy.memory_size, "shared_lstm": True, "enable_critic_lstm": False}
+    elif policy.convolutions:
+        envs, form = VecFrameStack(envs, settings.env.frame_stack, "first"), "CnnPolicy"
+    assert learner
+    model = learner(
+        *(form, envs),
+        n_steps=settings.rollout.num_steps,
+        batch_size=settings.steps_per_update // ppo.mini_batch_num,
+        n_epochs=ppo.epochs,
+        learning_rate=ppo.lr,
+        ent_coef=ppo.entropy_coef,
+        policy_kwargs=network,
+        seed=0,
+        device="cpu",
+    )
+    model.learn(settings.steps_per_update)
+    while turns.lap(settings.steps_per_update):
+        model.learn(settings.steps_per_update, reset_num_timesteps=False)
+    envs.close()
+
+
+def _peers_env(settings: Settings) -> gym.Env:
+    from icm.envs.making import make_env
+
+    env = make_env(settings.env)
+    shape = env.observation_space.shape or ()
+    return gym.wrappers.ReshapeObservation(env, (1, *shape)) if len(shape) == 2 else env
+
+
+def bare(settings: Settings, turns: Turns, as_shipped: bool = False) -> None:
+    """Random actions, drawn beforehand. `as_shipped` leaves out what icm does to speed the environment up."""
+    from icm.envs.making import make_env
+    from icm.envs.registry import find_env
+
+    def make() -> gym.Env:
+        return (
+            gym.make(find_env(settings.env.id)[0], disable_env_checker=True) if as_shipped else make_env(settings.env)
+        )
+
+    envs = [make() for _ in range(settings.env.num_envs)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    space = envs[0].action_space
+    space.seed(0)
+    plain = int if isinstance(space, gym.spaces.Discrete) else np.asarray
+    plan = [(env, plain(space.sample())) for env in envs * settings.rollout.num_steps]
+    while turns.lap(len(plan)):
+        for env, action in plan:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+    for env in envs:
+        env.close()
+
+
+class Busy(gym.Wrapper):
+    """Spends a millisecond of CPU time on each step."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        until = time.thread_time() + 1e-3
+        result = self.env.step(action)
+        while time.thread_time() < until:
+            pass
+        return result
