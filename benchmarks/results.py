@@ -1,6 +1,7 @@
 """The small CSV files that benchmarks leave in benchmarks/results/."""
 
 import csv
+import math
 import platform
 import re
 from collections.abc import Sequence
@@ -8,6 +9,11 @@ from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).parent / "results"
+COLOURS = ("#e8710a", "#1a73e8", "#188038", "#9334e6", "#5f6368", "#12b5cb")
+
+
+def steps_text(steps: float) -> str:
+    return "-" if math.isinf(steps) else f"{steps / 1e6:.3g}M" if steps >= 999_500 else f"{steps / 1e3:.0f}k"
 
 
 def machine() -> str:

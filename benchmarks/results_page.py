@@ -1,4 +1,4 @@
-"""The tables and curves of docs/results.md, from benchmarks/results/sweeps/."""
+"""The tables and curves of docs/results.md, from benchmarks/results/: `python -m benchmarks.results_page`."""
 
 import math
 import re
@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.results import read_results
+from benchmarks import growth, pixels_page, speed
+from benchmarks.results import COLOURS, read_results, steps_text
 from benchmarks.studies import SECTIONS, STUDIES, Study
 
 DOCS = Path(__file__).parents[1] / "docs"
-COLOURS = ("#e8710a", "#1a73e8", "#188038", "#9334e6", "#5f6368")
 IN_THE_README = ("deepsea", "multiroom", "keycorridor")
 Rows = list[dict[str, str]]
-
-
-def steps_text(steps: float) -> str:
-    return "-" if math.isinf(steps) else f"{steps / 1e6:.3g}M" if steps >= 999_500 else f"{steps / 1e3:.0f}k"
 
 
 def _number(value: float) -> str:
@@ -90,10 +86,14 @@ def draw(studies: dict[str, Study], file: Path) -> None:
 
 def with_tables(page: str) -> str:
     """`page`, with what lies between each section's two markers written afresh."""
-    for section, studies in SECTIONS.items():
-        block = f"![Learning curves](images/results-{section}.png)\n\n{table(studies)}"
-        marked = rf"(<!-- sweeps: {section} -->\n).*?(<!-- end -->)"
-        page = re.sub(marked, rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)
+    blocks = {
+        f"sweeps: {section}": f"![Learning curves](images/results-{section}.png)\n\n{table(studies)}"
+        for section, studies in SECTIONS.items()
+    }
+    blocks |= {"speed": speed.table(read_results("speed")), "growth": growth.table(read_results("growth"))}
+    blocks |= {"doom": pixels_page.doom_table(), "breakout": pixels_page.breakout_table()}
+    for name, block in blocks.items():
+        page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)
     return page
 
 
@@ -104,3 +104,9 @@ def redraw_page() -> None:
         if any(_by_variant(name, study) for name, study in studies.items()):
             draw(studies, DOCS / "images" / f"results-{section}.png")
     draw({name: STUDIES[name] for name in IN_THE_README}, DOCS / "images" / "exploration.png")
+    pixels_page.draw_curves(DOCS / "images" / "doom-curves.png")
+    pixels_page.draw_coverage(DOCS / "images" / "doom-coverage.png")
+
+
+if __name__ == "__main__":
+    redraw_page()

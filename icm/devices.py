@@ -3,7 +3,7 @@
 `data` is a tensor, or any nesting of tuples and dicts. What else it holds is left as it is.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -44,9 +44,9 @@ def resident(data: Data, device: torch.device) -> Data:
     return _each(lambda tensor: tensor.to(device), data) if fits else data
 
 
-def take_rows(data: Data, rows: slice | Tensor) -> Data:
+def take_rows(data: Data, rows: Tensor | slice | tuple[slice, int]) -> Data:
     """Those rows of every tensor, wherever it lies."""
-    if isinstance(rows, slice):
+    if not isinstance(rows, Tensor):
         return _each(lambda tensor: tensor[rows], data)
     copies = {rows.device: rows}
 
@@ -56,6 +56,13 @@ def take_rows(data: Data, rows: slice | Tensor) -> Data:
         return tensor.index_select(0, copies[tensor.device])  # whole rows, where indexing goes value by value
 
     return _each(take, data)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """The rows of several tensors, or of dicts that are nested alike, one after another. Always a copy."""
+    if isinstance(parts[0], dict):
+        return {key: joined([part[key] for part in parts]) for key in parts[0]}
+    return torch.cat(list(parts))
 
 
 def prefetched(batches: Iterable[Data], device: torch.device) -> Iterator[Data]:

@@ -17,7 +17,7 @@ from icm.errors import EnvError, InputError
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
 from icm.ppo.engine import Engine
-from icm.records.updates import Episode
+from icm.records.updates import Episode, found_reward
 from icm.resources import available_memory, format_bytes
 from icm.seeding import stream_seed
 from icm.storage import RolloutStorage
@@ -51,6 +51,12 @@ def build_storage(policy: Policy, settings: Settings, device: str = "cpu") -> Ro
 
 def require_room_for_rollout(policy: Policy, settings: Settings) -> None:
     needed, available = WORKING_COPIES * build_storage(policy, settings, "meta").nbytes, available_memory()
+    kept = settings.imitation.steps + settings.imitation.episode_steps * settings.env.num_envs
+    if settings.imitation.weight and needed <= available < needed * (1 + kept / settings.steps_per_update):
+        raise InputError(
+            f"Self-imitation keeps {kept:,} steps, and {format_bytes(available)} of free memory is too little for "
+            "that. Lower imitation.steps or imitation.episode_steps."
+        )
     if needed > available:
         raise InputError(
             f"A rollout of {settings.steps_per_update:,} steps needs about {format_bytes(needed)} of memory, and "
@@ -156,4 +162,6 @@ class Collector:
                 final_obs = {name: torch.from_numpy(part) for name, part in ending.final_obs.items()}
                 row = step * self.storage.num_envs + env
                 self.storage.final_obs[row], self.storage.end_reasons[row] = final_obs, ending.reason
+                if found_reward(ending.success, ending.episode_return):
+                    self.storage.successes.append(row)
                 self._endings.append((step, env, ending))

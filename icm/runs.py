@@ -31,7 +31,7 @@ _FIXED_ON_RESUME = (
     *("seed", "env.num_envs", "env.frame_stack", "env.obs_kinds", "env.normalize_obs", "rollout.num_steps"),
     *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
     *("curiosity.kwargs", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
-    *("curiosity.keys", "estimator.", "env.reward_weights", "env.reward_names"),
+    *("curiosity.keys", "curiosity.place_size", "estimator.", "env.reward_weights", "env.reward_names"),
     *("adapt.model", "adapt.corrections", "adapt.hidden"),
 )
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)

@@ -165,6 +165,7 @@ class RolloutStorage:
         # By row: the observation that ended an episode, whose slot now holds the next episode's first.
         self.final_obs: dict[int, Observations] = {}
         self.end_reasons: dict[int, str] = {}  # by row too
+        self.successes: list[int] = []  # the rows that ended an episode which found its reward
 
     @property
     def terminated(self) -> Tensor:
@@ -273,6 +274,7 @@ class RolloutStorage:
         fields.bonus.zero_()
         self.final_obs.clear()
         self.end_reasons.clear()
+        self.successes.clear()
         self.step = 0
 
     # Reading

@@ -30,6 +30,8 @@ from icm.rollout import Collector, build_storage
 class Trainer:
     """Curiosity-driven PPO, one update at a time. It writes no files; `assembly.open_trainer` builds one."""
 
+    model_errors = ()  # only `adapt` has a model to measure
+
     def __init__(self, settings: Settings, policy: Policy, envs: Envs) -> None:
         self.settings, self.policy = settings, policy
         self.storage = build_storage(policy, settings)

@@ -45,6 +45,7 @@ def test_a_rollout_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
         {},
         {"policy.memory": "gru", "policy.previous_action": True, "policy.zero_is_absent": True},
         {"estimator.keys": ["speed"], "env.frame_stack": 2, "policy.actor_keys": ["cell"]},
+        {"imitation.weight": 0.2, "env.success_return": -100},
         {"guidance.priors": {"truncated": {"probs": [0.5, 0.25, 0.25]}}},
     ],
 )

@@ -79,9 +79,10 @@ def test_weights_depend_on_the_seed_and_the_bonus_and_nothing_else(tmp_path, eng
 
 
 def test_subprocesses_change_nothing(tmp_path):
-    for apart in (False, True):
-        icm.train(Masked, 600, 0, tmp_path / str(apart), SMALL | {"env": {"num_envs": 3, "subprocesses": apart}})
-    assert outcome(tmp_path / "False") == outcome(tmp_path / "True")
+    ways = {"together": {}, "apart": {"subprocesses": True}, "in uneven groups": {"subprocesses": True, "workers": 2}}
+    for name, way in ways.items():
+        icm.train(Masked, 600, 0, tmp_path / name, SMALL | {"env": {"num_envs": 3} | way})
+    assert len({outcome(tmp_path / name) for name in ways}) == 1
 
 
 def test_neighbouring_seeds_share_no_environment_seed():

@@ -217,10 +217,12 @@ class CuriositySettings(Section):
     keys: tuple[Key, ...] = Field(
         (), description="The parts of a Dict observation that curiosity reads. Empty: all but a `desired_goal`."
     )
-    episodic: Literal["none", "first_visit", "elliptical"] = Field(
+    episodic: Literal["none", "first_visit", "elliptical", "places"] = Field(
         "none", description="Multiplies the bonus by how new the next observation is within its episode."
     )
     ridge: float = Field(0.1, gt=0, description="The elliptical bonus's regulariser.")
+    place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")
+    place_span: int = Field(32, ge=1, le=10**9, description="It takes observations this many steps apart as one place.")
     noveld: float | None = Field(
         None, ge=0, le=1, description="Subtract this share of the previous step's novelty, as NovelD does."
     )
@@ -258,6 +260,7 @@ class CuriositySettings(Section):
     lr: float = Field(1e-3, ge=0, description="Adam's rate for the curiosity model.")
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
     batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
+    learn_steps: int | None = Field(None, ge=0, description="The models stop learning after this step. null: never.")
 
     @property
     def own_class(self) -> str | None:
@@ -279,6 +282,14 @@ class CuriositySettings(Section):
     @classmethod
     def _either_spelling(cls, value: Any) -> Any:
         return "centred" if isinstance(value, str) and value.lower() == "centered" else value
+
+
+class ImitationSettings(Section):
+    weight: float = Field(0.0, ge=0, description="Of imitating the agent's own past successes. 0: off. Try 0.2.")
+    value_weight: float = Field(0.05, ge=0, description="Of raising the values to what those episodes earned.")
+    steps: int = Field(4096, ge=1, le=10**9, description="How many of their steps are kept, the newest.")
+    episode_steps: int = Field(512, ge=1, le=10**9, description="How many of one episode's steps are kept, the last.")
+    batch_size: int = Field(64, ge=1, le=10**6, description="Kept steps that are added to each minibatch.")
 
 
 class CheckpointSettings(Section):
@@ -315,6 +326,7 @@ class Settings(Section):
     estimator: EstimatorSettings = EstimatorSettings()
     ppo: PPOSettings = PPOSettings()
     guidance: GuidanceSettings = GuidanceSettings()
+    imitation: ImitationSettings = ImitationSettings()
     curiosity: CuriositySettings = CuriositySettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     evaluation: EvaluationSettings = EvaluationSettings()

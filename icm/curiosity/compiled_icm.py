@@ -4,6 +4,7 @@ In torch, the overhead of each call made this a sixth of all the time spent on a
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,10 @@ class CompiledICM:
             forward_weight=float(icm.settings.forward_weight),
         )
 
-    def learn(self, pairs: Transitions) -> None:
-        """All epochs over normalised rows, in the minibatches that torch would draw."""
+    def __call__(self, pairs: Transitions, as_seen: Callable[[Transitions], Transitions]) -> None:
+        """All epochs, in the minibatches that torch would draw."""
         icm, optimizer, rate = self._icm, self._optimizer, float(self._icm.settings.lr)
+        pairs = as_seen(pairs)
         sides = [icm.features.encoder(side) for side in (pairs.obs, pairs.next_obs)]
         inputs, actions = inputs_of(Features.stacked(sides), self._code_counts), icm.coder.encode(pairs.action).numpy()
         for _ in range(icm.settings.epochs):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,23 +17,20 @@ from icm.curiosity.custom import CustomBonus
 from icm.curiosity.disagreement import Disagreement
 from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
 from icm.curiosity.icm import ICM
-from icm.curiosity.neighbours import shuffled_runs
+from icm.curiosity.learning import choose_learning
+from icm.curiosity.places import RIDGE, Places
 from icm.curiosity.rnd import RND
 from icm.curiosity.scaling import BonusScaler
-from icm.devices import prefetched, resident, sent
+from icm.devices import sent
 from icm.envs.observations import ObservationLayout
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
-from icm.kernels import why_no_kernels
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.nets.views import View
 from icm.seeding import stream_seed
-
-if TYPE_CHECKING:
-    from icm.curiosity.compiled_icm import CompiledICM
 
 BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {
     "icm": ICM,
@@ -73,27 +70,14 @@ class Curiosity:
             self.icm = self.bonus if isinstance(self.bonus, ICM) else None
             if self.icm is None and self.settings.episodic == "elliptical":  # trained only for its features
                 self.icm = ICM(spaces, settings)
+            self.places = Places(spaces, settings, self.device) if self.settings.episodic == "places" else None
         own = [self.bonus] if self.icm in (None, self.bonus) else [self.bonus, self.icm]
         self.models = nn.ModuleList(own).to(self.device).eval()
-        self._learners = [model for model in own if any(weight.requires_grad for weight in model.parameters())]
         self.optimizer = FlatAdam(self.models)
-        self.compiled = self._compile(spaces)
+        self.learning = choose_learning(self.models, self.optimizer, spaces, settings)
         self.scaler = BonusScaler(self.settings)
         self.episodes = self.new_episodes(settings.env.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
-
-    def _compile(self, spaces: Spaces) -> "CompiledICM | None":
-        """The kernels train the usual ICM on a dense encoder, and nothing else."""
-        own, settings = self.settings, self._all_settings
-        usual = own.features == "inverse" and own.feature_size and not own.forward_trains_encoder
-        dense = not (spaces.observations.images or settings.policy.encoder)
-        if settings.engine == "torch" or why_no_kernels(self.device) or type(self.icm) is not ICM:
-            return None
-        if not (usual and dense and self._learners == [self.icm]):
-            return None
-        from icm.curiosity.compiled_icm import CompiledICM
-
-        return CompiledICM(self.icm, self.optimizer, spaces, settings.steps_per_update)
 
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}
@@ -101,6 +85,8 @@ class Curiosity:
             parts["difference"] = NoveltyDifference(num_envs, self.settings.noveld)
         if self.settings.episodic == "first_visit":
             parts["gate"] = FirstVisit(num_envs)
+        elif self.places:
+            parts["gate"] = Elliptical(num_envs, self.settings.place_size, RIDGE)
         elif self.settings.episodic == "elliptical" and self.icm:
             if (size := self.icm.features.size) > MAX_ELLIPSE_SIZE:
                 raise InputError(
@@ -143,32 +129,22 @@ class Curiosity:
         scores = []
         figures: dict[str, float] = defaultdict(float)
         for rows in row_chunks(pairs.obs):
-            score, chunk_figures = self.bonus.score(self._prepared(pairs, rows, raw=self.bonus.exact))
+            score, chunk_figures = self.bonus.score(self._as_seen(pairs.take(rows), raw=self.bonus.exact))
             scores.append(score.cpu())
             for name, value in chunk_figures.items():
                 figures[f"curiosity/{name}"] += float(value) * len(score) / len(pairs.action)
         return torch.cat(scores), figures
 
     def learn(self, pairs: Transitions, update: int) -> None:
+        limit = self.settings.learn_steps
+        if limit is not None and update * self._all_settings.steps_per_update >= limit:
+            return
         for chunk in row_chunks(pairs.obs) if self.bonus.exact else ():
-            self.bonus.remember(self._prepared(pairs, chunk, raw=True))
+            self.bonus.remember(self._as_seen(pairs.take(chunk), raw=True))
         with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
-            if self.compiled:
-                self.compiled.learn(self._prepared(pairs._replace(successors=None), slice(None)))
-            elif self._learners:
-                self._learn_in_torch(pairs)
-
-    def _learn_in_torch(self, pairs: Transitions) -> None:
-        own, envs, in_runs = self.settings, self._all_settings.env.num_envs, bool(self.icm and self.view.layout.images)
-        pairs = pairs if in_runs else pairs._replace(successors=None)
-        pairs = Transitions(*resident(pairs[:3], self.device), pairs.successors)
-        self.models.train()
-        for _ in range(own.epochs):
-            order = shuffled_runs(len(pairs.action), envs) if in_runs else torch.randperm(len(pairs.action))
-            for batch in prefetched((pairs.take(rows) for rows in order.split(own.batch_size)), self.device):
-                first, *others = (model.loss(self._as_seen(batch)) for model in self._learners)
-                self.optimizer.minimize(sum(others, first), own.lr)
-        self.models.eval()
+            self.learning(pairs, self._as_seen)
+            if self.places:
+                self.places.learn(pairs, self._as_seen)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()} | {"reads_all": self.view.is_whole}
@@ -188,18 +164,18 @@ class Curiosity:
         return fits
 
     def _parts(self) -> dict[str, Any]:
-        return {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler} | self.episodes
-
-    def _prepared(self, pairs: Transitions, rows: slice, raw: bool = False) -> Transitions:
-        return self._as_seen(sent(pairs.take(rows), self.device), raw)
+        parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}
+        return parts | ({"places": self.places} if self.places else {}) | self.episodes
 
     def _as_seen(self, batch: Transitions, raw: bool = False) -> Transitions:
+        batch = sent(batch, self.device)
         obs, next_obs = (self.view(side if raw else self.normalizer(side)) for side in (batch.obs, batch.next_obs))
         return batch._replace(obs=obs, next_obs=next_obs)
 
     @torch.no_grad()
     def _episodic_inputs(self, pairs: Transitions) -> list[np.ndarray]:
-        if self.settings.episodic == "first_visit" or self.icm is None:
+        describer = self.places or self.icm
+        if self.settings.episodic == "first_visit" or describer is None:
             return [fingerprints(self.view(side), self.frames) for side in pairs[:2]]
-        chunks = [self.icm.features.of_pairs(self._prepared(pairs, rows)) for rows in row_chunks(pairs.obs)]
+        chunks = [describer.features.of_pairs(self._as_seen(pairs.take(rows))) for rows in row_chunks(pairs.obs)]
         return [torch.cat(side).cpu().numpy() for side in zip(*chunks, strict=True)]

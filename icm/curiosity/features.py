@@ -16,11 +16,11 @@ from icm.storage import Observations
 class FeatureNet(nn.Module):
     """It shares no weights with the policy, so neither disturbs the other. `raw` has no weights at all."""
 
-    def __init__(self, spaces: Spaces, settings: Settings, raw: bool = False) -> None:
+    def __init__(self, spaces: Spaces, settings: Settings, raw: bool = False, size: int | None = None) -> None:
         super().__init__()
         own, layout = settings.curiosity, spaces.observations
         self.encoder = Encoder(layout, None) if raw else build_encoder(layout, settings.policy)
-        size = None if raw else own.feature_size
+        size = None if raw else size or own.feature_size
         self.size = size or self.encoder.width.total
         self.head = MLP(self.encoder.width, own.hidden, size, torch.relu) if size else None
 

@@ -13,6 +13,7 @@ from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.normalize import standardize
 from icm.ppo.engine import build_engine
+from icm.ppo.imitation import ImitationLoss
 from icm.ppo.losses import explained_variance
 from icm.ppo.noise_scale import NoiseScale
 from icm.ppo.pace import Pace
@@ -26,6 +27,11 @@ class PPO:
         self.policy, self.storage, self.settings = policy, storage, settings
         self.optimizer = FlatAdam(policy)
         self.engine = build_engine(policy, self.optimizer, storage, settings)
+        self._autograd = (
+            self.engine
+            if isinstance(self.engine, TorchEngine)
+            else TorchEngine(policy, self.optimizer, storage, settings)
+        )
         self.pace = Pace(settings.ppo)
         self.noise_scale = NoiseScale() if settings.ppo.noise_scale else None
 
@@ -77,7 +83,9 @@ class PPO:
                 part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        optional = {"pace": self.pace if self.pace.adaptive else None, "noise_scale": self.noise_scale}
+        extras = self._autograd.extra_losses
+        optional: dict[str, Any] = {"pace": self.pace if self.pace.adaptive else None, "noise_scale": self.noise_scale}
+        optional["imitation"] = next((loss for loss in extras if isinstance(loss, ImitationLoss)), None)
         return {"optimizer": self.optimizer} | {name: part for name, part in optional.items() if part}
 
     def _measure_noise(self, advantages: Tensor, update: int) -> dict[str, float]:
@@ -85,8 +93,7 @@ class PPO:
         if self.noise_scale is None:
             return {}
         with seeded_torch(stream_seed(self.settings.seed, "noise scale", update)):
-            reference = TorchEngine(self.policy, self.optimizer, self.storage, self.settings)
-            return self.noise_scale.measure(reference.policy_gradients(advantages))
+            return self.noise_scale.measure(self._autograd.policy_gradients(advantages))
 
     @torch.no_grad()
     def _values(self, obs: Observations, states: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from icm.ppo import losses
 from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss, Minibatch
 from icm.ppo.guidance import GuidanceLoss
+from icm.ppo.imitation import ImitationLoss
 from icm.ppo.pace import Pace
 from icm.storage import RolloutStorage
 
@@ -23,6 +24,7 @@ def wanted_losses(settings: Settings) -> list[Callable[[Policy, Settings], Extra
     wanted: dict[Callable[[Policy, Settings], ExtraLoss], object] = {
         EstimatorLoss: settings.estimator.keys,
         GuidanceLoss: settings.guidance.priors,
+        ImitationLoss: settings.imitation.weight,
     }
     return [loss for loss, is_on in wanted.items() if is_on]
 

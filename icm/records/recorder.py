@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Protocol
@@ -26,6 +27,9 @@ class Recorded(Protocol):
 
     @property
     def visits(self) -> list[tuple]: ...
+
+    @property
+    def model_errors(self) -> Sequence[tuple]: ...
 
     @property
     def step(self) -> int: ...
@@ -86,7 +90,7 @@ class Recorder:
         if self.visits:
             self.visits.add_rows(self.trainer.visits)
         if self.model_errors:
-            self.model_errors.add_rows(getattr(self.trainer, "model_errors", ()))
+            self.model_errors.add_rows(self.trainer.model_errors)
         self.progress.add_named_row({"step": update.step, **update.metrics})
         self.events.add_scalars(update.step, update.metrics)
         evaluated = self.settings.steps_between_evaluations is not None

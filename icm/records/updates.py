@@ -5,6 +5,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 
+def found_reward(success: bool | None, episode_return: float) -> bool:
+    """Where the task defines no success, a return above 0 counts."""
+    return episode_return > 0 if success is None else success
+
+
 class Episode(NamedTuple):
     """A row of episodes.csv."""
 
@@ -17,7 +22,7 @@ class Episode(NamedTuple):
 
     @property
     def found_reward(self) -> bool:
-        return self.episode_return > 0 if self.success is None else self.success
+        return found_reward(self.success, self.episode_return)
 
 
 @dataclass(frozen=True)

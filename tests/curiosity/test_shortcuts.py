@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icm.curiosity.bonus import Transitions
+from icm.curiosity.compiled_icm import CompiledICM
+from icm.curiosity.learning import TorchLearning
 from icm.curiosity.neighbours import shuffled_runs, successor_rows, successors_among
 from tests.support import trainer_for
 from tests.tiny_envs import Sampled
@@ -50,7 +52,7 @@ def test_the_compiled_icm_learns_as_autograd_does(task, variant):
             before = optimizer.weights.clone()
             curiosity.learn(pairs, 0)
             results.append((optimizer.gradient, optimizer.mean, optimizer.weights - before))
-    assert fast.curiosity.compiled and not reference.curiosity.compiled
+    assert [type(side.curiosity.learning) for side in (fast, reference)] == [CompiledICM, TorchLearning]
     assert fast.curiosity.optimizer.steps == reference.curiosity.optimizer.steps
     for compiled, autograd in zip(*results, strict=True):
         torch.testing.assert_close(compiled, autograd, rtol=2e-3, atol=2e-3 * autograd.abs().max())
@@ -63,7 +65,8 @@ def test_other_models_are_left_to_torch(own):
     with trainer_for("CartPole-v1", {"curiosity": own}) as trainer:
         before = trainer.curiosity.optimizer.weights.clone()
         trainer.update()
-    assert trainer.curiosity.compiled is None and not torch.equal(before, trainer.curiosity.optimizer.weights)
+    assert type(trainer.curiosity.learning) is TorchLearning
+    assert not torch.equal(before, trainer.curiosity.optimizer.weights)
 
 
 def test_successors_stop_at_an_episodes_end_and_at_the_rollouts():

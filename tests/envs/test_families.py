@@ -49,7 +49,12 @@ def test_doom_times_out_as_a_truncation_on_a_real_frame(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--env", "VizdoomBasic-v1"], ["--set", "env={id: CartPole-v1, num_envs: 3, subprocesses: true}"]]
+    "flags",
+    [
+        ["--env", "VizdoomBasic-v1"],
+        ["--set", "env={id: MyWayHome-v0, num_envs: 3, subprocesses: true, workers: 2}"],
+        ["--set", "env={id: CartPole-v1, num_envs: 3, subprocesses: true}"],
+    ],
 )
 def test_a_killed_run_leaves_no_process(tmp_path, flags):
     process = cli_process("train", *SMALL_FLAGS, *flags, "--out", tmp_path)

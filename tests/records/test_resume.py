@@ -21,6 +21,8 @@ SETUPS = {
     "torch": ("Pendulum-v1", {"engine": "torch"}),
     "lstm": ("CartPole-v1", {"policy": {"memory": "lstm", "previous_action": True}, "env.num_envs": 2}),
     "workers": ("MountainCar-v0", {"env": {"num_envs": 2, "subprocesses": True, "frame_stack": 3}}),
+    "gru": ("CartPole-v1", {"policy.memory": "gru"}),
+    "imitation": ("CartPole-v1", {"imitation": {"weight": 0.2, "steps": 100}, "curiosity.episodic": "places"}),
     "masks": (Masked, {}),
     "dropout": ("CartPole-v1", {"policy.encoder": {"tests.tiny_envs:DropoutEncoder": {"size": 4}}}),
     "mujoco": ("HalfCheetah-v5", {"env.coordinates": ["info.x_position", "obs.0"]}),
