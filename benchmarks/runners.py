@@ -25,12 +25,17 @@ def ours(settings: Settings, turns: Turns) -> None:
         icm.train(config=config.name, steps=10**9, out=folder, callback=lap)
 
 
-def peer(package: str, settings: Settings, turns: Turns) -> None:
+def peer(package: str, settings: Settings, turns: Turns, our_allocator: bool = False) -> None:
     """Stable-Baselines3, or a library with its interface. It gets the very environments that we do."""
     import torch
+    from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
+    from icm.resources import keep_freed_memory
+
     torch.set_num_threads(1)
+    if our_allocator:
+        keep_freed_memory()
     policy, ppo, module = settings.policy, settings.ppo, importlib.import_module(package)
     envs: VecEnv = DummyVecEnv([partial(_peers_env, settings)] * settings.env.num_envs)
     network: dict[str, Any] = {"net_arch": list(policy.hidden)}
@@ -52,6 +57,7 @@ def peer(package: str, settings: Settings, turns: Turns) -> None:
         seed=0,
         device="cpu",
     )
+    model.set_logger(Logger(None, []))  # or every call would make a folder
     model.learn(settings.steps_per_update)
     while turns.lap(settings.steps_per_update):
         model.learn(settings.steps_per_update, reset_num_timesteps=False)

@@ -25,7 +25,7 @@ RECURRENT_DEFAULTS = [
 ]
 # SB3's own convolutional network, and the settings that it publishes for Atari.
 PIXELS = [
-    *("env.num_envs=8", "env.frame_stack=4", "rollout.num_steps=128", "curiosity={}"),
+    *("env.num_envs=8", "env.frame_stack=4", "rollout.num_steps=128", "curiosity={}", "imitation={}"),
     "ppo={epochs: 4, mini_batch_num: 4, lr: 2.5e-4, entropy_coef: 0.01}",
     "policy={hidden: [], image_features: 512, convolutions: [{filters: 32, kernel: 8, stride: 4}, "
     "{filters: 64, kernel: 4, stride: 2}, {filters: 64, kernel: 3}]}",
@@ -38,7 +38,7 @@ class Path(NamedTuple):
     turns: int = 3
 
 
-def runner(run: Any, preset: str | None, *overrides: str, cores: int = 1) -> Runner:
+def runner(run: Any, *overrides: str, preset: str | None = None, cores: int = 1) -> Runner:
     return Runner(partial(run, load_settings(preset, overrides)), cores)
 
 
@@ -46,27 +46,30 @@ def paths() -> dict[str, Path]:
     sb3, plain = partial(peer, "stable_baselines3"), "curiosity.kind=none"
 
     def dense(env_id: str) -> Path:
-        given = (None, f"env.id={env_id}", *SB3_DEFAULTS)
+        given = (f"env.id={env_id}", *SB3_DEFAULTS)
         runners = {"SB3": runner(sb3, *given), "SBX": runner(partial(peer, "sbx"), *given)}
         runners |= {"icm": runner(ours, *given), "icm, torch engine": runner(ours, *given, "engine=torch")}
         return Path(env_id, runners | {"bare": runner(bare, *given)})
 
-    def pixels(title: str, *given: str) -> Path:
-        runners = {"SB3": runner(sb3, *given), "icm, no curiosity": runner(ours, *given, plain)}
-        return Path(title, runners | {"icm": runner(ours, *given), "bare": runner(bare, *given)}, turns=2)
+    def pixels(title: str, preset: str, *more: str) -> Path:
+        def on(run: Any, *overrides: str) -> Runner:
+            return runner(run, *more, *PIXELS, *overrides, preset=preset)
 
-    cartpole = (None, "env.id=CartPole-v1", *SB3_DEFAULTS)
+        runners = {"SB3": on(sb3), "SB3, with our allocator setting": on(partial(sb3, our_allocator=True))}
+        return Path(title, runners | {"icm, no curiosity": on(ours, plain), "icm": on(ours), "bare": on(bare)}, 2)
+
+    cartpole = ("env.id=CartPole-v1", *SB3_DEFAULTS)
     slow = (*cartpole, "env.wrappers=[benchmarks.runners:Busy]", "env.num_envs=8", "rollout.num_steps=256")
     minigrid = {
-        "bare, as MiniGrid ships it": runner(partial(bare, as_shipped=True), "keycorridor"),
-        "icm": runner(ours, "keycorridor"),
-        "bare, with our faster view": runner(bare, "keycorridor"),
+        "bare, as MiniGrid ships it": runner(partial(bare, as_shipped=True), preset="keycorridor"),
+        "icm": runner(ours, preset="keycorridor"),
+        "bare, with our faster view": runner(bare, preset="keycorridor"),
     }
     memory = {
-        "RecurrentPPO": runner(partial(peer, "sb3_contrib"), None, *RECURRENT_DEFAULTS),
-        "icm, lstm": runner(ours, None, *RECURRENT_DEFAULTS),
-        "icm, gru": runner(ours, None, *RECURRENT_DEFAULTS, "policy.memory=gru"),
-        "bare": runner(bare, None, *RECURRENT_DEFAULTS),
+        "RecurrentPPO": runner(partial(peer, "sb3_contrib"), *RECURRENT_DEFAULTS),
+        "icm, lstm": runner(ours, *RECURRENT_DEFAULTS),
+        "icm, gru": runner(ours, *RECURRENT_DEFAULTS, "policy.memory=gru"),
+        "bare": runner(bare, *RECURRENT_DEFAULTS),
     }
     copies = {
         "icm, 1 env": runner(ours, *cartpole),
@@ -85,8 +88,8 @@ def paths() -> dict[str, Path]:
         "halfcheetah": dense("HalfCheetah-v5"),
         "minigrid": Path("The `keycorridor` preset", minigrid),
         "memory": Path("CartPole-v1 with a memory", memory),
-        "doom": pixels("My Way Home, 8 envs", "doom-dense", *PIXELS),
-        "pong": pixels("Pong, 8 envs", "atari", "env.id=ALE/Pong-v5", *PIXELS),
+        "doom": pixels("My Way Home, 8 envs", "doom-dense"),
+        "pong": pixels("Pong, 8 envs", "atari", "env.id=ALE/Pong-v5"),
         "copies": Path("Copies of CartPole-v1", copies),
         "workers": Path("8 envs that take 1 ms a step", workers, turns=2),
     }
@@ -113,7 +116,7 @@ def table(rows: list[dict[str, Any]]) -> str:
         names = [name for name in runners if own(path, name)]
         for name in names:
             ratios = [ours / first for ours, first in zip(speeds(path, name), speeds(path, names[0]), strict=True)]
-            phases = " / ".join(phase(path, name, f"{key}_seconds") for key in PHASES) if "icm" in name else ""
+            phases = " / ".join(phase(path, name, f"{key}_seconds") for key in PHASES) if name.startswith("icm") else ""
             first, form = name == names[0], ".2f" if median(ratios) < 10 else ".1f"
             cells = (title * first, name, spread(speeds(path, name), ",.0f"), "" if first else spread(ratios, form))
             lines.append(f"| {' | '.join(cells)} | {phases} |")

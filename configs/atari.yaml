@@ -1,8 +1,10 @@
 # Atari with the usual preprocessing. Change the game with --env. Needs the atari extra.
 env:
   id: ALE/Breakout-v5
-  kwargs: {frameskip: 1, obs_type: grayscale}  # the wrapper skips frames, and reads the screen itself
-  wrappers: [AtariPreprocessing]  # up to 30 no-ops, 4 frames to an action, the last two pooled, grey, 84x84
+  kwargs: {frameskip: 1, obs_type: grayscale, repeat_action_probability: 0}  # the wrappers do these
+  wrappers:
+    - StickyAction: {repeat_action_probability: 0.25}  # as v5 has it; the emulator's own would slow every reset
+    - AtariPreprocessing  # up to 30 no-ops, 4 frames to an action, the last two pooled, grey, 84x84
   frame_stack: 4
   num_envs: 8
 total_steps: 10M

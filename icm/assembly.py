@@ -73,9 +73,11 @@ def start(trainer: Trainer) -> None:
 
 def _require_same_inputs(trainer: Trainer, theirs: Settings, source: str) -> None:
     """Weights of the right shape may still have been trained on something else."""
-    for key in ("env.normalize_obs", "policy.zero_is_absent"):
+    for key in ("env.normalize_obs", "policy.zero_is_absent", "policy.standardize_images", "policy.image_activation"):
         if (wanted := attrgetter(key)(theirs)) != attrgetter(key)(trainer.settings):
             raise InputError(f"init_from: the weights in {source} need {key}={str(wanted).lower()}.")
+    if theirs.policy.convolutions != trainer.settings.policy.convolutions:
+        raise InputError(f"init_from: the weights in {source} need the policy.convolutions of its config.yaml.")
     layout = trainer.policy.spaces.observations
     for key in ("policy.actor_keys", "policy.critic_keys", "estimator.keys"):
         wanted, given = attrgetter(key)(theirs), attrgetter(key)(trainer.settings)

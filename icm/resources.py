@@ -29,8 +29,8 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 2**29)
-        mallopt(mmap_threshold, 2**27)
+        if mallopt(mmap_threshold, 2**27) or mallopt(mmap_threshold, 2**25):  # older versions allow only the second
+            mallopt(trim_threshold, 2**29)
 
 
 def available_memory() -> int:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import BatchSampler, Sampler
 
+from icm.nested import each_tensor, take_rows
 from icm.returns import gae_returns, n_step_returns
 
 Observations = dict[str, Tensor]
@@ -317,22 +318,11 @@ class RolloutStorage:
     def batch(self, advantages: Tensor, rows: Sequence[int] | None = None) -> Batch:
         """The given rows, or all of them."""
         fields = self.fields
-        index = None if rows is None else torch.tensor(rows, device=fields.masks.device)
-
-        def take(field: Tensor) -> Tensor:
-            flat = _rows(field)
-            return flat[: self.num_rows] if index is None else flat.index_select(0, index)
-
-        return Batch(
-            obs={name: take(part) for name, part in fields.obs.items()},
-            allowed=take(fields.allowed),
-            memory=take(fields.memory) * take(fields.masks),
-            action=take(fields.action),
-            old_log_prob=take(fields.action_log_probs),
-            value_pred=take(fields.value_preds),
-            returns=take(fields.returns),
-            advantage=take(advantages.reshape(self.num_steps, self.num_envs, -1)),
-        )
+        stored = (fields.obs, fields.allowed, fields.memory, fields.action, fields.action_log_probs, fields.value_preds)
+        whole = Batch(*stored, fields.returns, advantages.reshape(self.num_steps, self.num_envs, -1))
+        chosen = slice(self.num_rows) if rows is None else torch.tensor(rows)
+        batch, masks = take_rows(each_tensor(_rows, (whole, fields.masks)), chosen)
+        return batch._replace(memory=batch.memory * masks)
 
     def feed_forward_generator(
         self, advantages: Tensor, *, generator: torch.Generator | None = None

@@ -60,7 +60,7 @@ def record_episode(
     )
     if curiosity is None:
         return trajectory, np.zeros(len(taken), np.float32)
-    before, after, actions = zip(*filter(None, (step.transition for step in taken)), strict=True)
+    before, after, actions, _ = zip(*filter(None, (step.transition for step in taken)), strict=True)
     obs, next_obs = ({name: torch.cat([row[name] for row in side]) for name in side[0]} for side in (before, after))
     is_first = (np.arange(len(taken)) == 0)[:, None]
     novelty, _ = curiosity.novelty(Transitions(obs, next_obs, torch.cat(actions)), is_first, curiosity.new_episodes(1))

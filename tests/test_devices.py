@@ -8,7 +8,8 @@ from gymnasium import spaces
 from icm.curiosity.bonus import Transitions
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.neighbours import successor_rows
-from icm.devices import choose_device, prefetched, resident, take_rows
+from icm.devices import choose_device, prefetched, resident
+from icm.nested import take_rows
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
 from icm.ppo.torch_engine import TorchEngine
@@ -36,6 +37,7 @@ def test_rows_keep_their_nesting_and_their_order():
 
 def test_a_rollout_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (1000, 10**9))
+    monkeypatch.setattr(torch.cuda, "memory_stats", lambda device: {})
     assert resident({"obs": torch.zeros(100)}, torch.device("cuda"))["obs"].is_cpu
 
 

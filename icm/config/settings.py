@@ -220,7 +220,7 @@ class CuriositySettings(Section):
     episodic: Literal["none", "first_visit", "elliptical", "places"] = Field(
         "none", description="Multiplies the bonus by how new the next observation is within its episode."
     )
-    ridge: float = Field(0.1, gt=0, description="The elliptical bonus's regulariser.")
+    ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")
     place_span: int = Field(32, ge=1, le=10**9, description="It takes observations this many steps apart as one place.")
     noveld: float | None = Field(
@@ -382,6 +382,8 @@ class Settings(Section):
             raise AssertionError("curiosity.kind=constant is the episodic part alone: set curiosity.episodic too.")
         if self.evaluation.gif and self.steps_between_evaluations is None:
             raise AssertionError("evaluation.gif needs evaluation.every_steps, which says when to record.")
+        if self.env.workers and not self.env.subprocesses:
+            raise AssertionError("env.workers counts worker processes: set env.subprocesses=true too.")
         if self.adapt.model and self.env.subprocesses:
             raise AssertionError("adapt.model is corrected within one process: set env.subprocesses=false.")
         return self

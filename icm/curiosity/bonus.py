@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from icm.curiosity.neighbours import successors_among
-from icm.devices import take_rows
+from icm.nested import take_rows
 from icm.storage import Observations
 
 

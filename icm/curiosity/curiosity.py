@@ -21,10 +21,10 @@ from icm.curiosity.learning import choose_learning
 from icm.curiosity.places import RIDGE, Places
 from icm.curiosity.rnd import RND
 from icm.curiosity.scaling import BonusScaler
-from icm.devices import sent
 from icm.envs.observations import ObservationLayout
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
+from icm.nested import sent
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
@@ -50,6 +50,10 @@ def curious_keys(layout: ObservationLayout, settings: CuriositySettings) -> Sequ
     if settings.keys or not {"observation", "achieved_goal", "desired_goal"} <= roots:
         return settings.keys
     return [leaf.name for leaf in layout.leaves if leaf.path[0] != "desired_goal"]
+
+
+def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(np.shape(value)) for name, value in weights.items()}
 
 
 class Curiosity:
@@ -157,10 +161,12 @@ class Curiosity:
 
     def adopt(self, state: dict[str, Any]) -> bool:
         """Take the weights from another run's state, if they fit."""
-        theirs, ours = state["models"], self.models.state_dict()
-        fits = theirs.keys() == ours.keys() and all(np.shape(theirs[name]) == np.shape(ours[name]) for name in ours)
-        if fits:
-            self.models.load_state_dict(theirs)
+        matched = [(self.models, state["models"])]
+        if self.places:
+            matched.append((self.places.features, state.get("places", {}).get("features", {})))
+        fits = all(_shapes(module.state_dict()) == _shapes(weights) for module, weights in matched)
+        for module, weights in matched if fits else ():
+            module.load_state_dict(weights)
         return fits
 
     def _parts(self) -> dict[str, Any]:

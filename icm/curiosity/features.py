@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from icm.config import Settings
 from icm.curiosity.bonus import Transitions
-from icm.devices import sent
 from icm.envs.spaces import Spaces
+from icm.nested import sent
 from icm.nets.dense import MLP
 from icm.nets.encoders import Encoder, build_encoder
 from icm.storage import Observations

@@ -1,12 +1,13 @@
 """Training the curiosity models on a rollout: in kernels where they can, and otherwise in torch."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import nn
 
 from icm.config import Settings
-from icm.curiosity.bonus import Transitions
+from icm.curiosity.bonus import Bonus, Transitions
 from icm.curiosity.icm import ICM
 from icm.curiosity.neighbours import shuffled_runs
 from icm.devices import prefetched, resident
@@ -31,7 +32,7 @@ class TorchLearning:
         for _ in range(settings.epochs if self.models else 0):
             order = shuffled_runs(count, self._num_envs) if self._in_runs else torch.randperm(count)
             for batch in map(as_seen, prefetched(map(pairs.take, order.split(settings.batch_size)), device)):
-                first, *others = (model.loss(batch) for model in self.models)
+                first, *others = (model.loss(batch) for model in cast("list[Bonus]", self.models))
                 self.optimizer.minimize(sum(others, first), settings.lr)
         self.models.eval()
 

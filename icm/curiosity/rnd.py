@@ -9,6 +9,7 @@ from icm.config import Settings
 from icm.curiosity.bonus import Bonus, Transitions
 from icm.curiosity.features import FeatureNet
 from icm.envs.spaces import Spaces
+from icm.errors import InputError
 
 
 class RND(Bonus):
@@ -16,6 +17,8 @@ class RND(Bonus):
         super().__init__()
         self.target = FeatureNet(spaces, settings).requires_grad_(False)
         self.predictor = FeatureNet(spaces, settings)
+        if not list(self.predictor.parameters()):
+            raise InputError("curiosity.kind=rnd has no network to imitate here. Set curiosity.feature_size.")
 
     def errors(self, transitions: Transitions) -> Tensor:
         """|predictor(s') - target(s')|^2 / 2, for each row."""

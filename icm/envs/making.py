@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from icm.config.adapt import LEARNED
 from icm.config.settings import Component, EnvSettings, Settings
+from icm.envs.atari import quicken_reset
 from icm.envs.doom import TidyDoom, is_doom
 from icm.envs.faults import OLD_API_ADVICE, env_error
 from icm.envs.minigrid_view import quicken_view
@@ -61,6 +62,7 @@ def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mo
         if settings.max_episode_steps:
             env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
     quicken_view(env)
+    quicken_reset(env)
     if is_doom(env):
         env = TidyDoom(env)
     for wrapper in settings.wrappers:

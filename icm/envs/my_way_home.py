@@ -40,7 +40,7 @@ class MyWayHome(gym.Env):
         self.action_space = gym.spaces.Discrete(len(ACTIONS))
         self.render_mode, self._start = render_mode, STARTS[start]
         textures = Path(vizdoom.__file__).with_name("freedoom2.wad")
-        self.game = game = vizdoom.DoomGame()
+        game = vizdoom.DoomGame()
         game.load_config(str(Path(vizdoom.scenarios_path) / "my_way_home.cfg"))
         game.set_doom_game_path(str(textures))
         game.set_window_visible(False)
@@ -54,6 +54,7 @@ class MyWayHome(gym.Env):
             [buttons.MOVE_FORWARD, buttons.TURN_LEFT, buttons.TURN_RIGHT, buttons.TURN_LEFT_RIGHT_DELTA]
         )
         game.set_available_game_variables([variables.POSITION_X, variables.POSITION_Y, variables.ANGLE])
+        self.game: Any = game
         self._process = GameProcess(game)
         self._state: Any = None
         self.position = 0.0, 0.0

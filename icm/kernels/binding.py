@@ -13,6 +13,8 @@ from icm.kernels.one_hot import usual_positions
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Dense, Features
 
+ACTIVATIONS: dict[object, int] = {torch.tanh: TANH, torch.relu: RELU}
+
 
 def aligned_zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Array:
     return torch.zeros(shape, dtype=dtype).numpy()  # torch aligns its memory to cache lines
@@ -20,7 +22,7 @@ def aligned_zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Array:
 
 def tower_of(mlp: MLP) -> Array:
     """The table that dense.py describes. A FlatAdam must hold the weights."""
-    hidden = {torch.tanh: TANH, torch.relu: RELU}[mlp.activation]
+    hidden = ACTIVATIONS[mlp.activation]
     table = np.array(
         [
             (layer.weight.storage_offset(), layer.bias.storage_offset(), layer.width.dense, len(layer.bias), hidden)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 
-from icm.devices import sent
+from icm.nested import sent
 from icm.nets.one_hot import MAX_POSITIONS, SumOfRows
 
 

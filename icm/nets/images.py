@@ -18,6 +18,7 @@ FILTERS = 32
 SMALLEST_MAP = 6  # halving stops here
 LARGE_SIDE = 64  # from here, the first layer shrinks by 4
 FLAT_VARIANCE = 1e-3  # standardising does not blow up a picture with less than this
+MAX_WEIGHTS = 10**9  # of the dense layer; with Adam, that is 16 GB
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
 
 
@@ -86,6 +87,11 @@ def image_encoder(leaf: Leaf, frames: int, settings: PolicySettings) -> tuple[nn
         layers.append(activation(inplace=True))
         height, width = ((side + 2 * step.padding - step.kernel) // step.stride + 1 for side in (height, width))
         channels = step.filters
+    if channels * height * width * (settings.image_features or 1) > MAX_WEIGHTS:
+        raise InputError(
+            f"policy.convolutions leave {channels * height * width:,} values of '{leaf.name}', which is too many "
+            "for the dense layer. Add a layer with a stride, or use fewer filters."
+        )
     layers.append(nn.Flatten())
     if settings.image_features:
         layers.extend([nn.Linear(channels * height * width, settings.image_features), activation(inplace=True)])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from icm.config.settings import PolicySettings
-from icm.devices import sent
+from icm.nested import sent
 from icm.nets.dense import Dense, Features, Width
 
 

@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from icm.config import Settings
-from icm.devices import resident, sent, take_rows
+from icm.devices import resident
+from icm.nested import sent, take_rows
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
 from icm.storage import Observations, RolloutStorage

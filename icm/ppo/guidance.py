@@ -11,9 +11,9 @@ from torch import Tensor
 from icm.config import Settings
 from icm.config.guidance import Prior
 from icm.config.labels import label
-from icm.devices import take_rows
 from icm.envs.actions import ActionLayout, box_scaling
 from icm.errors import InputError
+from icm.nested import take_rows
 from icm.nets.distributions import Parameters
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
-from icm.devices import joined, sent, take_rows
+from icm.nested import joined, sent, take_rows
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
 from icm.returns import discounted_sums
@@ -21,7 +21,8 @@ Steps = dict[str, Any]  # tensors by the storage's names, in the nesting that a 
 class ImitationLoss:
     """weight * -log p(a | s) * min(A, 1) + value_weight * A^2 / 2, where A = max(R - V(s), 0).
 
-    R is what the episode went on to earn, discounted, and without the bonus.
+    R is what the episode went on to earn, discounted, and without the bonus. If it was cut off, the value that its last
+    observation had then stands for the rest.
     """
 
     def __init__(self, policy: Policy, settings: Settings) -> None:
@@ -67,7 +68,7 @@ class ImitationLoss:
 
     def _steps(self, storage: RolloutStorage) -> Steps:
         fields = storage.fields
-        rewards = fields.rewards.clone()
+        rewards = torch.where(fields.truncated, fields.returns[:-1], fields.rewards)  # which adds the value beyond
         rewards[..., -1:] -= fields.bonus
         slots = {"obs": fields.obs, "masks": fields.masks, "allowed": fields.allowed}
         steps = take_rows(slots | {"memory": fields.memory * fields.masks}, slice(storage.num_steps))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
-from icm.devices import sent, take_rows
+from icm.nested import sent, take_rows
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
-from icm.devices import prefetched, resident, sent, take_rows
+from icm.devices import prefetched, resident
+from icm.nested import sent, take_rows
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import Features
 from icm.nets.policy import Policy
@@ -41,8 +42,6 @@ class TorchEngine:
         self.settings, self.sequence_length = settings.ppo, settings.policy.sequence_length
         self.extra_losses, self.measures_kl = extra_losses(policy, settings), settings.ppo.kl_target is not None
         self._outputs: list[Tensor] = []
-        # Values are cheapest in one batch after the rollout, unless that would mean encoding every picture again.
-        self._keeps_features = bool(policy.spaces.observations.images) and policy.critic_encoder is None
         self._features: list[Features] = []
 
     def actor(self, noise: Tensor) -> Callable[[int], None]:
@@ -50,6 +49,9 @@ class TorchEngine:
         noise, allowed_flags = noise.to(device), fields.allowed.numpy()
         no_state = fields.memory[0]
         self._outputs, self._features = [], []
+        # Values are cheapest in one batch after the rollout, unless that would mean encoding every picture again.
+        settled = policy.normalizer.moments.count or not policy.normalizer.active  # the first rollout sets its scale
+        keeps_features = policy.spaces.observations.images and policy.critic_encoder is None and settled
 
         @torch.no_grad()
         def act(step: int) -> None:
@@ -58,7 +60,7 @@ class TorchEngine:
             allowed = None if allowed_flags[step].all() else fields.allowed[step].to(device)
             features, state = policy.perceive(obs, state)
             fields.action[step], outputs, state = policy.decide(features, state, allowed, noise[step])
-            if self._keeps_features:
+            if keeps_features:
                 self._features.append(features)
             self._outputs.append(outputs)
             if policy.memory:

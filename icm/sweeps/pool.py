@@ -83,7 +83,8 @@ class Pool:
 
     def _cores_for(self, settings: Settings) -> int:
         """No more than a node has, or the trial would wait for ever."""
-        wanted = max(settings.threads, settings.env.num_envs if settings.env.subprocesses else 1)
+        env = settings.env
+        wanted = max(settings.threads, min(env.num_envs, env.workers or env.num_envs) if env.subprocesses else 1)
         if wanted == 1:
             return 1
         largest = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])

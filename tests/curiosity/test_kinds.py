@@ -80,6 +80,7 @@ def test_familiar_observations_score_lower(kind):
         ({"kind": OWN, "kwargs": {"powr": 1}}, "failed with TypeError.*powr"),
         ({"gamma": 0.5}, "need curiosity.value_head"),
         ({"episodic": "elliptical", "feature_size": 2000}, "at most 1024 features"),
+        ({"kind": "rnd", "feature_size": None}, "no network to imitate"),
     ],
 )
 def test_a_wrong_choice_is_explained(curiosity, message):

@@ -3,9 +3,11 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+import icm
+from icm.agent import read_checkpoint
 from icm.curiosity.neighbours import successor_rows
 from icm.curiosity.places import nearby_rows
-from tests.support import trainer_for
+from tests.support import SMALL, trainer_for
 
 PLACES = {"curiosity.kind": "constant", "curiosity.episodic": "places"}
 
@@ -48,3 +50,10 @@ def test_learning_stops_at_the_given_step():
         for _ in range(4):
             trainer.update()
     assert trainer.curiosity.optimizer.steps == trainer.curiosity.places.optimizer.steps == 2
+
+
+def test_init_from_carries_the_places_over(tmp_path):
+    icm.train(Rooms, 64, 0, tmp_path, SMALL | PLACES)
+    saved = read_checkpoint(tmp_path)["curiosity"]["places"]["features"]
+    with trainer_for(Rooms, PLACES | {"init_from": tmp_path, "seed": 1}) as trainer:
+        torch.testing.assert_close(dict(trainer.curiosity.places.features.state_dict()), saved)

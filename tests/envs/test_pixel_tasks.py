@@ -116,3 +116,16 @@ def test_noise_covers_the_bottom_40_percent_afresh_and_follows_the_seed(shape, v
 def test_noise_needs_a_picture():
     with pytest.raises(icm.InputError, match="needs a picture"):
         make_env(load_settings(values={"env.wrappers": "icm.envs.wrappers:WhiteNoise"}).env)
+
+
+@pytest.mark.parametrize("game", ["Breakout", "MsPacman"])
+def test_an_atari_reset_without_the_rom_gives_the_same_episodes(game):
+    def play(env):
+        for seed in (3, 4):
+            yield env.reset(seed=seed)[0]
+            yield from (env.step(action)[0] for action in np.random.default_rng(seed).integers(4, size=120))
+
+    kwargs = {"repeat_action_probability": 0, "frameskip": (2, 5)}
+    with make_env(load_settings(values={"env": {"id": f"ALE/{game}-v5", "kwargs": kwargs}}).env) as quick:
+        assert "load_game" in vars(quick.unwrapped)
+        np.testing.assert_array_equal(list(play(quick)), list(play(gym.make(f"ALE/{game}-v5", **kwargs))))

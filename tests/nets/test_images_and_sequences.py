@@ -3,13 +3,14 @@ import pytest
 import torch
 from gymnasium import spaces
 
+import icm
 from icm import InputError
 from icm.config.settings import PolicySettings
 from icm.envs.observations import ObservationLayout
 from icm.kernels.gru import unroll_gru
 from icm.nets.images import Pixels, image_encoder
 from icm.nets.memory import run_padded
-from tests.support import trainer_for
+from tests.support import SMALL, trainer_for
 from tests.tiny_envs import Sampled
 
 PICTURE = spaces.Box(0, 255, (20, 14, 3), np.uint8)
@@ -62,6 +63,9 @@ def test_values_from_acting_are_those_of_a_second_pass(memory):
     space = spaces.Dict(camera=PICTURE, cell=spaces.Discrete(3), speed=spaces.Box(990, 1010, (2,)))
     settings = {"policy.memory": memory, "env.num_envs": 2, "env.max_episode_steps": 9, "policy.image_features": 8}
     with trainer_for(lambda: Sampled(space, spaces.Discrete(3)), settings) as trainer:
+        trainer.collector.collect(0)
+        assert trainer.ppo.engine.acted_values() is None  # the statistics are about to change
+        trainer.storage.after_update()
         trainer.update()
         trainer.collector.collect(1)
         encoded, results = [], []
@@ -71,3 +75,23 @@ def test_values_from_acting_are_those_of_a_second_pass(memory):
             results.append((trainer.storage.fields.value_preds.clone(), trainer.storage.fields.returns.clone()))
     assert encoded[0] == 2 and 130 in encoded
     torch.testing.assert_close(*results)
+
+
+def test_convolutions_that_leave_too_much_are_refused():
+    with pytest.raises(InputError, match="too many for the dense layer"):
+        image_encoder(LEAF, 1, PolicySettings(convolutions=[{"filters": 2048, "kernel": 1, "padding": 64}]))
+
+
+@pytest.mark.parametrize(
+    "change", [{"standardize_images": True}, {"image_activation": "elu"}, {"convolutions": {"filters": 1, "kernel": 1}}]
+)
+def test_init_from_refuses_weights_that_saw_pictures_differently(tmp_path, change):
+    def pictures():
+        return Sampled(PICTURE, spaces.Discrete(3))
+
+    icm.train(pictures, 64, 0, tmp_path, SMALL)
+    with (
+        pytest.raises(InputError, match=next(iter(change))),
+        trainer_for(pictures, {"init_from": tmp_path, "policy": change}),
+    ):
+        pass

@@ -90,3 +90,12 @@ def test_too_much_to_keep_is_refused_before_training():
         trainer_for(Lock, PLAIN | {"imitation.steps": 10**9}),
     ):
         pass
+
+
+def test_a_success_that_was_cut_off_counts_the_value_beyond():
+    cut = {"env.max_episode_steps": 2, "env.success_return": 0, "curiosity.kind": "none", "ppo.lr": 0}
+    with trainer_for(EveryOther, PLAIN | cut) as trainer:
+        trainer.ppo.optimizer.weights.zero_()
+        trainer.policy.critic[-1].bias.data.fill_(-4)
+        trainer.update()
+    assert imitation(trainer).kept["returns"][:4, 0].tolist() == [-1, -2, -1, -2]
