@@ -7,7 +7,7 @@ env:
     - AtariPreprocessing  # up to 30 no-ops, 4 frames to an action, the last two pooled, grey, 84x84
   frame_stack: 2
   num_envs: 8
-total_steps: 300k
+total_steps: 400k
 rollout: {num_steps: 128}
 policy: {hidden: [], image_features: 128, standardize_images: true}
 ppo: {epochs: 3, mini_batch_num: 4, lr: 7.0e-4, entropy_coef: 0.005}
