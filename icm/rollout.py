@@ -10,7 +10,7 @@ import torch
 from icm.config import Settings
 from icm.envs.coordinates import Coordinates
 from icm.envs.episodes import Ending, Note
-from icm.envs.groups import Envs
+from icm.envs.groups import Envs, OneEnv
 from icm.envs.observations import Packed
 from icm.envs.spaces import Spaces
 from icm.errors import EnvError, InputError
@@ -84,17 +84,18 @@ class Collector:
             self._place(obs, note, fresh=True)
 
     def collect(self, update: int) -> None:
-        storage, obs_parts, step_envs = self.storage, self._obs, self.envs.step
-        actions, rewards = storage.fields.action.numpy(), self._rewards
+        storage, step_envs, own = self.storage, self.envs.step, 0 if isinstance(self.envs, OneEnv) else slice(None)
+        actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
+        next_obs = {name: part[1:, own] for name, part in self._obs.items()}
         rng = np.random.default_rng(stream_seed(self.seed, "actions", update))
-        act = self.engine.actor(draw_noise(self.spaces.actions, rewards.shape[:2], rng))
+        act = self.engine.actor(draw_noise(self.spaces.actions, self._rewards.shape[:2], rng))
         self._endings = []
         try:
             for step in range(storage.num_steps):
                 act(step)
                 obs, rewards[step], notes = step_envs(actions[step])
                 for name in obs:
-                    obs_parts[name][step + 1] = obs[name]
+                    next_obs[name][step] = obs[name]
                 if notes:
                     self._take_notes(step, notes)
         except EnvError as error:

@@ -1,6 +1,7 @@
 """The owner of one environment's episodes: their seeds, their endings, and the log that replays them."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -92,7 +93,7 @@ class Episodes:
             raise env_error(error, f"in reset(seed={seed})") from error
         return self._obs, Note(self.index, self._allowed)
 
-    def step(self, action: np.ndarray) -> tuple[Packed, Any, Note | None]:
+    def step(self, action: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
         """After an ending, the observation is the next episode's first, and the note holds the final one.
 
         A vector reward comes as its components.
@@ -112,14 +113,14 @@ class Episodes:
                 self._positions.append(self._locate(obs, info))
             if not (terminated or truncated):
                 self._allowed = self._read_mask(info) if info and "action_mask" in info else None
-                return self._obs, reward, None if self._allowed is None else Note(self.index, self._allowed)
+                return self._obs, reward, () if self._allowed is None else (Note(self.index, self._allowed),)
             success = episode_success(info or {}, self._return, self._settings.success_return)
             details = end_reason(info or {}) | (self._tally.details() if self._tally else {})
         except ENV_FAILURES as error:
             raise env_error(error, f"in step {self._length} of its episode") from error
         ending = Ending(self._obs, not terminated, self._return, self._length, success, details)
         obs, note = self.start()
-        return obs, reward, Note(self.index, note.allowed, ending)
+        return obs, reward, (Note(self.index, note.allowed, ending),)
 
     def holds(self, env: gym.Env) -> bool:
         return self.env.unwrapped is env.unwrapped

@@ -31,14 +31,13 @@ class ManyEnvs:
         self._obs = {name: np.zeros((len(episodes), *shape), dtype) for name, (shape, dtype) in parts.items()}
 
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
-        parts, rewards, notes = self._obs, [], []
+        parts, rewards, notes = self._obs, [], list[Note]()
         for index, (episodes, action) in enumerate(zip(self._episodes, actions, strict=False)):
-            obs, reward, note = episodes.step(action)
+            obs, reward, own_notes = episodes.step(action)
             for name in obs:
                 parts[name][index] = obs[name]
             rewards.append(reward)
-            if note is not None:
-                notes.append(note)
+            notes += own_notes
         return parts, rewards, notes
 
     def call(self, method: str, *args: Any) -> list[Any]:
@@ -51,11 +50,11 @@ class ManyEnvs:
 
 
 class OneEnv(ManyEnvs):
-    """The default, which needs no batch to be put together."""
+    """The default. Its `step` is its environment's own, and so takes and gives rows without an env axis."""
 
-    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
-        obs, reward, note = self._episodes[0].step(actions[0])
-        return obs, reward, () if note is None else (note,)
+    def __init__(self, episodes: list[Episodes], spaces: Spaces) -> None:
+        super().__init__(episodes, spaces)
+        self.step = episodes[0].step  # type: ignore[method-assign, assignment]
 
 
 Envs = ManyEnvs | WorkerEnvs

@@ -6,13 +6,12 @@ activation). The first layer's weight has further rows after the dense ones, whi
 
 from typing import NamedTuple
 
-import numpy as np
 from numba import njit
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from icm.kernels.jit import kernel
-from icm.kernels.matmul import matmul
+from icm.kernels.matmul import matmul, transpose
 from icm.kernels.one_hot import add_selected, list_exceptions, selected_slopes
 
 LINEAR, TANH, RELU = range(3)
@@ -112,7 +111,5 @@ def backward(weights: Array, gradient: Array, tower: Array, space: Workspace, us
 def input_slopes(out: Array, weights: Array, layer: Array, space: Workspace, slopes: Array, rows: int) -> None:
     """The loss's derivative by a layer's dense inputs, from that by its sums."""
     weight, width, size, transposed = weights[layer[0] :], layer[2], layer[3], space.spare
-    for j in range(size):
-        for i in range(width):
-            transposed[np.uint64(j * width + i)] = weight[np.uint64(i * size + j)]
+    transpose(transposed, weight, width, size)
     matmul(out, slopes, transposed, space.zeros, (rows, size, width), (size, 1, 0))

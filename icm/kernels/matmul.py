@@ -5,6 +5,7 @@ Numba cannot be told to keep a block of sums in vector registers, so that one lo
 
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -15,11 +16,11 @@ from icm.kernels.jit import kernel
 
 Triple = tuple[int, int, int]
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
-TILE_ROWS = 4  # times two registers: enough independent sums to keep the multipliers busy
+SUMS = 8  # registers of independent sums in a tile: enough to keep the multipliers busy
 
 
-def _tile_of(lanes: int, partial: bool) -> Any:
-    """Computes `TILE_ROWS` rows and `lanes` columns of `matmul`, from (row, column).
+def _tile_of(height: int, lanes: int, partial: bool) -> Any:
+    """Computes `height` rows and `lanes` columns of `matmul`, from (row, column).
 
     Rows past the end repeat the last one. With `partial`, columns past the end are masked.
     """
@@ -60,7 +61,7 @@ def _tile_of(lanes: int, partial: bool) -> Any:
             )
 
         last = builder.sub(rows, index(1))
-        lines = [builder.add(row, index(i)) for i in range(TILE_ROWS)]
+        lines = [builder.add(row, index(i)) for i in range(height)]
         lines = [builder.select(builder.icmp_signed("<", line, last), line, last) for line in lines]
         firsts = [load(address(start, builder.mul(line, start_step))) for line in lines]
         sums = [cgutils.alloca_once_value(builder, first) for first in firsts]
@@ -83,7 +84,9 @@ def _tile_of(lanes: int, partial: bool) -> Any:
     return tile
 
 
-_whole_tile, _edge_tile = _tile_of(2 * LANES, partial=False), _tile_of(LANES, partial=True)
+_whole_tile = _tile_of(SUMS // 2, 2 * LANES, partial=False)
+_edge_tile = _tile_of(SUMS, LANES, partial=True)
+_row_tile = _tile_of(1, 64, partial=False)  # for acting in one environment
 
 
 @kernel
@@ -94,9 +97,48 @@ def matmul(out: Array, a: Array, b: Array, start: Array, shape: Triple, steps: T
     and `start` be one row for all, or `out` itself.
     """
     rows, _, columns = shape
+    if rows == 1 and columns % 64 == 0:
+        for column in range(0, columns, 64):
+            _row_tile(out, a, b, start, shape, steps, (0, column))
+        return
     whole = columns - columns % (2 * LANES)
-    for row in range(0, rows, TILE_ROWS):
+    for row in range(0, rows, SUMS // 2):
         for column in range(0, whole, 2 * LANES):
             _whole_tile(out, a, b, start, shape, steps, (row, column))
+    for row in range(0, rows, SUMS):
         for column in range(whole, columns, LANES):
             _edge_tile(out, a, b, start, shape, steps, (row, column))
+
+
+@intrinsic
+def _transpose_block(typing: Any, out: Any, source: Any, shape: Any, corner: Any) -> Any:
+    """The 8x8 block at (row, column), by three rounds of interleaving its lines."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, origin = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
+        (rows, columns), (row, column) = (cgutils.unpack_tuple(builder, value) for value in arguments[2:])
+
+        def line(matrix: Any, width: Any, number: Any, more: int, first: Any) -> Any:
+            offset = builder.add(builder.mul(builder.add(number, number.type(more)), width), first)
+            return builder.bitcast(builder.gep(matrix, [offset]), ir.VectorType(ir.FloatType(), 8).as_pointer())
+
+        halves = [ir.VectorType(ir.IntType(32), 8)([at + i // 2 + i % 2 * 8 for i in range(8)]) for at in (0, 4)]
+        lines = [builder.load(line(origin, columns, row, i, column), align=4) for i in range(8)]
+        for _ in range(3):
+            lines = [builder.shuffle_vector(lines[i], lines[i + 4], half) for i in range(4) for half in halves]
+        for i, values in enumerate(lines):
+            builder.store(values, line(target, rows, column, i, row), align=4)
+
+    return types.void(out, source, shape, corner), generate
+
+
+@kernel
+def transpose(out: Array, source: Array, rows: int, columns: int) -> None:
+    if rows % 8 == 0 == columns % 8:
+        for row in range(0, rows, 8):
+            for column in range(0, columns, 8):
+                _transpose_block(out, source, (rows, columns), (row, column))
+        return
+    for j in range(columns):
+        for i in range(rows):
+            out[np.uint64(j * rows + i)] = source[np.uint64(i * columns + j)]

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from icm import InputError
 from icm.config.settings import PPOSettings
 from icm.kernels.dense import tanh_in_place
 from icm.kernels.jit import source_key
-from icm.kernels.matmul import matmul
+from icm.kernels.matmul import matmul, transpose
 from icm.kernels.one_hot import usual_positions
 from icm.nets.distributions import draw_noise
 from icm.ppo.losses import FIGURES
@@ -128,9 +128,11 @@ def test_the_same_noise_gives_the_same_actions(task):
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
+call_transpose = numba.njit(lambda out, source, rows, columns: transpose(out, source, rows, columns))
 call_matmul = numba.njit(lambda out, a, b, start, shape, steps: matmul(out, a, b, start, shape, steps))
 
 
+@example(1, 5, 128, False)
 @given(st.integers(0, 9), st.integers(0, 9), st.integers(1, 70), st.booleans())
 def test_matmul_matches_numpy_and_writes_nothing_else(rows, depth, columns, transposed):
     rng = np.random.default_rng(0)
@@ -142,6 +144,13 @@ def test_matmul_matches_numpy_and_writes_nothing_else(rows, depth, columns, tran
     call_matmul(out, stored, b.ravel(), out, (rows, depth, columns), (*steps[:2], 1))
     np.testing.assert_allclose(out[:-300], (2 * a @ b + start).ravel(), atol=2e-5)
     assert (out[-300:] == 7).all()
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(8, 8), (16, 40), (3, 8), (9, 1)])
+def test_transpose_matches_numpy(rows, columns):
+    source, out = np.arange(rows * columns, dtype=np.float32), np.full(rows * columns + 9, -1, np.float32)
+    call_transpose(out, source, rows, columns)
+    assert out.tolist() == [*source.reshape(rows, columns).T.flat, *[-1] * 9]
 
 
 def test_tanh_is_close_everywhere_and_keeps_nan():
