@@ -34,7 +34,10 @@ class Brightness(nn.Module):
         self.low, self.span = low, high - low
 
     def forward(self, image: Tensor) -> Tensor:
-        values = image.to(torch.float32, copy=True)
+        if image.dtype == torch.uint8 and image.is_cpu and not is_exporting():  # NumPy converts far faster
+            values = torch.from_numpy(image.numpy().astype(np.float32))
+        else:
+            values = image.to(torch.float32, copy=True)
         return (values.sub_(self.low) if self.low else values).div_(self.span)
 
 
