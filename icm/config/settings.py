@@ -155,7 +155,9 @@ class PolicySettings(Section):
         False, description="The first value of a category switches no input on. It suits grids that are mostly empty."
     )
     convolutions: tuple[Convolution, ...] = Field(
-        (), max_length=32, description="The layers that each image goes through. Empty: sized to fit the image."
+        (),
+        max_length=32,
+        description="The layers for each image; `stride` and `padding` may be left out. Empty: sized to fit.",
     )
     image_features: Width | None = Field(256, description="Outputs of the dense layer after them. null: no such layer.")
     image_activation: Literal["relu", "elu"] = Field("relu", description="Follows each of those layers.")
