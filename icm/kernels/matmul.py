@@ -137,7 +137,7 @@ def transpose(out: Array, source: Array, rows: int, columns: int) -> None:
     if rows % 8 == 0 == columns % 8:
         for row in range(0, rows, 8):
             for column in range(0, columns, 8):
-                _transpose_block(out, source, (rows, columns), (row, column))
+                _transpose_block(out, source, (rows, columns), (row, column))  # type: ignore[call-arg]
         return
     for j in range(columns):
         for i in range(rows):
