@@ -178,11 +178,8 @@ class RolloutStorage:
         return sum(t.element_size() * math.prod(t.shape) for t in [*tensors, *self.fields.obs.values()])
 
     def to(self, device: torch.device | str) -> "RolloutStorage":
-        def move(value: Any) -> Any:
-            return {key: move(part) for key, part in value.items()} if isinstance(value, dict) else value.to(device)
-
-        self.fields = Fields(**move(vars(self.fields)))
-        self.final_obs = move(self.final_obs)
+        fields, self.final_obs = each_tensor(lambda tensor: tensor.to(device), (vars(self.fields), self.final_obs))
+        self.fields = Fields(**fields)
         return self
 
     # Writing

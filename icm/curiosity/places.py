@@ -16,6 +16,7 @@ from icm.curiosity.bonus import Transitions
 from icm.curiosity.features import FeatureNet
 from icm.curiosity.learning import AsSeen
 from icm.envs.spaces import Spaces
+from icm.nested import take_rows
 from icm.nets.adam import FlatAdam
 
 TEMPERATURE = 0.2
@@ -55,10 +56,9 @@ class Places:
         batches = -(-len(rollout.action) // (ROWS_PER_PAIR * PAIRS))
         for _ in range(self.settings.epochs * batches):
             rows, partners = nearby_rows(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
-            here, nearby = rollout.take(rows), rollout.take(partners)
-            self.optimizer.minimize(
-                self.loss(as_seen(Transitions(here.obs, nearby.obs, here.action))), self.settings.lr
-            )
+            here, action = take_rows((rollout.obs, rollout.action), rows)
+            pairs = Transitions(here, take_rows(rollout.obs, partners), action)
+            self.optimizer.minimize(self.loss(as_seen(pairs)), self.settings.lr)
 
     def state_dict(self) -> dict[str, Any]:
         return {"features": self.features.state_dict(), "optimizer": self.optimizer.state_dict()}

@@ -44,10 +44,6 @@ def _grid_cell(task: Any, obs: Any) -> tuple[int, int]:
     return tuple(task.agent_pos)
 
 
-def _maze_place(task: Any, obs: Any) -> tuple[float, float]:
-    return task.position
-
-
 def _both_numbers(task: Any, obs: Any) -> list[float]:
     return np.asarray(obs).ravel().tolist()
 
@@ -75,7 +71,7 @@ def find_coordinates(env: gym.Env, settings: EnvSettings) -> Coordinates | None:
     if isinstance(task, FrozenLakeEnv):
         return Coordinates(("column", "row"), y_down=True, known=_lake_cell)
     if isinstance(task, MyWayHome):
-        return Coordinates(("info.x", "info.y"), known=_maze_place)
+        return Coordinates(("info.x", "info.y"))
     if is_minigrid(env):
         return Coordinates(("env.agent_pos[0]", "env.agent_pos[1]"), y_down=True, known=_grid_cell)
     space = env.observation_space

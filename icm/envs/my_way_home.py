@@ -57,7 +57,6 @@ class MyWayHome(gym.Env):
         self.game: Any = game
         self._process = GameProcess(game)
         self._state: Any = None
-        self.position = 0.0, 0.0
         self._palette = read_palette(textures)
         self._greys = (self._palette @ [0.299, 0.587, 0.114]).round().astype(np.uint8).tobytes()
         self._points = sample_points()
@@ -91,5 +90,4 @@ class MyWayHome(gym.Env):
         greys = np.frombuffer(self._state.screen_buffer.take(points).tobytes().translate(self._greys), np.uint8)
         frame = greys.reshape(points.shape).sum(0, np.uint16) // len(points)
         x, y, angle = self._state.game_variables.tolist()
-        self.position = x, y
         return frame.astype(np.uint8), {"x": x, "y": y, "angle": angle}

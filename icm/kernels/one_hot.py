@@ -35,8 +35,6 @@ def list_exceptions(listed: Array, positions: Array, usual: Array) -> None:
 @kernel
 def add_selected(sums: Array, weights: Array, hot: Array, usual: Array, spare: Array, rows: int, size: int) -> None:
     """Add the selected rows of `weights` to each row of `sums`."""
-    if hot.shape[1] == 0:
-        return
     if len(usual) == 0:
         for row in range(rows):
             for i in range(hot.shape[1]):

@@ -15,7 +15,7 @@ from icm.ppo.pace import Pace
 from icm.ppo.torch_engine import TorchEngine, wanted_losses
 from icm.storage import RolloutStorage
 
-LARGEST_COMPILED_GRU = 128  # past this, torch gains more by batching sequences than it loses on calls
+LARGEST_COMPILED_GRU = 128  # the kernel goes row by row, so a wide layer is left to torch, which batches sequences
 
 log = logging.getLogger(__name__)
 

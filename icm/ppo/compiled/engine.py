@@ -40,11 +40,8 @@ class CompiledEngine:
         act_on_step = partial(self._act, *self._acting_arguments(noise))
         if "codes" not in self.storage.fields.obs:
             return act_on_step
-        codes, first_positions, hot = (
-            self.storage.fields.obs["codes"].numpy(),
-            self._first_positions,
-            self._acting_space.hot,
-        )
+        codes, hot = self.storage.fields.obs["codes"].numpy(), self._acting_space.hot
+        first_positions = self._first_positions
 
         def act_on_codes(step: int) -> None:
             np.add(codes[step], first_positions, out=hot)
@@ -81,15 +78,10 @@ class CompiledEngine:
         network, fields, normalizer = self._network, self.storage.fields, self.policy.normalizer
         statistics = torch.stack([normalizer.shift, normalizer.scale, normalizer.limit])
         vector = fields.obs.get("vector", torch.zeros(*fields.masks.shape[:2], 0))
+        space = self._acting_space
         return (
-            *(
-                network.buffers.weights,
-                network.actor,
-                network.edges,
-                statistics.numpy(),
-                self._acting_space.activations,
-            ),
-            *(self._acting_space.hot, vector.numpy(), fields.allowed.numpy(), noise.numpy()),
+            *(network.buffers.weights, network.actor, network.edges, statistics.numpy(), space.activations),
+            *(space.hot, vector.numpy(), fields.allowed.numpy(), noise.numpy()),
             *(fields.action.numpy(), fields.action_log_probs.numpy()),
         )
 

@@ -22,12 +22,8 @@ def run_epoch(
     network: Network, space: Workspace, data: Rows, order: Array, steps: int, coefficients: Coefficients, totals: Array
 ) -> int:
     """Takes rows from `order`, a workspace full at a time. Returns Adam's new count of steps."""
-    weights, gradient, activations, hot = (
-        network.buffers.weights,
-        network.buffers.gradient,
-        space.activations,
-        space.hot,
-    )
+    weights, gradient = network.buffers.weights, network.buffers.gradient
+    activations, hot = space.activations, space.hot
     spreads, layers, usual = data.action.shape[1] - (len(network.edges) - 1), len(network.actor), data.inputs.usual
     for start in range(0, len(order), len(hot)):
         rows = order[start : start + len(hot)]
