@@ -9,7 +9,7 @@ from typing import Any
 from icm.agent import fitting_weights, read_checkpoint, saved_settings
 from icm.config import Settings
 from icm.devices import choose_device
-from icm.envs.faults import closing_env
+from icm.envs.faults import close_env
 from icm.envs.groups import open_envs
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces import Spaces
@@ -34,7 +34,8 @@ def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Itera
     with ExitStack() as stack:
         stack.enter_context(limited_threads(settings.threads))
         with ExitStack() as until_handed_over:
-            env = until_handed_over.enter_context(closing_env(make_env(settings.env, factory)))
+            env = make_env(settings.env, factory)
+            until_handed_over.callback(close_env, env)
             spaces = Spaces.of(env, settings.env)
             policy = build_policy(spaces, settings)
             require_room_for_rollout(policy, settings)
