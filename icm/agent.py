@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import Space
@@ -15,6 +16,7 @@ from icm.curiosity.curiosity import Curiosity
 from icm.envs.actions import BadMask
 from icm.envs.observations import BadObservation, FrameStack
 from icm.envs.spaces import Spaces
+from icm.envs.wrapper_state import RunningWrappers, Statistics
 from icm.errors import InputError
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
@@ -41,11 +43,10 @@ class PolicyRunner:
         return {name: torch.from_numpy(part)[None].to(self.policy.device) for name, part in packed.items()}
 
     @torch.no_grad()
-    def decide(self, obs: Observations, mask: Any, stochastic: bool) -> torch.Tensor:
+    def decide(self, obs: Observations, mask: np.ndarray | None, stochastic: bool) -> torch.Tensor:
         """The action row, [1, size], on the CPU."""
         actions, device = self.spaces.actions, self.policy.device
-        masked = mask is not None and actions.choices
-        allowed = torch.from_numpy(actions.read_mask(mask))[None].to(device) if masked else None
+        allowed = None if mask is None else torch.from_numpy(mask)[None].to(device)
         noise = draw_noise(actions, (1,), self._rng).to(device) if stochastic else None
         obs = obs if self._actor_only else self.policy.actor_view(obs)
         action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
@@ -55,8 +56,8 @@ class PolicyRunner:
 class Agent:
     """Acts on raw observations, with the statistics of training frozen. `icm.train` and `icm.load` return one."""
 
-    def __init__(self, policy: Policy, settings: Settings, folder: Path, step: int) -> None:
-        self._policy, self._settings = policy, settings
+    def __init__(self, policy: Policy, settings: Settings, folder: Path, step: int, statistics: Statistics) -> None:
+        self._policy, self._settings, self._statistics = policy, settings, statistics
         self.folder, self.step = folder, step
         self.reset()
 
@@ -73,12 +74,20 @@ class Agent:
         self._runner = PolicyRunner(self._policy, seed, actor_only=True)
 
     def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
-        """The action for one observation, ready for `env.step`. Pass `info["action_mask"]` if there is one."""
+        """The action for one observation, ready for `env.step`. Pass the mask, unless the observation holds it."""
+        spaces = self._policy.spaces
         try:
-            action = self._runner.decide(self._runner.observe(obs), action_mask, stochastic)
+            mask = spaces.mask_in(obs) if action_mask is None else action_mask
+            allowed = spaces.actions.read_mask(mask) if mask is not None and spaces.actions.choices else None
+            action = self._runner.decide(self._runner.observe(obs), allowed, stochastic)
         except (BadObservation, BadMask) as error:
             raise InputError(f"The agent cannot act: {error}.") from None
         return self._policy.spaces.actions.decode(action[0].numpy())
+
+    def prepare(self, env: gym.Env) -> gym.Env:
+        """Give the environment's NormalizeObservation and NormalizeReward the statistics of training, frozen."""
+        RunningWrappers(env).load(self._statistics, freeze=True)
+        return env
 
     def __repr__(self) -> str:
         return f"<icm.Agent for {self._settings.env.id}, step {self.step:,}, in {self.folder}>"
@@ -91,13 +100,13 @@ class SavedRun:
         self.folder = existing_run(folder)
         self.state = read_checkpoint(self.folder, best)
         self.settings = saved_settings(self.state)
-        self.step = self.state["updates"] * self.settings.steps_per_update
+        self.step = self.state["updates"] * self.settings.steps_per_update + self.state.get("extra_steps", 0)
         self.policy = Policy(Spaces.from_state(self.state["spaces"]), self.settings)
         with fitting_weights(str(folder)):
             self.policy.load_state_dict(self.state["policy"])
 
     def agent(self) -> Agent:
-        return Agent(self.policy, self.settings, self.folder, self.step)
+        return Agent(self.policy, self.settings, self.folder, self.step, saved_statistics(self.state))
 
     def curiosity(self) -> Curiosity | None:
         if "curiosity" not in self.state:
@@ -112,6 +121,10 @@ def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
     if found is None:
         raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
     return found[1]
+
+
+def saved_statistics(state: dict[str, Any]) -> Statistics:
+    return state["collector"]["envs"][0].get("statistics", [])
 
 
 def saved_settings(state: dict[str, Any]) -> Settings:

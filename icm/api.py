@@ -11,6 +11,7 @@ from icm.agent import Agent, SavedRun
 from icm.config import SettingsDraft
 from icm.config.starts import read_start, read_starts
 from icm.config.yaml_text import Document
+from icm.envs.foreign import remedy_for
 from icm.envs.making import EnvFactory, check_env_names, factory_id
 from icm.envs.starts import check_starts
 from icm.errors import InputError
@@ -112,14 +113,14 @@ def rollouts(
 @contextmanager
 def _playing(agent: Agent | str | Path, env: EnvFactory | None, **options: Any) -> Iterator[Player]:
     agent = agent if isinstance(agent, Agent) else load(agent)
-    policy, settings = agent._policy, agent._settings
-    with limited_threads(settings.threads), open_player(policy, settings, _factory(env), **options) as player:
+    with limited_threads(agent._settings.threads), open_player(agent, _factory(env), **options) as player:
         yield player
 
 
 def _factory(env: Any) -> EnvFactory | None:
     if env is not None and (isinstance(env, gym.Env) or not callable(env)):
         raise InputError(
-            f"env must be a function that returns a new environment, such as `lambda: MyEnv()`, not {env!r:.80}."
+            "env must be a function that returns a new environment, such as `lambda: MyEnv()`, "
+            f"not {' '.join(repr(env).split()):.80}. {remedy_for(env) or ''}".strip()
         )
     return env

@@ -2,16 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
-from icm.agent import fitting_weights, read_checkpoint, saved_settings
+from icm.agent import fitting_weights, read_checkpoint, saved_settings, saved_statistics
 from icm.config import Settings
 from icm.devices import choose_device
-from icm.envs.faults import close_env
-from icm.envs.groups import open_envs
-from icm.envs.making import EnvFactory, make_env
+from icm.envs.making import EnvFactory
+from icm.envs.opening import open_envs
 from icm.envs.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.policy import Policy
@@ -29,25 +28,20 @@ def build_policy(spaces: Spaces, settings: Settings) -> Policy:
 
 
 @contextmanager
-def open_trainer(settings: Settings, factory: EnvFactory | None = None) -> Iterator[Trainer]:
+def open_trainer(
+    settings: Settings, factory: EnvFactory | None = None, build_spare: EnvFactory | None = None
+) -> Iterator[Trainer]:
     """A trainer with fresh weights. Follow with `start` or `restore`. Leaving closes the environments."""
-    with ExitStack() as stack:
-        stack.enter_context(limited_threads(settings.threads))
-        with ExitStack() as until_handed_over:
-            env = make_env(settings.env, factory)
-            until_handed_over.callback(close_env, env)
-            spaces = Spaces.of(env, settings.env)
-            policy = build_policy(spaces, settings)
-            require_room_for_rollout(policy, settings)
-            until_handed_over.pop_all()
-        if spaces.observations.images:
+    opening = open_envs(settings.env, stream_seed(settings.seed, "episodes"), factory, build_spare)
+    # The second limit is for any BLAS that the environment loaded.
+    with limited_threads(settings.threads), opening as envs, limited_threads(settings.threads):
+        policy = build_policy(envs.spaces, settings)
+        require_room_for_rollout(policy, settings)
+        if envs.spaces.observations.images:
             keep_freed_memory()
-        for name, type_name in spaces.left_out().items():
+        for name, type_name in envs.spaces.left_out().items():
             if settings.env.obs_kinds.get(name) != "ignore":
                 log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
-        envs = open_envs(env, spaces, settings.env, stream_seed(settings.seed, "episodes"), factory)
-        stack.callback(envs.close)
-        stack.enter_context(limited_threads(settings.threads))  # again, for any BLAS that the environment loaded
         yield Trainer(settings, policy, envs)
 
 
@@ -60,6 +54,8 @@ def start(trainer: Trainer) -> None:
         _require_same_inputs(trainer, theirs, source)
         with fitting_weights(f"init_from: {source}"):
             trainer.policy.load_state_dict(state["policy"])
+        if statistics := saved_statistics(state):
+            trainer.collector.envs.call("rewind", statistics)
         # Values only stay true if rewards keep their scale.
         trainer.reward_normalizer.moments.load_state_dict(state["reward_normalizer"]["moments"])
         same_keys = set(theirs.curiosity.keys) == set(trainer.settings.curiosity.keys)

@@ -1,16 +1,20 @@
 """What `check` says: how an environment will be handled, and what is wrong with it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
+
+import gymnasium as gym
 
 from icm.assembly import build_policy
 from icm.config import Settings
-from icm.curiosity.curiosity import curious_keys
+from icm.config.settings import EnvSettings
+from icm.curiosity.curiosity import Curiosity, curious_keys
 from icm.envs.actions import ActionLeaf, box_scaling
-from icm.envs.faults import closing_env
+from icm.envs.faults import ENV_FAILURES, closing_env, seeded_reset
 from icm.envs.making import make_env
 from icm.envs.observations import Leaf, ObservationLayout
-from icm.envs.probing import Probe, probe
+from icm.envs.probing import Probe, first_steps, probe
 from icm.envs.spaces import Spaces
 from icm.envs.trees import categories
 from icm.errors import InputError
@@ -28,11 +32,13 @@ class Findings:
 
 
 def check_env(settings: Settings) -> Findings:
-    with limited_threads(settings.threads), closing_env(make_env(settings.env)) as env:
-        spaces = Spaces.of(env, settings.env)
-        policy = build_policy(spaces, settings)
-        with closing_env(make_env(settings.env)) as twin:
-            trial = probe(env, twin, spaces)
+    with limited_threads(settings.threads):
+        with closing_env(make_env(settings.env)) as twin:  # one at a time, since a process may hold no more
+            twins_steps = first_steps(twin, _spaces_after_reset(twin, settings.env), settings.env)
+        with closing_env(make_env(settings.env)) as env:
+            spaces = _spaces_after_reset(env, settings.env)
+            policy = build_policy(spaces, settings)
+            trial = probe(env, twins_steps, spaces, settings.env)
     faults = list(trial.faults.values())
     if trial.failure:
         faults.append(f"{trial.failure}\n{trial.failure.frames}".rstrip())
@@ -41,6 +47,8 @@ def check_env(settings: Settings) -> Findings:
     except InputError as error:
         faults.append(str(error))
     extra_losses(policy, settings)  # which refuses a prior that does not fit
+    if settings.curiosity.kind != "none":
+        Curiosity(policy, settings)  # and this, a bonus that cannot be built
     reason = "engine=torch is set" if settings.engine == "torch" else why_not_compiled(policy, settings)
     if reason and settings.engine == "compiled":
         faults.append(f"engine=compiled cannot run this, because {reason}.")
@@ -70,14 +78,28 @@ def check_env(settings: Settings) -> Findings:
             ("Speed", f"{trial.steps / trial.seconds:,.0f} steps/s by itself"),
             (
                 "Random play",
-                f"{trial.steps:,} steps, {trial.episodes:,} episodes, {trial.rewarded_steps:,} steps rewarded",
+                f"{trial.steps:,} steps, {trial.episodes:,} episodes, {trial.rewarded_steps:,} steps rewarded"
+                + (f", {trial.costly_steps:,} with a cost" if trial.costly_steps else ""),
             ),
+            ("Success", _describe_success(trial)),
         ]
         if not trial.episodes and "endless" not in trial.faults:
             facts.append(
                 ("Note", "No episode ended in so short a trial. If none ever does, set env.max_episode_steps.")
             )
     return Findings(facts, faults)
+
+
+def _spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
+    with suppress(*ENV_FAILURES):  # the trial meets it again, and explains it
+        seeded_reset(env, 0)
+    return Spaces.of(env, settings)
+
+
+def _describe_success(trial: Probe) -> str:
+    if trial.successes is None:
+        return 'none was reported. Set info["is_success"], or env.success_return, if the task has a goal'
+    return f"{trial.successes:,} of those episodes"
 
 
 def _outline(leaf: Leaf | ActionLeaf) -> str:
@@ -116,5 +138,5 @@ def _describe_action(leaf: ActionLeaf, trial: Probe, settings: Settings) -> str:
         bounded = any(map(math.isfinite, [*low, *high]))
         return f"{_outline(leaf)} <- Gaussian, {'scaled and clipped to its bounds' if bounded else 'unbounded'}"
     count = len(categories(leaf.space)[1])
-    masked = ', masked by info["action_mask"]' if trial.has_action_mask else ""
+    masked = f", masked by {trial.mask_source}" if trial.mask_source else ""
     return f"{_outline(leaf)} <- {'categorical' if count == 1 else f'{count} categoricals'}{masked}"

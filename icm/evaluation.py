@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from icm.agent import PolicyRunner
+from icm.agent import Agent, PolicyRunner
 from icm.config import Settings
 from icm.config.starts import Start
 from icm.curiosity.bonus import Transitions
-from icm.envs.episodes import episode_success
-from icm.envs.faults import ENV_FAILURES, closing_env, env_error
+from icm.envs.endings import SuccessWatch, read_flag
+from icm.envs.faults import ENV_FAILURES, closing_env, env_error, seeded_reset
 from icm.envs.making import EnvFactory, make_env
+from icm.envs.masks import MaskReader
 from icm.envs.rewards import read_reward
-from icm.envs.spaces import Spaces
+from icm.envs.spaces import Spaces, SpaceWatch
 from icm.envs.starts import reset_at
+from icm.envs.wrapper_state import RunningWrappers, Statistics
+from icm.errors import InputError
 from icm.nets.policy import Policy
 from icm.seeding import episode_seed, stream_seed
 
@@ -66,6 +69,7 @@ class Player:
     seed: int
     stochastic: bool
     max_steps: int
+    statistics: Callable[[], Statistics]  # of the wrappers in training
 
     def seed_of(self, episode: int) -> int:
         return episode_seed(stream_seed(self.seed, "evaluation episodes"), episode)
@@ -79,25 +83,35 @@ class Player:
     ) -> Outcome:
         """`name` is what an error calls the episode."""
         runner = PolicyRunner(self.policy, stream_seed(self.seed, "evaluation actions", episode))
+        env, spaces = self.env, runner.spaces
+        masks, success = MaskReader(env, spaces, self.settings.env.legacy), SuccessWatch(self.settings.env)
+        space_watch = SpaceWatch(env, spaces)
+        RunningWrappers(env).load(self.statistics(), freeze=True)
         total, length, ended = 0.0, 0, False
         try:
-            raw, info = reset_at(self.env, start or {}, self.seed_of(episode))
+            raw, info = reset_at(env, start or {}, self.seed_of(episode))
+            space_watch.check_actions(warn=False)
             obs = runner.observe(raw)
             if watch:
                 watch(Step(raw))
             while not ended and length < self.max_steps:
                 length += 1
-                action = runner.decide(obs, info.get("action_mask"), self.stochastic)
-                decoded = runner.spaces.actions.decode(action[0].numpy())
-                raw, reward, terminated, truncated, info = self.env.step(decoded)
-                before, obs, info = obs, runner.observe(raw), info or {}
-                reward, ended = read_reward(reward), terminated or truncated
+                action = runner.decide(obs, masks(raw, info), self.stochastic)
+                decoded = spaces.actions.decode(action[0].numpy())
+                shown, reward, terminated, truncated, info = env.step(decoded)
+                terminated = read_flag(terminated, "terminated")
+                ended = read_flag(truncated, "truncated") or terminated
+                before, info, reward = obs, info or {}, read_reward(reward)
+                if shown is not None or not ended:
+                    raw, obs = shown, runner.observe(shown)
                 total += reward
+                success.note(info)
                 if watch:
-                    watch(Step(raw, decoded, reward, bool(terminated), Transitions(before, obs, action)))
+                    watch(Step(raw, decoded, reward, terminated, Transitions(before, obs, action)))
         except ENV_FAILURES as error:
+            space_watch.explain()
             raise env_error(error, f"in step {length} of {name} {episode + 1}") from error
-        return Outcome(total, length, episode_success(info, total, self.settings.env.success_return), not ended)
+        return Outcome(total, length, success.result(info, total), not ended)
 
     def evaluate(self, episodes: int, starts: Sequence[Start] = ()) -> Evaluation:
         """With starts, one episode from each, in their order."""
@@ -121,21 +135,32 @@ class Player:
 
 @contextmanager
 def open_player(
+    agent: Agent, factory: EnvFactory | None = None, render_mode: str | None = None, **options: Any
+) -> Iterator[Player]:
+    with closing_env(make_env(agent._settings.env, factory, render_mode)) as env:
+        yield player_in(env, agent._policy, agent._settings, lambda: agent._statistics, **options)
+
+
+def player_in(
+    env: gym.Env,
     policy: Policy,
     settings: Settings,
-    factory: EnvFactory | None = None,
+    statistics: Callable[[], Statistics],
     *,
     seed: int = 0,
     stochastic: bool = False,
     max_steps: int | None = None,
-    render_mode: str | None = None,
-) -> Iterator[Player]:
-    with closing_env(make_env(settings.env, factory, render_mode)) as env:
+) -> Player:
+    try:
         Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
-        # By default the cap never cuts an episode that the environment's own limit would end.
-        own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
-        cap = max_steps or settings.evaluation.max_steps or max(own_limit, DEFAULT_STEP_CAP)
-        yield Player(policy, env, settings, seed, stochastic, cap)
+    except InputError:
+        with suppress(*ENV_FAILURES):  # the spaces may be set there
+            seeded_reset(env, 0)
+        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+    # By default the cap never cuts an episode that the environment's own limit would end.
+    own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
+    cap = max_steps or settings.evaluation.max_steps or max(own_limit, DEFAULT_STEP_CAP)
+    return Player(policy, env, settings, seed, stochastic, cap, statistics)
 
 
 def confidence_interval(values: list[float]) -> tuple[float, float] | None:

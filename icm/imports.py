@@ -46,7 +46,10 @@ def import_callable(path: str) -> Any:
     except AttributeError:
         raise InputError(f"Module '{module_name}' has no '{name}'.{did_you_mean(name, dir(module))}") from None
     if not callable(found):
-        raise InputError(f"'{path}' is not a class or a function.")
+        raise InputError(
+            f"'{path}' is a {type(found).__name__}, not a class or a function. Name its class, or a function that "
+            "builds a new one."
+        )
     return found
 
 

@@ -1,34 +1,20 @@
 """Evaluation during training. It has an environment and random streams of its own, and so changes nothing."""
 
-import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 
-import numpy as np
-import torch
-
-from icm.envs.groups import SAME_ENV_TWICE
-from icm.envs.making import EnvFactory
+from icm.assembly import open_trainer
+from icm.config import Settings
+from icm.envs.making import EnvFactory, make_env
 from icm.envs.starts import check_starts
-from icm.errors import InputError
-from icm.evaluation import Player, open_player
+from icm.evaluation import Player, player_in
 from icm.playback import record_gif, require_rendering
 from icm.records.events import EventLog
 from icm.records.recorder import is_due
 from icm.records.updates import Update
+from icm.seeding import global_generators_kept
 from icm.training import Trainer
-
-
-@contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    """An environment that draws from these would otherwise shift the draws of the one in training."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 class Monitor:
@@ -36,7 +22,7 @@ class Monitor:
         self.trainer, self.player = trainer, player
         if player:
             self._starts = player.settings.evaluation.starts or player.settings.env.starts
-            with _global_generators_kept():
+            with global_generators_kept():
                 check_starts(player.env, self._starts)
                 if player.settings.evaluation.gif:
                     require_rendering(player, "rgb_array")
@@ -46,7 +32,7 @@ class Monitor:
         settings = self.trainer.settings
         if not (self.player and is_due(settings.steps_between_evaluations or 1, update.step, settings)):
             return
-        with _global_generators_kept():
+        with global_generators_kept():
             result = self.player.evaluate(settings.evaluation.episodes, self._starts)
             if settings.evaluation.gif:
                 events.add_gif(update.step, "eval/episode", record_gif(self.player, self.trainer.curiosity)[0])
@@ -56,16 +42,14 @@ class Monitor:
 
 
 @contextmanager
-def open_monitor(trainer: Trainer, factory: EnvFactory | None) -> Iterator[Monitor]:
-    settings = trainer.settings
-    if settings.evaluation.every_steps is None:
-        yield Monitor(trainer, None)
-        return
+def open_monitor(settings: Settings, factory: EnvFactory | None) -> Iterator[Monitor]:
+    """A trainer, and an environment to evaluate it in if that is asked for."""
     render_mode = "rgb_array" if settings.evaluation.gif else None
-    with ExitStack() as stack:
-        with _global_generators_kept():
-            opened = open_player(trainer.policy, settings, factory, seed=settings.seed, render_mode=render_mode)
-            player = stack.enter_context(opened)
-            if not settings.env.subprocesses and any(trainer.collector.envs.call("holds", player.env)):
-                raise InputError(f"Evaluation needs an environment of its own. {SAME_ENV_TWICE}")
+    build_spare = partial(make_env, settings.env, factory, render_mode) if settings.evaluation.every_steps else None
+    with open_trainer(settings, factory, build_spare) as trainer:
+        envs, player = trainer.collector.envs, None
+        if envs.spare:
+            with global_generators_kept():
+                statistics = partial(envs.call_one, 0, "statistics")
+                player = player_in(envs.spare, trainer.policy, settings, statistics, seed=settings.seed)
         yield Monitor(trainer, player)

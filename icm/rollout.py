@@ -10,7 +10,7 @@ import torch
 from icm.config import Settings
 from icm.envs.coordinates import Coordinates
 from icm.envs.episodes import Ending, Note
-from icm.envs.groups import Envs, OneEnv
+from icm.envs.groups import Envs
 from icm.envs.observations import Packed
 from icm.envs.spaces import Spaces
 from icm.errors import EnvError, InputError
@@ -84,7 +84,7 @@ class Collector:
             self._place(obs, note, fresh=True)
 
     def collect(self, update: int) -> None:
-        storage, step_envs, own = self.storage, self.envs.step, 0 if isinstance(self.envs, OneEnv) else slice(None)
+        storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
         actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
         next_obs = {name: part[1:, own] for name, part in self._obs.items()}
         rng = np.random.default_rng(stream_seed(self.seed, "actions", update))
@@ -115,6 +115,11 @@ class Collector:
             episodes.append(Episode(number, env, ending.episode_return, bonus, ending.length, ending.success))
         self._open_bonus = earned[-1] - settled
         return episodes
+
+    @property
+    def unseen_rows(self) -> list[int]:
+        """Those whose step gave no observation."""
+        return [step * self.storage.num_envs + env for step, env, ending in self._endings if not ending.shown]
 
     @property
     def endings(self) -> list[Ending]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from icm.agent import Agent, saved_settings
-from icm.assembly import open_trainer, restore, start
+from icm.assembly import restore, start
 from icm.config import Settings, load_settings
 from icm.config.loading import differing_keys, require_saveable
 from icm.envs.making import EnvFactory
@@ -93,8 +93,8 @@ def _opened(settings: Settings, factory: EnvFactory | None) -> Iterator[tuple[Tr
         with open_adapter(settings, factory) as opened:
             yield opened
     else:
-        with open_trainer(settings, factory) as trainer, open_monitor(trainer, factory) as monitor:
-            yield trainer, monitor
+        with open_monitor(settings, factory) as monitor:
+            yield monitor.trainer, monitor
 
 
 def _require_resumable(folder: Path, settings: Settings, step: int, state: dict[str, Any]) -> None:
@@ -129,6 +129,7 @@ def _run(
         evaluate = partial(monitor.evaluate_if_due, events=recorder.events)
         train_to_end(learner, recorder, interrupts, evaluate, callback)
         with interrupts.deferred():
+            statistics = trainer.collector.envs.call_one(0, "statistics")
             recorder.checkpoint()
             recorder.write_summary("finished" if trainer.finished else "stopped")
     except BaseException as error:
@@ -139,7 +140,7 @@ def _run(
         if failure is error:
             raise
         raise failure from error
-    return Agent(trainer.policy, learner.settings, folder, trainer.step)
+    return Agent(trainer.policy, learner.settings, folder, trainer.step, statistics)
 
 
 def _as_reported(error: BaseException, folder: Path, interrupts: Interrupts) -> BaseException:

@@ -4,7 +4,11 @@ A stream depends on the run's seed, its name and a counter (usually the update),
 part's draws never shift another's, and a checkpoint restores every generator by restoring the counters.
 """
 
+import random
+import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -17,3 +21,16 @@ def stream_seed(seed: int, name: str, counter: int = 0) -> int:
 def episode_seed(stream: int, episode: int) -> int:
     """Seeds count up from the stream's own start, within 31 bits, which every simulator accepts."""
     return (stream + episode) % 2**31
+
+
+@contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """An environment that draws from these would otherwise shift the draws of the one in training."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    torch = sys.modules.get("torch")  # a worker process does without it
+    try:
+        with torch.random.fork_rng(devices=[]) if torch else nullcontext():
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import logging
 import math
 import time
 from collections import deque
@@ -26,6 +27,8 @@ from icm.records.updates import Episode, Update, episode_figures
 from icm.records.visits import visit_rows
 from icm.rollout import Collector, build_storage
 
+log = logging.getLogger(__name__)
+
 
 class Trainer:
     """Curiosity-driven PPO, one update at a time. It writes no files; `assembly.open_trainer` builds one."""
@@ -41,8 +44,14 @@ class Trainer:
         self.collector = Collector(envs, self.storage, self.ppo.engine, policy.spaces, settings)
         self.breakdown = Breakdown()
         self.updates = self.episodes = 0
+        self.extra_steps = envs.probe_steps
         self.recent_returns: deque[float] = deque(maxlen=100)
         self.visits: list[tuple] = []  # the last rollout's rows of visits.csv
+        relying = {
+            "curiosity.yields": self.curiosity and settings.curiosity.yields,
+            "imitation": settings.imitation.weight,
+        }
+        self._relies_on_success = [name for name, is_on in relying.items() if is_on]
         self._metrics: dict[str, float] = {}
         self._last_ended: float | None = None
 
@@ -64,6 +73,7 @@ class Trainer:
             with self._timed("bonus"):
                 bonus, figures = curiosity.score(pairs, starts, progress)
                 self._report(figures)
+                bonus[self.collector.unseen_rows] = 0
                 storage.update_reward(bonus)
         with self._timed("returns"):
             self.ppo.compute_returns()
@@ -83,7 +93,7 @@ class Trainer:
 
     @property
     def step(self) -> int:
-        return self.updates * self.settings.steps_per_update
+        return self.updates * self.settings.steps_per_update + self.extra_steps
 
     @property
     def finished(self) -> bool:
@@ -104,12 +114,18 @@ class Trainer:
         } | ({"coordinates": axes.names, "y_down": axes.y_down} if (axes := self.collector.coordinates) else {})
 
     def state_dict(self) -> dict[str, Any]:
-        counts = {"updates": self.updates, "episodes": self.episodes, "recent_returns": list(self.recent_returns)}
+        counts = {
+            "updates": self.updates,
+            "episodes": self.episodes,
+            "recent_returns": list(self.recent_returns),
+            "extra_steps": self.extra_steps,
+        }
         parts = self._parts() | {"spaces": self.policy.spaces}
         return counts | {name: part.state_dict() for name, part in parts.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates, self.episodes = state["updates"], state["episodes"]
+        self.extra_steps = state.get("extra_steps", 0)
         self.recent_returns.extend(state["recent_returns"])
         state = {"breakdown": Breakdown().state_dict()} | state  # which the earliest checkpoints lack
         for name, part in self._parts().items():
@@ -166,11 +182,21 @@ class Trainer:
         novelty = self.curiosity.last_novelty[:, 0].numpy() if self.curiosity else None
         return [] if positions is None else visit_rows(self.step, positions, novelty)
 
+    def _warn_of_assumed_success(self, episodes: list[Episode]) -> None:
+        if self._relies_on_success and any(one.success is None and one.found_reward for one in episodes):
+            log.warning(
+                "The task reports no success, so for %s every episode that returns more than 0 counts as one. "
+                'If that is wrong, set env.success_return, or report info["is_success"].',
+                " and ".join(self._relies_on_success),
+            )
+            self._relies_on_success = []
+
     def _conclude(self, episodes: list[Episode], began: float) -> Update:
         self.episodes += len(episodes)
         self.recent_returns.extend(episode.episode_return for episode in episodes)
         if self.curiosity:
             self.curiosity.scaler.note_episodes(episode.found_reward for episode in episodes)
+        self._warn_of_assumed_success(episodes)
         self.visits = self._visits()
         self._last_ended = time.perf_counter()
         self._metrics["time/steps_per_second"] = self.settings.steps_per_update / (self._last_ended - began)

@@ -1,5 +1,7 @@
+import functools
 import os
 
+import gymnasium as gym
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -10,3 +12,21 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def refusing_once_closed(method):
+    @functools.wraps(method)
+    def checked(self, *args, **kwargs):
+        assert not vars(self).get("was_closed"), f"{method.__name__} was called on a closed environment"
+        return method(self, *args, **kwargs)
+
+    return checked
+
+
+def mark_closed(self):
+    self.was_closed = True
+
+
+# Every environment without a `close` of its own now minds being closed, as real simulators do.
+gym.Env.close = refusing_once_closed(mark_closed)
+gym.Env.reset = refusing_once_closed(gym.Env.reset)

@@ -54,7 +54,7 @@ def collect(folder: Path, best: bool, dataset: str, episodes: int | None, starts
     run, dataset_id = SavedRun(folder, best), free_dataset_id(dataset)
     tally = _Tally(episodes or len(given) or DEFAULT_EPISODES)
     try:
-        with stdout_to_stderr(), limited_threads(1), open_player(run.policy, run.settings, **options) as player:
+        with stdout_to_stderr(), limited_threads(1), open_player(run.agent(), **options) as player:
             path = collect_dataset(run, player, dataset_id, tally.wanted, given, tally.add)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(tally.kept_in(dataset_id)) from None

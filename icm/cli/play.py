@@ -29,7 +29,7 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
     from icm.resources import limited_threads
 
     run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
-    with limited_threads(1), open_player(run.policy, run.settings, render_mode=mode, **options) as player:
+    with limited_threads(1), open_player(run.agent(), render_mode=mode, **options) as player:
         require_rendering(player, mode)
         if gif:
             content, outcome = record_gif(player, run.curiosity())

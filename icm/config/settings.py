@@ -84,6 +84,13 @@ class EnvSettings(Section):
     success_return: float | None = Field(
         None, description="An episode with this return or more succeeded, unless `info` says."
     )
+    success_at: Literal["auto", "last", "any"] = Field(
+        "auto",
+        description="At which step `info` must report success. `auto`: `is_success` at the last, `success` at any.",
+    )
+    legacy: bool = Field(
+        False, description="Read the environment [as format 1 did](runs.md#older-runs). Set for runs saved by it."
+    )
     coordinates: tuple[str, ...] = Field(
         ("auto",),
         description="The x and y of the report's heat maps, each like `obs.0`, `obs.key.1`, `info.x_position` or "

@@ -47,7 +47,7 @@ def box_scaling(box: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
 
 class ActionLayout:
     def __init__(self, space: Space) -> None:
-        self.space = space
+        self.space, self.description = space, " ".join(str(space).split())  # the space may be changed in place
         found = list(leaves(space))
         for path, leaf in found:
             if not isinstance(leaf, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
@@ -86,12 +86,18 @@ class ActionLayout:
                 limits[1, leaf.columns] = np.where(high < UNBOUNDED, 1, np.inf)
         return limits[:, len(self.choices) :]
 
+    def random_row(self, rng: np.random.Generator, allowed: np.ndarray | None) -> np.ndarray:
+        scores = rng.random(self.num_choices) + (0 if allowed is None else allowed)
+        segments = np.split(scores, np.cumsum(self.choices)[:-1]) if self.choices else []
+        values = rng.uniform(-1, 1, self.num_continuous)
+        return np.array([*(segment.argmax() for segment in segments), *values], np.float32)
+
     def permits(self, allowed: np.ndarray | None, row: np.ndarray) -> bool:
         if allowed is None:
             return True
         return bool(allowed[np.cumsum([0, *self.choices[:-1]]) + row[: len(self.choices)].astype(int)].all())
 
-    def read_mask(self, mask: Any) -> np.ndarray:
+    def read_mask(self, mask: Any, source: str = "action_mask") -> np.ndarray:
         """One flag per choice, from a flat array or from the nesting that `space.sample(mask)` takes.
 
         Where a mask allows nothing, there is nothing to prefer, and so it rules nothing out.
@@ -105,9 +111,9 @@ class ActionLayout:
             else:
                 allowed = _flags(self.space, _flatten(mask))
         except (LookupError, TypeError, ValueError) as error:
-            raise BadMask(f'info["action_mask"] does not fit the action space {self.space}: {error}') from None
+            raise BadMask(f"{source} does not fit the action space {self.space}: {error}") from None
         if allowed.size != self.num_choices:
-            raise BadMask(f'info["action_mask"] has {allowed.size} entries for {self.num_choices} choices')
+            raise BadMask(f"{source} has {allowed.size} entries for {self.num_choices} choices")
         if len(self.choices) == 1:
             return allowed if allowed.any() else ~allowed
         any_allowed = np.logical_or.reduceat(allowed, np.cumsum([0, *self.choices[:-1]]))

@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium as gym
 
 from icm.envs.actions import BadMask
+from icm.envs.foreign import OLD_API_ADVICE
 from icm.envs.observations import BadObservation
 from icm.errors import EnvError, IcmError, one_line, users_frames
 
-OLD_API_ADVICE = "It looks like the old Gym API: port it to Gymnasium, or wrap it with the shimmy package."
 ENV_FAILURES = (Exception, SystemExit)  # sys.exit() is how many a pygame loop handles a closed window
 
 log = logging.getLogger(__name__)

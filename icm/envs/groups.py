@@ -1,10 +1,9 @@
-"""One environment or several behind the same few calls.
+"""The seam for environments: a batch of actions in, and arrays out. `Copies` steps Python environments in turn."""
 
-Only worker processes go through Gymnasium's vector API, which costs more than a step of a small environment.
-"""
-
-import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,20 +14,78 @@ from icm.envs.episodes import Episodes, Note
 from icm.envs.faults import close_env
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.observations import Packed
+from icm.envs.sharing import CannotShare, OneWorld, SharingTrial, may_share
 from icm.envs.spaces import Spaces
-from icm.envs.workers import WorkerEnvs
-from icm.errors import InputError
+from icm.errors import IcmError, InputError
 
 SAME_ENV_TWICE = "The factory returned the same environment twice. Build a new one in each call."
 
 
-class ManyEnvs:
-    """Several in this process, one after another."""
+class Envs(ABC):
+    """Environments that reset themselves, so that no step is spent on a reset."""
 
-    def __init__(self, episodes: list[Episodes], spaces: Spaces) -> None:
-        self._episodes = episodes
-        parts = spaces.observations.parts
-        self._obs = {name: np.zeros((len(episodes), *shape), dtype) for name, (shape, dtype) in parts.items()}
+    spaces: Spaces
+    rows: int | slice = slice(None)  # how `step` is indexed along the env axis: a lone copy drops that axis
+    spare: gym.Env | None = None  # one more, in this process, for evaluation
+    probe_steps = 0  # taken while opening
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+        """Observations and rewards, and notes of what only some steps bring: masks, and endings.
+
+        Arrays of flags and final observations would cost more to fill than a small environment's step.
+        """
+
+    @abstractmethod
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """Call a method of each environment's `Episodes`."""
+
+    @abstractmethod
+    def call_one(self, index: int, method: str, *args: Any) -> Any: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Copies(Envs):
+    """The copies with these indices, in this process."""
+
+    def __init__(self, indices: range, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
+        self._indices, self._settings, self._seeds = indices, settings, seeds
+        with ExitStack() as self._closing:
+            env = make_env(settings, factory)
+            self._closing.callback(close_env, env)
+            self._episodes = [Episodes(env, settings, seeds, indices[0])]
+            self.spaces = self._episodes[0].spaces
+            for index in indices[1:]:
+                env = self.another(partial(make_env, settings, factory), SAME_ENV_TWICE)
+                self._episodes.append(Episodes(env, settings, seeds, index, self.spaces))
+            if len(indices) > 1:
+                self.probe_steps = self.require_apart(self._episodes[1])
+            self._closing = self._closing.pop_all()
+        parts = self.spaces.observations.parts
+        self._obs = {name: np.zeros((len(indices), *shape), dtype) for name, (shape, dtype) in parts.items()}
+
+    def another(self, build: EnvFactory, if_same: str) -> gym.Env:
+        """One more environment in this process, which is closed with the others."""
+        try:
+            env = build()
+        except IcmError as error:
+            raise CannotShare(f"a second copy cannot be built beside the first ({error})", error.frames) from error
+        if any(env.unwrapped is episodes.env.unwrapped for episodes in self._episodes):
+            raise InputError(if_same)
+        self._closing.callback(close_env, env)
+        return env
+
+    def require_apart(self, other: Episodes) -> int:
+        """Returns the steps that it took to be sure."""
+        first = self._episodes[0]
+        if self._settings.legacy or not may_share(first.env, other.env):
+            return 0
+        trial = SharingTrial(first.call, other.call, self.spaces.actions)
+        if trial.mixes():
+            raise OneWorld
+        return trial.steps
 
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
         parts, rewards, notes = self._obs, [], list[Note]()
@@ -41,41 +98,20 @@ class ManyEnvs:
         return parts, rewards, notes
 
     def call(self, method: str, *args: Any) -> list[Any]:
-        """Call a method of each environment's `Episodes`."""
-        return [getattr(episodes, method)(*args) for episodes in self._episodes]
+        return [episodes.call(method, *args) for episodes in self._episodes]
+
+    def call_one(self, index: int, method: str, *args: Any) -> Any:
+        return self._episodes[index - self._indices[0]].call(method, *args)
 
     def close(self) -> None:
-        for episodes in self._episodes:
-            close_env(episodes.env)
+        self._closing.close()
 
 
-class OneEnv(ManyEnvs):
-    """The default. Its `step` is its environment's own, and so takes and gives rows without an env axis."""
+class OneCopy(Copies):
+    """The default. Its `step` is its environment's own, which saves a call and a copy at every step."""
 
-    def __init__(self, episodes: list[Episodes], spaces: Spaces) -> None:
-        super().__init__(episodes, spaces)
-        self.step = episodes[0].step  # type: ignore[method-assign, assignment]
+    rows = 0
 
-
-Envs = ManyEnvs | WorkerEnvs
-
-
-def open_envs(first: gym.Env, spaces: Spaces, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> Envs:
-    """`settings.num_envs` environments. `first` becomes one of them, or is closed."""
-
-    def open_group(indices: range, given: gym.Env | None = None) -> list[Episodes]:
-        episodes: list[Episodes] = []
-        with contextlib.ExitStack() as unless_all_open:
-            for index in indices:
-                env = given if given is not None and not episodes else make_env(settings, factory)
-                if episodes and episodes[0].holds(env):
-                    raise InputError(SAME_ENV_TWICE)
-                unless_all_open.callback(close_env, env)
-                episodes.append(Episodes(env, spaces, settings, seeds, index))
-            unless_all_open.pop_all()
-        return episodes
-
-    if settings.subprocesses:
-        close_env(first)
-        return WorkerEnvs(lambda indices: ManyEnvs(open_group(indices), spaces), spaces, settings)
-    return (OneEnv if settings.num_envs == 1 else ManyEnvs)(open_group(range(settings.num_envs), first), spaces)
+    def __init__(self, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
+        super().__init__(range(1), settings, seeds, factory)
+        self.step = self._episodes[0].step  # type: ignore[method-assign, assignment]

@@ -7,6 +7,8 @@ from gymnasium import Space, spaces
 
 MAX_GRID_VALUES = 32  # an integer grid with more values per cell than this holds amounts, not categories
 MAX_GRID_CELLS = 4096
+MAX_TABLE_CELLS = 2**15  # past this, a dense layer over all of them is too large
+BRIGHTNESS_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
 def image_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -16,7 +18,7 @@ def image_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*axes[:-3], axes[-1], axes[-3], axes[-2]) if channels_last else axes
 
 
-def guess_kind(space: Space) -> str:
+def guess_kind(space: Space, legacy: bool = False) -> str:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return "categories"
     if isinstance(space, spaces.MultiBinary):
@@ -36,7 +38,20 @@ def guess_kind(space: Space) -> str:
     # A small matrix is more often a table of features than a picture, unless its type says pixels.
     pixels = space.dtype == np.uint8 and high == 255
     smallest_side = {(True, True): 2, (True, False): 5, (False, True): 5, (False, False): 32}
-    return "image" if side >= smallest_side[pixels, len(space.shape) > 2] else "vector"
+    large_enough = side >= smallest_side[pixels, len(space.shape) > 2]
+    return "image" if large_enough and (pixels or legacy or _looks_like_a_picture(space)) else "vector"
+
+
+def _looks_like_a_picture(space: spaces.Box) -> bool:
+    """A table of measurements must be standardised cell by cell, and its neighbouring cells have little in common."""
+    *channels, height, width = (space.shape[axis] for axis in image_axes(space.shape))
+    large = min(height, width) >= 32
+    coloured = math.prod(channels) in (1, 3, 4)
+    brightness = any((space.low == low).all() and (space.high == high).all() for low, high in BRIGHTNESS_RANGES)
+    if brightness:
+        return large or coloured or height == width or space.shape[-1] == space.shape[-2]
+    camera = channels == [3] or (bool(channels) and coloured and height == width)
+    return space.low.size > MAX_TABLE_CELLS or (large and camera)
 
 
 def possible_kinds(space: Space) -> list[str]:

@@ -13,10 +13,12 @@ from icm.config.adapt import LEARNED
 from icm.config.settings import Component, EnvSettings, Settings
 from icm.envs.atari import quicken_reset
 from icm.envs.doom import TidyDoom, is_doom
-from icm.envs.faults import OLD_API_ADVICE, env_error
+from icm.envs.faults import close_env, env_error
+from icm.envs.foreign import remedy_for
 from icm.envs.minigrid_view import quicken_view
 from icm.envs.registry import find_env
 from icm.envs.rewards import with_single_reward
+from icm.envs.step_limit import AgentStepLimit
 from icm.errors import IcmError, InputError, did_you_mean, one_line, users_frames
 from icm.imports import import_callable
 
@@ -47,30 +49,34 @@ def check_env_names(settings: Settings) -> Settings:
 
 
 def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mode: str | None = None) -> gym.Env:
-    source = factory or _find(settings.id)[1]
+    env = _build_task(settings, factory or _find(settings.id)[1], render_mode)
+    try:
+        quicken_view(env)
+        quicken_reset(env)
+        if is_doom(env):
+            env = TidyDoom(env)
+        for wrapper in settings.wrappers:
+            env = _build(f"The wrapper {wrapper.id}", _find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
+        if settings.wrappers and settings.max_episode_steps and not settings.legacy:
+            env = AgentStepLimit(env, settings.max_episode_steps)
+        return with_single_reward(env, settings)
+    except BaseException:
+        close_env(env)
+        raise
+
+
+def _build_task(settings: EnvSettings, source: EnvSpec | Callable[..., Any], render_mode: str | None) -> gym.Env:
     kwargs = copy.deepcopy(settings.kwargs)
     if render_mode and (isinstance(source, EnvSpec) or _takes_render_mode(source)):
         kwargs["render_mode"] = render_mode
-    if isinstance(source, EnvSpec):
-        # Our own checks run at every step, and `check` runs the rest.
-        kwargs = {"max_episode_steps": settings.max_episode_steps, "disable_env_checker": True} | kwargs
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*(is out of date|not in the possible render_modes)")
-            env = _build(f"The environment {settings.id}", gym.make, source.id, **kwargs)
-    else:
+    if not isinstance(source, EnvSpec):
         env = _build(f"The environment {settings.id}", source, **kwargs)
-        if settings.max_episode_steps:
-            env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
-    quicken_view(env)
-    quicken_reset(env)
-    if is_doom(env):
-        env = TidyDoom(env)
-    for wrapper in settings.wrappers:
-        env = _build(f"The wrapper {wrapper.id}", _find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
-    for name in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), gym.Space):
-            raise InputError(f"{settings.id} has no Gymnasium `{name}`. Set it in __init__.")
-    return with_single_reward(env, settings)
+        return gym.wrappers.TimeLimit(env, settings.max_episode_steps) if settings.max_episode_steps else env
+    # Our own checks run at every step, and `check` runs the rest.
+    kwargs = {"max_episode_steps": settings.max_episode_steps, "disable_env_checker": True} | kwargs
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(is out of date|not in the possible render_modes)")
+        return _build(f"The environment {settings.id}", gym.make, source.id, **kwargs)
 
 
 def _takes_render_mode(build: Callable[..., Any]) -> bool:
@@ -105,9 +111,9 @@ def _build(what: str, builder: Callable[..., Any], /, *args: Any, **kwargs: Any)
         raise InputError(f"{what} could not be built: {reason}", users_frames(error)) from error
     except Exception as error:
         raise env_error(error, "while being built") from error
-    if isinstance(env, gym.vector.VectorEnv):
-        raise InputError(f"{what} is a vector environment. Give a single one, and set env.num_envs.")
     if not isinstance(env, gym.Env):
-        advice = OLD_API_ADVICE if hasattr(env, "step") else "Return the environment from your factory."
+        if callable(getattr(env, "close", None)):
+            close_env(env)
+        advice = remedy_for(env) or "Return the environment from your factory."
         raise InputError(f"{what} is a {type(env).__name__}, not a gymnasium.Env. {advice}")
     return env

@@ -52,9 +52,11 @@ class Leaf:
 
 
 class ObservationLayout:
-    def __init__(self, space: Space, kinds: Mapping[str, str] | None = None, frames: int = 1) -> None:
+    def __init__(
+        self, space: Space, kinds: Mapping[str, str] | None = None, frames: int = 1, legacy: bool = False
+    ) -> None:
         self.space, self.frames = space, frames
-        self.kinds = _choose_kinds(space, kinds or {})
+        self.kinds = _choose_kinds(space, kinds or {}, legacy)
         self.leaves: list[Leaf] = []
         used: dict[str, int] = {}
         for path, leaf_space in leaves(space):
@@ -195,7 +197,7 @@ class FrameStack:
         return {part: np.concatenate([recent[part] for recent in self._recent]) for part in frame}
 
 
-def _choose_kinds(space: Space, chosen: Mapping[str, str]) -> dict[str, str]:
+def _choose_kinds(space: Space, chosen: Mapping[str, str], legacy: bool) -> dict[str, str]:
     by_name = {leaf_name(path, "obs"): leaf for path, leaf in leaves(space)}
     for name, kind in chosen.items():
         if name not in by_name:
@@ -203,7 +205,7 @@ def _choose_kinds(space: Space, chosen: Mapping[str, str]) -> dict[str, str]:
             raise InputError(f"env.obs_kinds: the observation has no part '{name}'.{hint}")
         if kind not in (possible := possible_kinds(by_name[name])):
             raise InputError(f"env.obs_kinds: '{name}' cannot be read as {kind}, only as {', '.join(possible)}.")
-    return {name: chosen.get(name) or guess_kind(leaf) for name, leaf in by_name.items()}
+    return {name: chosen.get(name) or guess_kind(leaf, legacy) for name, leaf in by_name.items()}
 
 
 def _image_dtype(leaf: Leaf) -> np.dtype:
@@ -221,13 +223,19 @@ def _as_declared(obs: Any, leaf: Leaf, dtype_kinds: str) -> np.ndarray | int | N
     return given if type(given) in (int, np.int64) and leaf.shape == () and abs(given) < 2**62 else None
 
 
+def _same_order(given: tuple[int, ...], declared: tuple[int, ...]) -> bool:
+    """Axes of length 1 and flattening move no value. Any other difference, such as a transposition, may."""
+    ours, theirs = ([size for size in shape if size != 1] for shape in (given, declared))
+    return math.prod(given) == math.prod(declared) and (ours == theirs or min(len(ours), len(theirs)) <= 1)
+
+
 def _read(obs: Any, leaf: Leaf, dtype: Any) -> np.ndarray:
     try:
         given = np.asarray(pick(obs, leaf.path))
         values = given.astype(dtype, copy=False)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise BadObservation(f"observation '{leaf.name}' is missing or is not made of numbers ({error})") from None
-    if values.shape != leaf.shape and (leaf.kind == "image" or values.size != math.prod(leaf.shape)):
+    if values.shape != leaf.shape and (leaf.kind == "image" or not _same_order(values.shape, leaf.shape)):
         raise BadObservation(f"observation '{leaf.name}' has shape {values.shape}, but its space has {leaf.shape}")
     # Dropping a pixel's fraction does no harm, unless the picture has been scaled to [0, 1].
     cut = given.dtype.kind == "f" != values.dtype.kind and (given != values).any()

@@ -7,10 +7,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from icm.config.settings import EnvSettings
+from icm.envs.endings import SuccessWatch, read_flag
 from icm.envs.faults import ENV_FAILURES, env_error, seeded_reset
+from icm.envs.masks import MaskReader
 from icm.envs.rewards import read_reward
-from icm.envs.spaces import Spaces
+from icm.envs.spaces import Spaces, SpaceWatch
 from icm.envs.trees import leaves, pick
+from icm.envs.wrapper_state import RunningWrappers
 from icm.errors import IcmError
 
 SEED_TRIAL_STEPS = 100
@@ -24,36 +28,49 @@ class Probe:
     steps: int = 0
     seconds: float = 0.0  # spent inside the environment
     episodes: int = 0
-    rewarded_steps: int = 0
-    has_action_mask: bool = False
+    rewarded_steps: int = 0  # those that paid more than 0
+    costly_steps: int = 0
+    successes: int | None = None  # None where no episode defined success
+    mask_source: str | None = None
     faults: dict[str, str] = field(default_factory=dict)  # one message for each kind
     failure: IcmError | None = None
 
 
 class _Prober:
-    def __init__(self, env: gym.Env, spaces: Spaces) -> None:
+    def __init__(self, env: gym.Env, spaces: Spaces, settings: EnvSettings) -> None:
         self.env, self.spaces, self.found = env, spaces, Probe()
         self.declared = dict(leaves(env.observation_space))
-        self.rng = np.random.default_rng(0)
+        self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
+        self.space_watch, self._running = SpaceWatch(env, spaces), RunningWrappers(env)
+        self._running.load(self._running.statistics(), freeze=True)  # they are saved, so they spoil no repetition
 
     def episode(self, seed: int, max_steps: int, deadline: float) -> list[bytes]:
         """Random actions that follow from `seed`. Returns a trace of the first steps."""
-        self.rng = np.random.default_rng(seed)
-        found, trace = self.found, []
+        found, actions, rng, total = self.found, self.spaces.actions, np.random.default_rng(seed), 0.0
         obs, info = self._timed(seeded_reset, self.env, seed)
-        trace.append(self._inspect(obs))
+        self.space_watch.check_actions()
+        self._success.clear()
+        trace = [self._inspect(obs)]
         for step in range(max_steps):
-            obs, reward, terminated, truncated, info = self._timed(self.env.step, self._random_action(info or {}))
+            action = actions.decode(actions.random_row(rng, self._masks(obs, info)))
+            obs, reward, terminated, truncated, info = self._timed(self.env.step, action)
+            ended, reward = read_flag(terminated, "terminated") | read_flag(truncated, "truncated"), read_reward(reward)
             found.steps += 1
-            found.rewarded_steps += read_reward(reward) != 0
-            seen = self._inspect(obs)
+            found.rewarded_steps += reward > 0
+            found.costly_steps += reward < 0
+            total += reward
+            self._success.note(info or {})
+            seen = b"" if ended and obs is None else self._inspect(obs)
             if step < SEED_TRIAL_STEPS:
-                trace.append(seen + repr(read_reward(reward)).encode())
-            if terminated or truncated:
+                trace.append(seen + repr(reward).encode())
+            if ended:
                 found.episodes += 1
+                if (success := self._success.result(info or {}, total)) is not None:
+                    found.successes = (found.successes or 0) + success
                 break
             if time.perf_counter() > deadline:
                 break
+        found.mask_source = self._masks.source
         return trace
 
     def _timed(self, call: Any, *args: Any) -> Any:
@@ -61,16 +78,6 @@ class _Prober:
         result = call(*args)
         self.found.seconds += time.perf_counter() - began
         return result
-
-    def _random_action(self, info: dict[str, Any]) -> Any:
-        actions = self.spaces.actions
-        scores = self.rng.random(actions.num_choices)
-        if info.get("action_mask") is not None and actions.choices:
-            self.found.has_action_mask = True
-            scores += actions.read_mask(info["action_mask"])
-        edges = np.cumsum(actions.choices)[:-1]
-        choices = [segment.argmax() for segment in np.split(scores, edges)] if actions.choices else []
-        return actions.decode(np.array([*choices, *self.rng.uniform(-1, 1, actions.num_continuous)], np.float32))
 
     def _inspect(self, obs: Any) -> bytes:
         packed = self.spaces.observations.pack(obs)
@@ -90,17 +97,29 @@ class _Prober:
         return b"".join(part.tobytes() for part in packed.values())
 
 
-def probe(env: gym.Env, twin: gym.Env, spaces: Spaces) -> Probe:
-    """`twin` is a second copy, which shows randomness that a constructor drew without a seed."""
-    prober = _Prober(env, spaces)
+def first_steps(env: gym.Env, spaces: Spaces, settings: EnvSettings) -> list[bytes] | None:
+    """Of a copy that is then closed. They show randomness that a constructor drew without a seed."""
+    try:
+        return _Prober(env, spaces, settings).episode(1, SEED_TRIAL_STEPS, time.perf_counter() + 1)
+    except ENV_FAILURES:
+        return None  # the trial proper meets it again, and explains it
+
+
+def probe(env: gym.Env, twins_steps: list[bytes] | None, spaces: Spaces, settings: EnvSettings) -> Probe:
+    prober = _Prober(env, spaces, settings)
     found = prober.found
     try:
-        players = (prober, prober, _Prober(twin, spaces))
-        traces = [player.episode(1, SEED_TRIAL_STEPS, time.perf_counter() + 1) for player in players]
-        if any(len(set(step)) > 1 for step in zip(*traces, strict=False)):
+        first, again = (prober.episode(1, SEED_TRIAL_STEPS, time.perf_counter() + 1) for _ in range(2))
+        if _differ(first, twins_steps or first):
             found.faults["seed"] = (
                 "The seed is ignored: the same seed and actions gave different steps, so runs cannot be repeated "
                 "or resumed exactly. Call super().reset(seed=seed), and draw only from self.np_random."
+            )
+        elif _differ(first, again):
+            found.faults["seed"] = (
+                "The seed is ignored, or state is carried from one episode to the next: a second episode with the "
+                "same seed and actions gave different steps, so runs cannot be resumed exactly. Let reset put "
+                "everything back, and call super().reset(seed=seed)."
             )
         if not (found.episodes or _has_time_limit(env)):
             prober.episode(2, ENDLESS_STEPS, time.perf_counter() + PATIENT_SECONDS)
@@ -110,6 +129,10 @@ def probe(env: gym.Env, twin: gym.Env, spaces: Spaces) -> Probe:
             seed += 1
     except ENV_FAILURES as error:
         found.failure = env_error(error, f"at step {found.steps + 1} of the trial")
+        try:
+            prober.space_watch.explain()
+        except IcmError as cause:
+            found.failure = cause
         return found
     if not (found.episodes or _has_time_limit(env)) and found.steps >= FEWEST_STEPS_TO_JUDGE:
         found.faults["endless"] = (
@@ -117,6 +140,10 @@ def probe(env: gym.Env, twin: gym.Env, spaces: Spaces) -> Probe:
             "end, no return is ever logged: set env.max_episode_steps."
         )
     return found
+
+
+def _differ(first: list[bytes], second: list[bytes]) -> bool:
+    return any(ours != theirs for ours, theirs in zip(first, second, strict=False))
 
 
 def _has_time_limit(env: gym.Env) -> bool:

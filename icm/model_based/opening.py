@@ -16,7 +16,7 @@ from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.starts import check_starts
 from icm.errors import InputError
-from icm.evaluation import open_player
+from icm.evaluation import player_in
 from icm.model_based.adapter import Adapter
 from icm.model_based.corrections import Corrections
 from icm.model_based.learned import LearnedModel
@@ -48,15 +48,18 @@ def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[tup
 
         axes, locate = _places(task, env, model)
         real = RealEnv(task, model.read_state, locate)
-        opened = open_player(trainer.policy, settings, lambda **_: real, seed=settings.seed, render_mode=render_mode)
-        player = stack.enter_context(opened)
+        wrapped = stack.enter_context(closing_env(make_env(env, lambda **_: real)))
+        statistics = partial(trainer.collector.envs.call_one, 0, "statistics")
+        player = player_in(wrapped, trainer.policy, settings, statistics, seed=settings.seed)
         check_starts(player.env, env.starts)
         yield Adapter(settings, trainer, model, corrections, real, player, axes), Monitor(trainer, player)
 
 
 def _bare(env: EnvSettings, env_id: str, kwargs: dict[str, Any]) -> EnvSettings:
     """Without `env.wrappers`, which go on top of the recording and of the corrections."""
-    return EnvSettings(max_episode_steps=env.max_episode_steps).model_copy(update={"id": env_id, "kwargs": kwargs})
+    return EnvSettings(max_episode_steps=env.max_episode_steps, legacy=env.legacy).model_copy(
+        update={"id": env_id, "kwargs": kwargs}
+    )
 
 
 def _places(

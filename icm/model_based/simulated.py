@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from icm.envs.faults import ENV_FAILURES, env_error, seeded_reset
+from icm.envs.faults import ENV_FAILURES, close_env, env_error, seeded_reset
 from icm.envs.rewards import read_reward
 from icm.envs.simulators import STATE_ADVICE, Simulator, find_settable, find_simulator, same_observation
 from icm.errors import EnvError, InputError
@@ -51,6 +51,13 @@ class SimulatedModel:
 
     def corrected(self, corrections: Corrections) -> gym.Env:
         model = self._build()
+        try:
+            return self._corrected(model, corrections)
+        except BaseException:
+            close_env(model)
+            raise
+
+    def _corrected(self, model: gym.Env, corrections: Corrections) -> gym.Env:
         simulator = self._settable(model)
         env = CorrectedModel(model, simulator, corrections)
         env.observation_space = self._real.observation_space  # the agent is for the real one

@@ -1,0 +1,54 @@
+"""Reading how an episode ended: its two flags, and whether it succeeded."""
+
+from typing import Any
+
+import numpy as np
+
+from icm.config.settings import EnvSettings
+from icm.errors import EnvError
+
+SUCCESS_KEYS = ("is_success", "success")
+_FLAG_TYPES = (bool, np.bool_, int)
+
+
+def read_flag(flag: Any, name: str) -> bool:
+    """A list or a mapping of flags would otherwise count as true at every step."""
+    if type(flag) in _FLAG_TYPES:
+        return bool(flag)
+    if isinstance(flag, dict):
+        raise EnvError(f"The environment's `{name}` is a mapping, as for several agents. Return one flag.")
+    shape = np.shape(flag)
+    if np.prod(shape) != 1:
+        raise EnvError(f"The environment's `{name}` has shape {tuple(shape)}. Return one flag, such as any({name}).")
+    return bool(np.any(flag) if isinstance(flag, list | tuple) else flag)
+
+
+def _holds(value: Any) -> bool:
+    return bool(value) if isinstance(value, float | int | np.generic) else bool(np.all(value))
+
+
+class SuccessWatch:
+    """Gymnasium-Robotics and SB3 read `is_success` at the last step. Meta-World counts `success` at any step."""
+
+    def __init__(self, settings: EnvSettings) -> None:
+        rule = "last" if settings.legacy and settings.success_at == "auto" else settings.success_at
+        self._at_any_step = {"auto": ("success",), "any": SUCCESS_KEYS, "last": ()}[rule]
+        self._success_return = settings.success_return
+        self._so_far: dict[str, bool] = {}
+
+    def clear(self) -> None:
+        self._so_far.clear()
+
+    def note(self, info: dict[str, Any]) -> None:
+        for key in self._at_any_step:
+            if info.get(key) is not None and not self._so_far.get(key):
+                self._so_far[key] = _holds(info[key])
+
+    def result(self, last_info: dict[str, Any], episode_return: float) -> bool | None:
+        """None where the task defines no success."""
+        for key in SUCCESS_KEYS:
+            if key in self._so_far:
+                return self._so_far[key]
+            if last_info.get(key) is not None:
+                return _holds(last_info[key])
+        return None if self._success_return is None else episode_return >= self._success_return

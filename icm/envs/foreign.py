@@ -1,0 +1,44 @@
+"""What to say about things that are passed for a Gymnasium environment, and are not one."""
+
+from typing import Any
+
+import gymnasium as gym
+
+OLD_API_ADVICE = (
+    "It looks like the old Gym API: port it to Gymnasium, or pip install shimmy and return "
+    "shimmy.GymV21CompatibilityV0(env=env) from a factory."
+)
+
+
+def _packages(thing: Any) -> set[str]:
+    return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
+
+
+def remedy_for(thing: Any) -> str | None:
+    """How to make an environment of another library's, or None if it is no such thing."""
+    names = {kind.__name__ for kind in type(thing).__mro__}
+    if isinstance(thing, gym.vector.VectorEnv) or "VecEnv" in names:
+        return "It is a vector environment. Give a function that builds a single one, and set env.num_envs."
+    if "pettingzoo" in _packages(thing):
+        return "It has several agents. Wrap it so that one agent acts, as a gymnasium.Env."
+    if hasattr(thing, "observation_spec") and hasattr(thing, "action_spec"):
+        if hasattr(thing, "physics"):
+            return "It follows dm_env: pip install shimmy, and return shimmy.DmControlCompatibilityV0(env) instead."
+        return (
+            "It follows dm_env. Wrap it in a gymnasium.Env whose step turns the TimeStep t into "
+            "(t.observation, t.reward, t.last() and t.discount == 0, t.last(), {})."
+        )
+    if hasattr(thing, "step") and not isinstance(thing, gym.Env):
+        return OLD_API_ADVICE + " For Gym 0.26, that is GymV26CompatibilityV0."
+    return None
+
+
+def space_problem(env: gym.Env) -> str | None:
+    """What is wrong with the types of the environment's spaces, if anything."""
+    for name in ("observation_space", "action_space"):
+        space = getattr(env, name, None)
+        if "gym" in _packages(space):
+            return f"takes its `{name}` from the old gym package. Import spaces from gymnasium instead."
+        if not isinstance(space, gym.Space):
+            return f"has no Gymnasium `{name}`. Set it in __init__ or in reset."
+    return None

@@ -1,0 +1,12 @@
+base:
+  env: {id: CartPole-v1, coordinates: none}
+  total_steps: 64
+  rollout: {num_steps: 32}
+  policy: {hidden: [8]}
+  ppo: {mini_batch_num: 2}
+  curiosity: {hidden: [8], feature_size: 4}
+search:
+  space: {ppo.lr: {low: 1e-4, high: 1e-2, log: true}}
+  candidates: 2
+  confirm_seeds: 1
+  prune: false
