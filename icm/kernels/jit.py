@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import pickle
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.caching import IndexDataCacheFile
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -68,9 +70,34 @@ def entry_kernel(function: Callable[..., Any]) -> Any:
     folder, users_choice = cache_folder(), config.CACHE_DIR
     config.CACHE_DIR = str(folder or "")  # read once, when the function is decorated
     try:
-        return numba.njit(cache=folder is not None, **_OPTIONS)(function)
+        entry: Any = numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = users_choice
+    if folder is not None and not config.DISABLE_JIT:
+        entry._cache._cache_file.__class__ = _CheckedFiles  # Numba has no setting for this
+    return entry
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """A damaged file counts as a missing one, so its kernel is compiled again and written over it.
+
+    Code carries a checksum, because damage that still unpickles would crash the process when it is run.
+    """
+
+    def _dump(self, obj: Any) -> bytes:
+        pickled = super()._dump(obj)
+        return pickled + hashlib.sha256(pickled).digest()  # pickle ignores what follows its end
+
+    def _load_data(self, name: str) -> Any:
+        content = Path(self._data_path(name)).read_bytes()
+        pickled, checksum = content[:-32], content[-32:]
+        return pickle.loads(pickled) if hashlib.sha256(pickled).digest() == checksum else None
+
+    def _load_index(self) -> dict:
+        try:
+            return super()._load_index()
+        except Exception:  # unpickling garbage can raise anything
+            return {}
 
 
 class _Announcer(event.Listener):
