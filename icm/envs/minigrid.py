@@ -1,4 +1,4 @@
-"""MiniGrid declares its grid as a picture. It holds category codes: object, colour and state."""
+"""MiniGrid declares its grid as a picture. It holds category codes (object, colour and state), or flags for them."""
 
 import sys
 from typing import Any
@@ -19,20 +19,25 @@ def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
     """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`."""
     if not is_minigrid(env):
         return env.observation_space
-    from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX
+    from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
     # Doors have 3 states, and in the full view the agent's own cell holds one of 4 directions.
     counts = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), 4)
     view = env.get_wrapper_attr("agent_view_size")
     level: Any = env.unwrapped
     grid_shapes = {(view, view, 3), (level.width, level.height, 3)}
+    one_hot_size = len(OBJECT_TO_IDX) + len(COLOR_TO_IDX) + len(STATE_TO_IDX)
+    one_hot_shapes = {(*shape[:2], one_hot_size) for shape in grid_shapes}
 
     def declare(space: Space, path: tuple[str, ...]) -> Space:
         if isinstance(space, spaces.Dict):
             return spaces.Dict([(key, declare(child, (*path, key))) for key, child in space.spaces.items()])
-        is_grid = isinstance(space, spaces.Box) and space.shape[-3:] in grid_shapes and space.high.max() == 255
-        if is_grid and leaf_name(path, "obs") not in keep:
-            return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape or ()))
+        if not isinstance(space, spaces.Box) or space.high.max(initial=0) != 255 or leaf_name(path, "obs") in keep:
+            return space
+        if space.shape[-3:] in grid_shapes:
+            return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape))
+        if space.shape[-3:] in one_hot_shapes:
+            return spaces.MultiBinary(space.shape)
         return space
 
     return declare(env.observation_space, ())

@@ -80,13 +80,16 @@ class QuickView:
         self._level, self._beyond = level, [Wall()]
         self._unchanging = Wall if type(level).__module__.startswith("minigrid.") else None
         self._known: dict[tuple, tuple[bytearray, list[Any], list[tuple]]] = {}
+        self._through_walls = level.see_through_walls  # in the known views
 
     def __call__(self) -> dict[str, Any]:
         level = self._level
         grid, size, (x, y) = level.grid, level.agent_view_size, level.agent_pos
         cells = _cells_in_view(grid.width, grid.height, size, int(x), int(y), level.agent_dir)(grid.grid + self._beyond)
-        if level.step_count == 0 or len(self._known) > MAX_KNOWN_VIEWS:
+        outdated = level.step_count == 0 or level.see_through_walls != self._through_walls
+        if outdated or len(self._known) > MAX_KNOWN_VIEWS:
             self._known.clear()
+            self._through_walls = level.see_through_walls
         try:
             known = self._known.get(cells)
         except TypeError:  # the level holds an object that cannot be hashed

@@ -5,6 +5,7 @@ import pytest
 from icm.config.settings import EnvSettings
 from icm.envs.making import make_env
 from icm.envs.minigrid_view import QuickView
+from icm.envs.spaces import Spaces
 
 minigrid = pytest.importorskip("minigrid")
 
@@ -44,3 +45,23 @@ def test_a_level_with_its_own_sight_keeps_it():
             return grid, visible & False
 
     assert not make_env(EnvSettings(), Blind).reset(seed=0)[0]["image"].any()
+
+
+@pytest.mark.parametrize("level", ["MiniGrid-DoorKey-5x5-v0", "MiniGrid-Empty-5x5-v0"])
+def test_see_through_walls_may_change_within_an_episode(level):
+    ours, theirs = make_env(EnvSettings(id=level)), gym.make(level)
+    np.testing.assert_equal(ours.reset(seed=0), theirs.reset(seed=0))
+    for step in range(24):
+        ours.unwrapped.see_through_walls = theirs.unwrapped.see_through_walls = step % 3 == 0
+        np.testing.assert_equal(ours.step(0), theirs.step(0))
+
+
+def test_the_one_hot_view_reaches_the_policy_as_minigrids_own_flags():
+    settings = EnvSettings(id="MiniGrid-DoorKey-5x5-v0", wrappers=["minigrid.wrappers:OneHotPartialObsWrapper"])
+    ours, theirs = make_env(settings), minigrid.wrappers.OneHotPartialObsWrapper(gym.make(settings.id))
+    layout = Spaces.of(ours, settings).observations
+    assert layout.kinds["image"] == "flags"
+    packed = layout.pack(ours.reset(seed=0)[0])
+    np.testing.assert_array_equal(packed["vector"], theirs.reset(seed=0)[0]["image"].ravel())
+    as_picture = settings.model_copy(update={"obs_kinds": {"image": "image"}})
+    assert Spaces.of(ours, as_picture).observations.space["image"] == theirs.observation_space["image"]
