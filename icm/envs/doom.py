@@ -40,6 +40,19 @@ def read_palette(wad: Path) -> np.ndarray:
         return np.frombuffer(file.read(768), np.uint8).reshape(256, 3)
 
 
+def _make_paths_absolute(game: Any) -> None:
+    """The game starts in another directory. A name that is no file here is left for ViZDoom to look up."""
+
+    def absolute(name: str) -> str:
+        return str(Path(name).absolute()) if Path(name).is_file() else name
+
+    for kind in ("doom_scenario", "doom_game", "doom_config", "vizdoom"):
+        if name := getattr(game, f"get_{kind}_path")():
+            getattr(game, f"set_{kind}_path")(absolute(name))
+    words = game.get_game_args().split()  # as in `-file textures.wad`
+    game.set_game_args(" ".join(absolute(word) if Path(word).suffix else word for word in words))
+
+
 class GameProcess:
     """Starts a ViZDoom game so that neither its process nor its files outlast ours."""
 
@@ -51,6 +64,7 @@ class GameProcess:
         """Does nothing if the game is running."""
         if self._reaper is not None:
             return
+        _make_paths_absolute(self._game)
         folder = tempfile.mkdtemp(prefix="icm-doom-")
         before = set(psutil.Process().children())
         try:
@@ -71,13 +85,14 @@ class GameProcess:
             self._reaper = None
 
 
-class TidyDoom(gym.Wrapper):
+class TidyDoom(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Repeats the last frame in place of the black one that ends every episode, which would always surprise.
 
     A timeout sets both flags in ViZDoom; here it is a truncation only.
     """
 
     def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)  # or the spec could not build this again
         super().__init__(env)
         self._game = env.get_wrapper_attr("game")
         self._process = GameProcess(self._game)

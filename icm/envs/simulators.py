@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.envs.classic_control import AcrobotEnv, PendulumEnv
 
 STATE_ADVICE = "Give it get_state(), and a set_state(state) that returns the observation."
+SMALLEST_FRAME_SIDE = 64  # anything smaller may be a board
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _of_attribute(task: Any) -> Simulator | None:
     """Classic control's `state` and toy text's `s`, and whatever is written after their pattern."""
     numbered = isinstance(task.observation_space, gym.spaces.Discrete) and hasattr(task, "s")
     name = "s" if numbered else "state"
-    if getattr(task, name, None) is None:
+    if getattr(task, name, None) is None or _is_frame(getattr(task, name)):
         return None
 
     def write(state: np.ndarray) -> Any:
@@ -89,6 +90,13 @@ def _of_attribute(task: Any) -> Simulator | None:
 
     angles = (0,) if isinstance(task, PendulumEnv) else (0, 1) if isinstance(task, AcrobotEnv) else ()
     return Simulator(lambda: getattr(task, name), write, angles)
+
+
+def _is_frame(state: Any) -> bool:
+    """CarRacing's `state` is the picture that it last drew. Putting that back moves nothing."""
+    if not isinstance(state, np.ndarray) or state.dtype != np.uint8 or state.ndim != 3:
+        return False
+    return state.shape[2] == 3 and min(state.shape[:2]) >= SMALLEST_FRAME_SIDE
 
 
 def _observe(task: Any, state: np.ndarray) -> Any:

@@ -1,4 +1,8 @@
+import shutil
+from pathlib import Path
+
 import gymnasium as gym
+import minari
 import numpy as np
 import pytest
 import vizdoom
@@ -8,9 +12,11 @@ from PIL import Image
 import icm
 from icm import assembly
 from icm.config import load_settings
+from icm.config.settings import EnvSettings
 from icm.envs.making import make_env
+from icm.envs.simulators import find_simulator
 from icm.envs.wrappers import WhiteNoise
-from tests.support import outcome
+from tests.support import SMALL, cli, outcome
 from tests.tiny_envs import Sampled
 
 FORWARD, LEFT, RIGHT, NOTHING = range(4)
@@ -129,3 +135,46 @@ def test_an_atari_reset_without_the_rom_gives_the_same_episodes(game):
     with make_env(load_settings(values={"env": {"id": f"ALE/{game}-v5", "kwargs": kwargs}}).env) as quick:
         assert "load_game" in vars(quick.unwrapped)
         np.testing.assert_array_equal(list(play(quick)), list(play(gym.make(f"ALE/{game}-v5", **kwargs))))
+
+
+def test_car_racings_frame_is_not_a_simulator_state():
+    with make_env(EnvSettings(id="CarRacing-v3")) as env:
+        obs = env.reset(seed=0)[0]
+        assert env.unwrapped.state is obs
+        assert find_simulator(env.unwrapped) is None
+
+
+def test_a_small_board_of_bytes_is_a_simulator_state():
+    task = Sampled(spaces.Box(0, 255, (8, 8, 3), np.uint8), spaces.Discrete(2))
+    task.state = np.ones((8, 8, 3), np.uint8)
+    assert find_simulator(task).state().tolist() == [1] * 192
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        {"id": "vizdoom.gymnasium_wrapper.base_gymnasium_env:VizdoomEnv", "kwargs": {"config_file": "maps/mine.cfg"}},
+        {"id": "VizdoomBasic-v1", "kwargs": {"doom_scenario_path": "maps/mine.wad"}},
+    ],
+)
+def test_a_doom_scenario_may_have_a_relative_path(tmp_path, monkeypatch, named):
+    monkeypatch.chdir(tmp_path)
+    scenarios, maps = Path(vizdoom.scenarios_path), tmp_path / "maps"
+    maps.mkdir()
+    shutil.copy(scenarios / "basic.wad", maps / "mine.wad")
+    (maps / "mine.cfg").write_text((scenarios / "basic.cfg").read_text().replace("basic.wad", "mine.wad"))
+    with make_env(EnvSettings(**named)) as mine, make_env(EnvSettings(id="VizdoomBasic-v1")) as shipped:
+        np.testing.assert_equal(mine.reset(seed=0)[0], shipped.reset(seed=0)[0])
+    assert list(tmp_path.iterdir()) == [maps]
+
+
+def test_minari_recovers_a_doom_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
+    settings = SMALL | {"rollout.num_steps": 4, "curiosity.kind": "none", "env.kwargs": {"frame_skip": 100}}
+    icm.train("VizdoomBasic-v1", 4, out=tmp_path / "run", settings=settings)
+    assert cli("collect", tmp_path / "run", "--episodes", 1, "--dataset", "doom-v0").exit_code == 0
+    dataset = minari.load_dataset("doom-v0")
+    (metadata,) = dataset.storage.get_episode_metadata([0])
+    with dataset.recover_environment() as env:
+        replayed = [env.reset(seed=metadata["seed"])[0], *(env.step(action)[0] for action in dataset[0].actions)]
+    np.testing.assert_array_equal([obs["screen"] for obs in replayed], dataset[0].observations["screen"])
