@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install -q -c constraints.txt
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# A .venv that is missing, broken, or made by too old a Python is made anew.
+NEW_VENV := $(shell $(BIN)/python $(IS_RECENT) 2>/dev/null || echo venv)
 
-.PHONY: train test browser lint speed
+.PHONY: train test browser lint speed venv
 
 train: .venv/.train
 	$(BIN)/python main.py train $(ARGS)
@@ -23,16 +27,20 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 speed: .venv/.test
-	$(BIN)/python -m pip install -q -e '.[peers]'
+	$(INSTALL) -e '.[peers]'
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+venv:
+	@$(PYTHON) $(IS_RECENT) || { \
+		echo "icm needs Python 3.11 or newer, and $(PYTHON) is not. Name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 
-.venv/.train: requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -r requirements.txt
+.venv/.train: requirements.txt constraints.txt $(NEW_VENV)
+	$(INSTALL) -r requirements.txt
 	@touch $@
 
-.venv/.test: requirements.txt requirements-dev.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -r requirements-dev.txt
+# MiniHack's NLE demands an older Gymnasium than the tests use, though it runs on theirs.
+.venv/.test: requirements.txt requirements-dev.txt constraints.txt pyproject.toml $(NEW_VENV)
+	$(INSTALL) -r requirements-dev.txt
+	$(INSTALL) --no-deps --only-binary nle minihack==1.0.2 nle==1.3.0 || echo "MiniHack's tests will be skipped."
 	@touch $@

@@ -1,0 +1,1 @@
+"""A real package, or the `tests` that a dependency installs would hide this one."""
