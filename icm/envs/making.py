@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from icm.config.adapt import LEARNED
 from icm.config.settings import Component, EnvSettings, Settings
+from icm.envs.adapters import adapted
 from icm.envs.atari import quicken_reset
 from icm.envs.doom import TidyDoom, is_doom
 from icm.envs.faults import OLD_API_ADVICE, env_error
@@ -65,6 +66,7 @@ def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mo
     quicken_reset(env)
     if is_doom(env):
         env = TidyDoom(env)
+    env = adapted(env)
     for wrapper in settings.wrappers:
         env = _build(f"The wrapper {wrapper.id}", _find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
     for name in ("observation_space", "action_space"):

@@ -1,0 +1,70 @@
+"""MiniHack, made to follow its seed, to report success, and to declare its symbols as categories."""
+
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+# MiniHack's own default holds the whole map four times over, and a message as raw bytes.
+DEFAULT_KEYS = ("chars_crop", "colors_crop", "inv_oclasses", "blstats")
+# Whole maps of glyphs are not among these: they would be ten million categories.
+SYMBOLS = ("chars", "chars_crop", "specials", "specials_crop", "glyphs_crop", "inv_glyphs", "inv_oclasses")
+
+
+class TidyMiniHack(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Repeats the last observation in place of the blank one that ends every episode, which would always surprise.
+
+    Running out of steps is a termination in MiniHack; here it is a truncation only.
+    """
+
+    def __init__(self, env: gym.Env) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        task: Any = env.unwrapped
+        if task.spec and "observation_keys" not in task.spec.kwargs and env.observation_space is task.observation_space:
+            _observe_only(task, DEFAULT_KEYS)
+        if isinstance(env.observation_space, spaces.Dict):
+            parts = env.observation_space.items()
+            self.observation_space = spaces.Dict({key: _declared(key, space) for key, space in parts})
+        self._task = task
+        self._level_seeds = task._level_seeds
+        task._level_seeds = None  # MiniHack would draw one from Python's global generator
+        self._last_obs: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        from nle.env import NLE
+
+        if seed is not None:
+            self.np_random = np.random.default_rng(seed)
+        level = int(self.np_random.choice(self._level_seeds) if self._level_seeds else self.np_random.integers(2**63))
+        NLE.seed(self._task, level, level, reseed=False)  # the MultiRoom tasks' own `seed` calls old Gym's
+        if hasattr(self._task, "minigrid_env"):  # which lays out their rooms
+            self._task.minigrid_env.reset(seed=level)
+        obs, info = self.env.reset(options=options)
+        self._last_obs = deepcopy(obs)  # NetHack writes over its arrays
+        return self._last_obs, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        status = info["end_status"]
+        if not terminated:
+            self._last_obs = deepcopy(obs)
+        elif status == self._task.StepStatus.ABORTED:
+            terminated, truncated = False, True
+        info["is_success"] = status == self._task.StepStatus.TASK_SUCCESSFUL
+        return self._last_obs, reward, terminated, truncated, info
+
+
+def _observe_only(task: Any, keys: tuple[str, ...]) -> None:
+    from nle.env.base import NLE_SPACE_ITEMS
+
+    task._minihack_obs_keys = list(keys)
+    task.observation_space = spaces.Dict(task._get_obs_space_dict(dict(NLE_SPACE_ITEMS)))
+
+
+def _declared(key: str, space: gym.Space) -> gym.Space:
+    if key in SYMBOLS and isinstance(space, spaces.Box):
+        return spaces.MultiDiscrete(space.high.astype(np.int64) + 1)
+    return space
