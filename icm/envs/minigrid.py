@@ -15,8 +15,11 @@ def is_minigrid(env: gym.Env) -> bool:
     return module is not None and isinstance(env.unwrapped, module.MiniGridEnv)
 
 
-def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
-    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`."""
+def with_category_grids(env: gym.Env, keep: set[str], one_hot_as_picture: bool = False) -> Space:
+    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`.
+
+    `one_hot_as_picture` is for runs that were trained on that reading.
+    """
     if not is_minigrid(env):
         return env.observation_space
     from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
@@ -36,7 +39,7 @@ def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
             return space
         if space.shape[-3:] in grid_shapes:
             return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape))
-        if space.shape[-3:] in one_hot_shapes:
+        if space.shape[-3:] in one_hot_shapes and not one_hot_as_picture:
             return spaces.MultiBinary(space.shape)
         return space
 

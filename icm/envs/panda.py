@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 
 class TidyPanda(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -15,6 +16,11 @@ class TidyPanda(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._sim = task.sim
         self._built = task.sim.save_state()
         self._bodies = task.sim.physics_client.getNumBodies()
+        space = env.observation_space
+        if isinstance(space, gym.spaces.Dict) and "observation" in space.spaces:
+            # A tumbling object turns faster than the declared bound of 10.
+            unbounded = gym.spaces.Box(-np.inf, np.inf, space["observation"].shape, np.float32)
+            self.observation_space = gym.spaces.Dict({**space.spaces, "observation": unbounded})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         bullet = self._sim.physics_client

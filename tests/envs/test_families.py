@@ -130,6 +130,16 @@ def test_minihack_shows_the_keys_that_are_asked_for():
         np.testing.assert_equal(env.reset(seed=0), rebuilt.reset(seed=0))
 
 
+def test_pandas_observations_stay_in_their_space_when_an_object_tumbles():
+    with make_env(EnvSettings(id="PandaPush-v3")) as env:
+        env.reset(seed=0)
+        sim = env.unwrapped.sim
+        sim.set_base_pose("object", [0, 0, 1], [0, 0, 0])
+        sim.physics_client.resetBaseVelocity(sim._bodies_idx["object"], angularVelocity=[0, 0, 30])
+        obs = env.step(np.zeros(3, np.float32))[0]
+    assert obs["observation"].max() > 10 and obs in env.observation_space
+
+
 def test_minatar_is_drawn_in_bytes():
     with make_env(EnvSettings(id="MinAtar/Breakout-v1"), render_mode="rgb_array") as env:
         env.reset(seed=0)
