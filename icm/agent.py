@@ -56,8 +56,10 @@ class PolicyRunner:
 class Agent:
     """Acts on raw observations, with the statistics of training frozen. `icm.train` and `icm.load` return one."""
 
-    def __init__(self, policy: Policy, settings: Settings, folder: Path, step: int, statistics: Statistics) -> None:
-        self._policy, self._settings, self._statistics = policy, settings, statistics
+    def __init__(
+        self, policy: Policy, settings: Settings, folder: Path, step: int, statistics: Statistics | None = None
+    ) -> None:
+        self._policy, self._settings, self._statistics = policy, settings, statistics or []
         self.folder, self.step = folder, step
         self.reset()
 

@@ -32,7 +32,7 @@ class Spaces:
     def of(cls, env: gym.Env, settings: EnvSettings) -> "Spaces":
         if problem := space_problem(env):
             raise InputError(f"{settings.id} {problem}")
-        space = with_category_grids(env, keep=set(settings.obs_kinds))
+        space = with_category_grids(env, keep=set(settings.obs_kinds), one_hot_as_picture=settings.legacy)
         layout = ObservationLayout(space, settings.obs_kinds, settings.frame_stack, settings.legacy)
         return cls(layout, ActionLayout(env.action_space), not settings.legacy)
 

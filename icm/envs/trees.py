@@ -106,7 +106,8 @@ def space_from_state(state: dict[str, Any]) -> Space:
         case "Box":
             return spaces.Box(state["low"], state["high"], state["low"].shape, state["low"].dtype)
         case "Discrete":
-            return spaces.Discrete(state["n"], start=state["start"], dtype=state["dtype"])
+            typed = {} if state["dtype"] == "int64" else {"dtype": state["dtype"]}  # Gymnasium 1.2.0 takes none
+            return spaces.Discrete(state["n"], start=state["start"], **typed)
         case "MultiDiscrete":
             return spaces.MultiDiscrete(state["nvec"], state["nvec"].dtype, start=state["start"])
         case "MultiBinary":
