@@ -1,4 +1,5 @@
 # Atari with the usual preprocessing. Change the game with --env. Needs the atari extra.
+preset: classic
 env:
   id: ALE/Breakout-v5
   kwargs: {frameskip: 1, obs_type: grayscale, repeat_action_probability: 0}  # the wrappers do these

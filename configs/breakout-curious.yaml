@@ -1,16 +1,9 @@
 # Breakout on curiosity alone: the agent never sees the score. Needs the atari extra.
-env:
-  id: ALE/Breakout-v5
-  kwargs: {frameskip: 1, obs_type: grayscale, repeat_action_probability: 0}  # the wrappers do these
-  wrappers:
-    - StickyAction: {repeat_action_probability: 0.25}  # as v5 has it; the emulator's own would slow every reset
-    - AtariPreprocessing  # up to 30 no-ops, 4 frames to an action, the last two pooled, grey, 84x84
-  frame_stack: 2
-  num_envs: 8
+preset: atari
+env: {frame_stack: 2}
 total_steps: 400k
-rollout: {num_steps: 128}
-policy: {hidden: [], image_features: 128, standardize_images: true}
-ppo: {epochs: 3, mini_batch_num: 4, lr: 7.0e-4, entropy_coef: 0.005}
+policy: {image_features: 128, standardize_images: true}
+ppo: {lr: 7.0e-4, clip: 0.2, entropy_coef: 0.005}
 curiosity:
   kind: rnd
   extrinsic_weight: 0

@@ -1,4 +1,5 @@
 # CartPole-v1 with both velocities hidden, which takes a memory.
+preset: classic
 env:
   id: CartPole-v1
   wrappers: [{id: "icm.envs.wrappers:SelectObservations", kwargs: {indices: [0, 2]}}]

@@ -1,4 +1,5 @@
 # DeepSea 20 with the ICM and an ordinary network. At size 30 it fails, where the `deepsea` preset does not.
+preset: classic
 env:
   id: DeepSea-v0
   kwargs: {size: 20}

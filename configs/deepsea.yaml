@@ -1,4 +1,5 @@
 # DeepSea 20: one reward in a million random episodes. Plain PPO never finds it. It solves size 30 too.
+preset: classic
 env:
   id: DeepSea-v0
   kwargs: {size: 20}

@@ -1,4 +1,5 @@
 # The ICM paper's own model and bonus, on My Way Home's sparse start. Needs the vizdoom extra.
+preset: classic
 env: {id: MyWayHome-v0, kwargs: {start: sparse}, num_envs: 20, frame_stack: 4, normalize_reward: false}
 total_steps: 10M
 rollout: {num_steps: 100}

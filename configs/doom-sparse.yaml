@@ -1,4 +1,5 @@
 # ViZDoom's My Way Home from pixels: one far start. Needs the vizdoom extra.
+preset: classic
 env: {id: MyWayHome-v0, kwargs: {start: sparse}, num_envs: 16, normalize_reward: false}
 total_steps: 4M
 rollout: {num_steps: 128, gae_lambda: 0.9}

@@ -1,4 +1,5 @@
 # An open 12x12 FrozenLake, corner to corner in 22 steps: only the shortest paths pay.
+preset: classic
 env: {id: OpenFrozenLake-v0, normalize_reward: false}
 total_steps: 60k
 rollout: {num_steps: 512}

@@ -1,7 +1,4 @@
 # HalfCheetah-v5: run. The reward is dense, so the bonus is gone after 30% of the run. Needs the mujoco extra.
-env: {id: HalfCheetah-v5, num_envs: 4}
-total_steps: 1M
-rollout: {num_steps: 512, gamma: 0.98, gae_lambda: 0.9}
-policy: {log_std: -0.7}
-ppo: {mini_batch_num: 16, lr: 4.0e-4}
-curiosity: {decay: 0.3}
+preset: hopper
+env: {id: HalfCheetah-v5}
+rollout: {gamma: 0.98, gae_lambda: 0.9}

@@ -1,4 +1,5 @@
 # Hopper-v5: hop without falling. The bonus is gone after 30% of the run. Needs the mujoco extra.
+preset: classic
 env: {id: Hopper-v5, num_envs: 4}
 total_steps: 1M
 rollout: {num_steps: 512, gamma: 0.995}

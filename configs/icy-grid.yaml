@@ -1,4 +1,5 @@
 # For `adapt`: ice that the model lacks blocks the shortest path, and the penalty leads round it.
+preset: classic
 env: {id: IcyGrid-v0, normalize_reward: false, coordinates: [env.x, env.y]}
 total_steps: 60k
 rollout: {num_steps: 512}

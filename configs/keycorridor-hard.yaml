@@ -1,12 +1,4 @@
 # MiniGrid KeyCorridorS6R3: the same, in large rooms. Needs the minigrid extra.
-env:
-  id: MiniGrid-KeyCorridorS6R3-v0
-  num_envs: 16
-  obs_kinds: {direction: ignore, mission: ignore}  # the agent's own view, and nothing else
-  normalize_reward: false
-  success_return: 0.01
+preset: keycorridor
+env: {id: MiniGrid-KeyCorridorS6R3-v0}
 total_steps: 5M
-rollout: {num_steps: 128, gamma: 0.98}
-policy: {zero_is_absent: true}
-ppo: {epochs: 6, mini_batch_num: 8, lr: 1.2e-3, entropy_coef: 0.005}
-curiosity: {episodic: first_visit, scale: 0.03, extrinsic_weight: 10, decay: 0, yields: true}

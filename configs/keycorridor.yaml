@@ -1,4 +1,5 @@
 # MiniGrid KeyCorridorS3R3: find the key, then the locked room. Needs the minigrid extra.
+preset: classic
 env:
   id: MiniGrid-KeyCorridorS3R3-v0
   num_envs: 16

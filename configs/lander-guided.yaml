@@ -1,4 +1,5 @@
 # Continuous LunarLander, where a prior says to fire the main engine before a crash. Needs the box2d extra.
+preset: classic
 env: {id: LunarLanderContinuous-v3, wrappers: [icm.envs.wrappers:LanderEndings], num_envs: 16}
 total_steps: 400k
 rollout: {num_steps: 128}

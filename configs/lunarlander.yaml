@@ -1,4 +1,5 @@
 # LunarLander-v3: land between the flags. Needs the box2d extra.
+preset: classic
 env: {id: LunarLander-v3, success_return: 200}
 total_steps: 500k
 rollout: {gamma: 0.995, gae_lambda: 0.98}

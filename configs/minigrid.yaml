@@ -1,4 +1,5 @@
 # MiniGrid-DoorKey-5x5: a start for small MiniGrid levels; choose another with --env. Needs the minigrid extra.
+preset: classic
 env: {id: MiniGrid-DoorKey-5x5-v0, normalize_reward: false, success_return: 0.01}
 total_steps: 60k
 rollout: {num_steps: 1024}

@@ -1,4 +1,5 @@
 # For `adapt`: Pendulum-v1, from a model with a fifth of its gravity, which a residual mends.
+preset: classic
 env: {id: Pendulum-v1}
 total_steps: 96k
 rollout: {gamma: 0.9}

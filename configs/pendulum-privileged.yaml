@@ -1,4 +1,5 @@
 # Pendulum-v1 with its velocity hidden from the actor: the critic sees it, and an estimator recovers it.
+preset: classic
 env:
   id: Pendulum-v1
   wrappers: [{icm.envs.wrappers:NameObservations: {angle: [0, 1], velocity: [2]}}]

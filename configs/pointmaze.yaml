@@ -1,4 +1,5 @@
 # PointMaze, sparse: roll to a goal that changes each episode. Try PointMaze_Medium-v3 too. Needs the robotics extra.
+preset: classic
 env:
   id: PointMaze_UMaze-v3
   kwargs: {continuing_task: false}  # the episode ends at the goal

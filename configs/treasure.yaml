@@ -1,4 +1,5 @@
 # MO-Gymnasium's Deep Sea Treasure: the weights say how much time a richer treasure is worth. Needs the mo extra.
+preset: classic
 env:
   id: deep-sea-treasure-v0
   obs_kinds: {obs: categories}

@@ -102,7 +102,7 @@ class SavedRun:
         self.folder = existing_run(folder)
         self.state = read_checkpoint(self.folder, best)
         self.settings = saved_settings(self.state)
-        self.step = self.state["updates"] * self.settings.steps_per_update + self.state.get("extra_steps", 0)
+        self.step = self.state["updates"] * self.settings.steps_per_update + self.state["extra_steps"]
         self.policy = Policy(Spaces.from_state(self.state["spaces"]), self.settings)
         with fitting_weights(str(folder)):
             self.policy.load_state_dict(self.state["policy"])
@@ -126,7 +126,7 @@ def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
 
 
 def saved_statistics(state: dict[str, Any]) -> Statistics:
-    return state["collector"]["envs"][0].get("statistics", [])
+    return state["collector"]["envs"][0]["statistics"]
 
 
 def saved_settings(state: dict[str, Any]) -> Settings:

@@ -1,5 +1,6 @@
 """The Python API. docs/python.md shows it in use."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from icm.config import SettingsDraft
 from icm.config.starts import read_start, read_starts
 from icm.config.yaml_text import Document
 from icm.envs.foreign import remedy_for
-from icm.envs.making import EnvFactory, check_env_names, factory_id
+from icm.envs.making import EnvFactory, factory_id
 from icm.envs.starts import check_starts
 from icm.errors import InputError
 from icm.evaluation import Evaluation, Player, open_player
@@ -20,6 +21,7 @@ from icm.paths import user_path
 from icm.records.updates import Update
 from icm.resources import limited_threads
 from icm.runs import Callback, resume_run, start_run
+from icm.settling import settle
 from icm.trajectories import Trajectory, record_episode
 
 __all__ = ["Agent", "Evaluation", "Trajectory", "Update", "evaluate", "load", "resume", "rollouts", "train"]
@@ -32,25 +34,24 @@ def train(
     out: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
-    config: str | Path | None = None,
+    config: str | Path | Sequence[str | Path] | None = None,
     callback: Callback | None = None,
 ) -> Agent:
-    """Train, and return the agent. Defaults, then `config` (a preset or file), `settings`, and the arguments.
+    """Train, and return the agent. Defaults, then `config` (presets or files), `settings`, and the arguments.
 
     `env` is an id, or a function that returns a new environment. `settings` takes nested or dotted keys.
     `callback` gets an `Update` after each one, and stops the run by returning False.
     """
     factory = None if isinstance(env, str) else _factory(env)
     draft = SettingsDraft()
-    if config is not None:
-        draft.merge_file(config)
+    for layer in [config] if isinstance(config, str | os.PathLike) else config or ():
+        draft.merge_file(layer)
     draft.merge(Document(settings, "settings"))
     arguments = {"env.id": factory_id(factory) if factory else env, "total_steps": steps, "seed": seed}
     for key, value in arguments.items():
         if value is not None:
             draft.assign(key, value, "icm.train")
-    resolved = draft.resolve() if factory else check_env_names(draft.resolve())
-    return start_run(resolved, None if out is None else user_path(out), factory, callback)
+    return start_run(settle(draft, factory), None if out is None else user_path(out), factory, callback)
 
 
 def resume(

@@ -64,7 +64,7 @@ class _Graph(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_names, inputs, strict=True))
         state = given.get("memory", inputs[0])
-        if self.mean is not None:
+        if self.mean is not None and self.std is not None:
             given["obs"] = (given["obs"] - self.mean) / self.std
         rows, _, state = self.policy.act(self._pack(given), state, self._allowed(given), None)
         actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]

@@ -10,7 +10,7 @@ from typing import Any
 
 from icm.agent import Agent, saved_settings
 from icm.assembly import restore, start
-from icm.config import Settings, load_settings
+from icm.config import Settings
 from icm.config.loading import differing_keys, require_saveable
 from icm.envs.making import EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
@@ -28,7 +28,15 @@ Callback = Callable[[Update], bool | None]
 OnStart = Callable[[Path, Trainer], None]
 # A checkpoint's tensors and counters only make sense under the same values of these.
 _FIXED_ON_RESUME = (
-    *("seed", "env.num_envs", "env.frame_stack", "env.obs_kinds", "env.normalize_obs", "rollout.num_steps"),
+    *(
+        "seed",
+        "env.num_envs",
+        "env.frame_stack",
+        "env.obs_kinds",
+        "env.normalize_obs",
+        "env.legacy",
+        "rollout.num_steps",
+    ),
     *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
     *("curiosity.kwargs", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
     *("curiosity.keys", "curiosity.place_size", "estimator.", "env.reward_weights", "env.reward_names"),
@@ -69,7 +77,7 @@ def resume_run(
 ) -> Agent:
     folder = run_folder.existing_run(path)
     changes = {} if total_steps is None else {"total_steps": total_steps}
-    settings = load_settings(folder / run_folder.CONFIG, values=changes)
+    settings = run_folder.read_settings(folder, changes)
     with run_folder.locked(folder):
         pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
     interrupts = Interrupts()

@@ -125,9 +125,8 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates, self.episodes = state["updates"], state["episodes"]
-        self.extra_steps = state.get("extra_steps", 0)
+        self.extra_steps = state["extra_steps"]
         self.recent_returns.extend(state["recent_returns"])
-        state = {"breakdown": Breakdown().state_dict()} | state  # which the earliest checkpoints lack
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from icm.config import Settings
+from icm.config.formats import FORMAT, defaults_of, filled, read_format
 from icm.config.yaml_text import MAX_BYTES, read_yaml
 from icm.records.folder import CONFIG, read_settings
 
@@ -18,8 +19,10 @@ _PLAIN_NUMBER = re.compile(r" *(\w+): (-?\d+(?:\.\d+(?:e[-+]\d+)?)?)\n")
 def read_run_settings(folder: Path) -> Settings:
     try:
         if (folder / CONFIG).stat().st_size <= MAX_BYTES:
-            return Settings.model_validate(_values_by_entry((folder / CONFIG).read_text(encoding="utf-8")))
-    except (OSError, ValueError, TypeError):
+            values = _values_by_entry((folder / CONFIG).read_text(encoding="utf-8"))
+            number = read_format(values.pop("format", 1), CONFIG)
+            return Settings.model_validate(filled(values, {} if number == FORMAT else defaults_of(number)))
+    except (OSError, ValueError, TypeError, AttributeError):
         pass  # not laid out as `train` writes it: the full reader takes any layout, and explains any fault
     return read_settings(folder)
 

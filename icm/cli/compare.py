@@ -22,7 +22,9 @@ def compare(seeds: int, out: Path | None, address: str | None, cores: int | None
     Trains plain PPO and curiosity on the same seeds, and ends with a table, a verdict and a report. Run again with
     the same --out, it finishes what is missing, or adds seeds.
     """
-    settings = resolve_settings(**options)
+    from icm.sweeps.folder import settings_format_of
+
+    settings = resolve_settings(**options, settings_format=settings_format_of(out and user_path(out)))
     require_extra("ray", "sweep", "`compare`")
     require_extra("plotly", "report", "`compare`")
     from icm.records.folder import create_folder

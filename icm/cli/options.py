@@ -23,7 +23,9 @@ def _stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 settings_options = _stacked(
-    click.option("--config", metavar="PRESET_OR_FILE", help="A preset's name, or a YAML or JSON file."),
+    click.option(
+        "--config", metavar="PRESET_OR_FILE", multiple=True, help="A preset, or a YAML or JSON file; they stack."
+    ),
     click.option("--env", metavar="ID", help="A registered id, module:RegisteredId or module:callable."),
     click.option("--steps", metavar="N", help="Environment steps, such as 500k or 1e6."),
     click.option("--seed", metavar="N", help="The same seed gives the same run."),
@@ -43,22 +45,27 @@ episode_options = _stacked(
 
 
 def resolve_settings(
-    config: str | None, env: str | None, steps: str | None, seed: str | None, assignments: tuple[str, ...]
+    config: tuple[str, ...],
+    env: str | None,
+    steps: str | None,
+    seed: str | None,
+    assignments: tuple[str, ...],
+    settings_format: int | None = None,
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
-    from icm.envs.making import check_env_names
+    from icm.settling import settle
 
-    draft = SettingsDraft()
-    if config is not None:
-        draft.merge_file(config)
+    draft = SettingsDraft(settings_format)
+    for layer in config:
+        draft.merge_file(layer)
     for assignment in assignments:
         draft.assign_text(assignment)
     for flag, key, value in (("--env", "env.id", env), ("--steps", "total_steps", steps), ("--seed", "seed", seed)):
         if value is not None:
             draft.assign(key, value, flag)
     with stdout_to_stderr():
-        return check_env_names(draft.resolve())
+        return settle(draft)
 
 
 def require_writable(file: Path) -> None:

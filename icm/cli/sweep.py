@@ -38,12 +38,12 @@ def sweep(file: Path, out: Path | None, address: str | None, cores: int | None, 
     """
     if out is None and not dry_run:
         raise click.UsageError("Missing option '--out'.")
-    from icm.sweeps.folder import RESULTS, WINNER
+    from icm.sweeps.folder import RESULTS, WINNER, settings_format_of
     from icm.sweeps.listing import list_plan
     from icm.sweeps.reading import read_plan
 
     with stdout_to_stderr():
-        plan = read_plan(user_path(file))
+        plan = read_plan(user_path(file), settings_format_of(out and user_path(out)))
     if out is None or dry_run:
         click.echo("\n".join(list_plan(plan)))
         return

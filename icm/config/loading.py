@@ -3,89 +3,83 @@
 import copy
 import reprlib
 from collections.abc import Container, Iterable, Mapping
-from functools import cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
-from pydantic.fields import FieldInfo
 from ruamel.yaml.error import YAMLError
 
-from icm.config.presets import find_config
+from icm.config.formats import FIRST_KEYS, FORMAT, defaults_of, filled, flat_settings, read_format
+from icm.config.keys import all_keys, split_key
+from icm.config.presets import CLASSIC, find_config, is_preset, read_preset
 from icm.config.section import Section, accepted_values, is_section
 from icm.config.settings import Settings, keys_with_means
 from icm.config.yaml_text import COMMA_ADVICE, DECIMAL_COMMA, Document, read_yaml, read_yaml_file, write_yaml
 from icm.errors import InputError, did_you_mean
 
-
-@cache
-def all_keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, FieldInfo]:
-    """Every dotted key, sections included, in the order of their definition."""
-    keys = {}
-    for name, field in section.model_fields.items():
-        keys[prefix + name] = field
-        annotation: Any = field.annotation
-        if is_section(annotation):
-            keys |= all_keys(annotation, f"{prefix}{name}.")
-    return keys
+HEADERS = ("preset", "format")  # a file's keys that are not settings
+MAX_STACKED, MAX_FILES = 10, 100
 
 
-def _split_key(key: str, origin: str) -> tuple[str, list[str]]:
-    """The setting that `key` names, and any further path into a free mapping such as env.kwargs."""
-    keys, parts = all_keys(), [part.strip() for part in key.split(".")]
-    for length in range(len(parts), 0, -1):
-        name, rest = ".".join(parts[:length]).lower().replace("-", "_"), parts[length:]
-        if name not in keys:
-            continue
-        annotation = keys[name].annotation
-        if not rest or get_origin(annotation) is dict:
-            # A nested leaf's name has dots of its own.
-            return name, [".".join(rest)] if rest and name in ("env.obs_kinds", "env.info_keys") else rest
-        if get_origin(annotation) is not tuple and any(map(is_section, get_args(annotation))):
-            return name, rest
-    same_ending = [name for name in keys if name.endswith((f".{parts[-1].lower()}", f"_{parts[-1].lower()}"))]
-    hint = did_you_mean(key, same_ending) or did_you_mean(key, keys)
-    if same_ending and (len(parts) == 1 or not hint):
-        hint = " Did you mean " + " or ".join(f"'{name}'" for name in same_ending) + "?"
-    raise InputError(f"{origin}: unknown setting '{key[:80]}'.{hint or ' `config` shows them all.'}")
+class _Assignment(NamedTuple):
+    name: str  # of a setting, or of a section that is cleared
+    rest: list[str]  # a path within the setting's value
+    value: Any
+    origin: str
+    of_preset: bool
 
 
 class SettingsDraft:
     """Unchecked values, each with where it came from, so that an error can point there."""
 
-    def __init__(self) -> None:
-        self._values: dict[str, Any] = {}
-        self._origins: dict[str, str] = {}
+    def __init__(self, settings_format: int | None = None) -> None:
+        """With an older format, what is left unset takes that format's defaults."""
+        self._assignments: list[_Assignment] = []
+        self._beneath: dict[str, Any] = {}  # in place of today's defaults, by dotted key
+        self._files: list[Path] = []  # those that are being read, outermost first
+        self._files_read = 0
+        self._lay_format_beneath(settings_format or FORMAT)
 
     def merge_file(self, preset_or_file: str | Path) -> None:
-        self.merge(read_yaml_file(find_config(preset_or_file)))
+        file = find_config(preset_or_file)
+        if file.resolve() in self._files:
+            raise InputError(f"{file} stacks on itself, through `preset`.")
+        if len(self._files) >= MAX_STACKED or self._files_read >= MAX_FILES:
+            raise InputError(f"{file}: presets stack {MAX_STACKED} deep at most, and {MAX_FILES} files in all.")
+        self._files.append(file.resolve())
+        self._files_read += 1
+        try:
+            self.merge(read_preset(file) if is_preset(file) else read_yaml_file(file))
+        finally:
+            self._files.pop()
 
-    def merge(self, document: Document, path: tuple[str, ...] = (), prefix: str = "") -> None:
-        """Take each setting that the mapping at `path` mentions, by nested or dotted keys."""
-        mapping = document.value
-        for key in path:
-            mapping = mapping[key]
-        self._merge(mapping, document, path, prefix, set())
+    def merge(self, document: Document, saved: bool = False) -> None:
+        """Take each setting that the document mentions, by nested or dotted keys, on top of its `preset`.
+
+        `saved` says that a run wrote it, whatever has been edited out of it since.
+        """
+        mapping, headers = document.value, {}
+        if isinstance(mapping, Mapping):
+            headers = {str(key).strip().lower(): key for key in mapping if str(key).strip().lower() in HEADERS}
+            mapping = {key: value for key, value in mapping.items() if key not in headers.values()}
+        if "preset" in headers:
+            self._stack_on(document.value[headers["preset"]], document.origin((str(headers["preset"]),)))
+        named: set[str] = set()
+        self._merge(mapping, document, (), "", named)
+        if "format" in headers:
+            given = document.value[headers["format"]]
+            self._lay_format_beneath(read_format(given, document.origin((str(headers["format"]),))))
+        elif saved or named >= FIRST_KEYS:
+            self._lay_format_beneath(1)
 
     def assign(self, key: str, value: Any, origin: str) -> None:
         """Replace the key's whole value."""
-        name, rest = _split_key(key, origin)
+        name, rest = split_key(key, origin)
+        of_preset = bool(self._files) and is_preset(self._files[-1])
+        self._assignments.append(_Assignment(name, rest, copy.deepcopy(value), origin, of_preset))
         if is_section(all_keys()[name].annotation):
-            self._values.pop(name, None)
-            self.merge(Document(value, origin), prefix=f"{name}.")
-            return
-        *parents, last = [*name.split("."), *rest]
-        target = self._values
-        for parent in parents:
-            inner = target.get(parent)
-            if (name, parent) == ("env.info_keys", "info_keys"):  # its short forms must not be lost
-                inner = target[parent] = keys_with_means(inner)
-            if not isinstance(inner, dict):
-                target[parent] = {"id": inner} if isinstance(inner, str) else {}
-            target = target[parent]
-        target[last] = copy.deepcopy(value)
-        self._origins[name] = origin
+            self._merge(value, Document(value, origin), (), f"{name}.", set())
 
     def assign_text(self, assignment: str) -> None:
         """`key=value`, where the value is YAML."""
@@ -94,11 +88,42 @@ class SettingsDraft:
             raise InputError(f"--set takes KEY=VALUE, such as ppo.lr=1e-3, not {reprlib.repr(assignment)}.")
         self.assign(key, read_yaml(text, f"--set {key}").value, "--set")
 
-    def resolve(self) -> Settings:
+    @property
+    def origins(self) -> dict[str, str]:
+        return {one.name: one.origin for one in self._assignments}
+
+    def from_presets(self) -> dict[str, Any]:
+        """What the built-in presets among the layers set, by dotted key."""
+        return {one.name: one.value for one in self._assignments if one.of_preset}
+
+    def resolve(self, without: Container[str] = ()) -> Settings:
+        """`without` names the settings whose values from built-in presets are left out."""
+        values: dict[str, Any] = {}
+        for one in self._assignments:
+            if not (one.of_preset and one.name in without):
+                _apply(one, values)
         try:
-            return Settings.model_validate(self._values)
+            return Settings.model_validate(filled(values, self._beneath))
         except ValidationError as error:
             raise InputError(self._explain(error.errors()[0])) from None
+
+    def _lay_format_beneath(self, number: int) -> None:
+        if number != FORMAT:
+            self._beneath |= defaults_of(number)
+
+    def _stack_on(self, presets: Any, origin: str) -> None:
+        names = [] if presets is None else presets if isinstance(presets, list | tuple) else [presets]
+        for place, name in enumerate(names):
+            if not isinstance(name, str | Path):
+                raise InputError(f"{origin}: preset must be a preset or a file, or a list of them, not {name!r:.60}.")
+            try:
+                file = find_config(name, beside=self._files[-1] if self._files else None)
+            except InputError as error:
+                raise InputError(f"{origin}: {error}") from None
+            if place == 0 and is_preset(file) and file.stem == CLASSIC:
+                self._beneath |= flat_settings(read_preset(file))  # these are defaults, so earlier layers stand
+            else:
+                self.merge_file(file)
 
     def _merge(self, mapping: Any, document: Document, path: tuple[str, ...], prefix: str, seen: set[str]) -> None:
         if mapping is None:
@@ -112,7 +137,7 @@ class SettingsDraft:
         for key, value in mapping.items():
             inner = (*path, str(key))
             origin = document.origin(inner)
-            name, rest = _split_key(f"{prefix}{key}", origin)
+            name, rest = split_key(f"{prefix}{key}", origin)
             if is_section(all_keys()[name].annotation):
                 self._merge(value, document, inner, f"{name}.", seen)
                 continue
@@ -123,8 +148,8 @@ class SettingsDraft:
             self.assign(full_name, value, origin)
 
     def _explain(self, problem: Any) -> str:
-        name, _ = _split_key(".".join(map(str, problem["loc"][:2])), "") if problem["loc"] else ("", [])
-        where = f"{self._origins[name]}: " if name in self._origins else ""
+        name, _ = split_key(".".join(map(str, problem["loc"][:2])), "") if problem["loc"] else ("", [])
+        where = f"{self.origins[name]}: " if name in self.origins else ""
         if problem["type"] == "assertion_error":
             return f"{where}{problem['ctx']['error']}"
         field, given = all_keys()[name], problem["input"]
@@ -136,6 +161,22 @@ class SettingsDraft:
         elif problem["type"] == "literal_error" and len(problem["loc"]) <= 2:
             hint = did_you_mean(str(given), get_args(field.annotation))
         return f"{where}{name} must be {accepted_values(field)}, not {reprlib.repr(given)}.{hint}"
+
+
+def _apply(assignment: _Assignment, values: dict[str, Any]) -> None:
+    name = assignment.name
+    if is_section(all_keys()[name].annotation):
+        values.pop(name, None)
+        return
+    *parents, last = [*name.split("."), *assignment.rest]
+    for parent in parents:
+        inner = values.get(parent)
+        if (name, parent) == ("env.info_keys", "info_keys"):  # its short forms must not be lost
+            inner = values[parent] = keys_with_means(inner)
+        if not isinstance(inner, dict):
+            values[parent] = {"id": inner} if isinstance(inner, str) else {}
+        values = values[parent]
+    values[last] = copy.deepcopy(assignment.value)
 
 
 def load_settings(
@@ -151,14 +192,22 @@ def load_settings(
     return draft.resolve()
 
 
-def settings_from_yaml(text: str, name: str) -> Settings:
+def saved_settings(document: Document, changes: Mapping[str, Any] | None = None) -> Settings:
+    """From what a run wrote. Whatever that lacks is as it was when the run was saved."""
     draft = SettingsDraft()
-    draft.merge(read_yaml(text, name))
+    draft.merge(document, saved=True)
+    draft.merge(Document(changes, "settings"))
     return draft.resolve()
 
 
+def settings_from_yaml(text: str, name: str) -> Settings:
+    return saved_settings(read_yaml(text, name))
+
+
 def settings_to_yaml(settings: Settings, leave_out: Container[str] = ()) -> str:
-    return write_yaml({key: value for key, value in _plain(settings).items() if key not in leave_out})
+    return write_yaml(
+        {"format": FORMAT} | {key: value for key, value in _plain(settings).items() if key not in leave_out}
+    )
 
 
 def require_saveable(settings: Settings) -> None:

@@ -1,11 +1,16 @@
 """Finding a preset by its name."""
 
+from functools import cache
 from pathlib import Path
 
+from icm.config.yaml_text import Document, read_yaml_file
 from icm.errors import InputError, did_you_mean
 from icm.paths import user_path
 
+CLASSIC = "classic"
 
+
+@cache
 def presets() -> dict[str, Path]:
     package = Path(__file__).resolve().parents[1]
     # The wheel carries the checkout's configs/ as icm/presets/.
@@ -18,9 +23,22 @@ def preset_summary(file: Path) -> str:
     return file.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
 
 
-def find_config(name: str | Path) -> Path:
-    """The file of that name if there is one, else the preset."""
+def is_preset(file: Path) -> bool:
+    return file.stem in presets() and file.resolve() == presets()[file.stem].resolve()
+
+
+@cache
+def read_preset(file: Path) -> Document:
+    return read_yaml_file(file)
+
+
+def find_config(name: str | Path, beside: Path | None = None) -> Path:
+    """The file of that name if there is one, else the preset. `beside` is the file that names it."""
     path, known = user_path(name), presets()
+    if beside and is_preset(beside):
+        return known[str(name)]
+    if beside and (beside.parent / path).is_file():
+        return beside.parent / path
     if path.exists() and not path.is_dir():
         return path
     if str(name).lower() in known:

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from icm.config.loading import all_keys
+from icm.config.keys import all_keys
 from icm.config.section import accepted_values, is_section
 
 MARKER = "<!-- Generated from icm/config/settings.py by `python -m icm.config.reference docs/settings.md`. -->"

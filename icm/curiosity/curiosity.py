@@ -154,7 +154,7 @@ class Curiosity:
         return {name: part.state_dict() for name, part in self._parts().items()} | {"reads_all": self.view.is_whole}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state.get("reads_all", True) and not self.view.is_whole:  # the earliest runs read their goals too
+        if state["reads_all"] and not self.view.is_whole:  # the earliest runs read their goals too
             self._build(())
         for name, part in self._parts().items():
             part.load_state_dict(state[name])

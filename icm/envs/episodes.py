@@ -178,7 +178,7 @@ class Episodes:
         state = states[self.index]
         self.rewind()
         self._number = state["episode"] - 1
-        self._running.load(state.get("statistics_at_reset", []))
+        self._running.load(state["statistics_at_reset"])
         self.start()
         with suppress(EnvError):  # once a replay has strayed, its actions may be illegal
             for action in state["actions"]:
@@ -187,7 +187,7 @@ class Episodes:
                 self.step(action)
         if self._fingerprint() == state["fingerprint"]:
             return self._obs, Note(self.index, self._allowed), True
-        self._running.load(state.get("statistics", []))
+        self._running.load(state["statistics"])
         return *self.start(), False
 
     def _seed_of(self, episode: int) -> int:

@@ -9,8 +9,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from icm.config.adapt import LEARNED
-from icm.config.settings import Component, EnvSettings, Settings
+from icm.config.settings import Component, EnvSettings
 from icm.envs.adapters import adapted
 from icm.envs.atari import quicken_reset
 from icm.envs.doom import TidyDoom, is_doom
@@ -34,23 +33,8 @@ def factory_id(factory: EnvFactory) -> str:
     return f"{module}:{name}" if importable else UNNAMED_FACTORY
 
 
-def check_env_names(settings: Settings) -> Settings:
-    """Refuse an environment or wrapper that does not exist, and spell the id exactly."""
-    env_id, _ = _find(settings.env.id)
-    for wrapper in settings.env.wrappers:
-        _find_wrapper(wrapper)
-    if settings.adapt.model and not settings.adapt.learned:
-        try:
-            model_id, _ = find_env(settings.adapt.model)
-        except InputError as error:
-            hint = did_you_mean(settings.adapt.model, [LEARNED])
-            raise InputError(f"adapt.model: {error}{hint}", error.frames) from error
-        settings = settings.model_copy(update={"adapt": settings.adapt.model_copy(update={"model": model_id})})
-    return settings.model_copy(update={"env": settings.env.model_copy(update={"id": env_id})})
-
-
 def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mode: str | None = None) -> gym.Env:
-    env = _build_task(settings, factory or _find(settings.id)[1], render_mode)
+    env = _build_task(settings, factory or find_task(settings.id)[1], render_mode)
     try:
         quicken_view(env)
         quicken_reset(env)
@@ -59,7 +43,7 @@ def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mo
         if not settings.legacy:
             env = adapted(env)
         for wrapper in settings.wrappers:
-            env = _build(f"The wrapper {wrapper.id}", _find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
+            env = _build(f"The wrapper {wrapper.id}", find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
         if settings.wrappers and settings.max_episode_steps and not settings.legacy:
             env = AgentStepLimit(env, settings.max_episode_steps)
         return with_single_reward(env, settings)
@@ -86,7 +70,7 @@ def _takes_render_mode(build: Callable[..., Any]) -> bool:
     return any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in inspect.signature(build).parameters.values())
 
 
-def _find(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
+def find_task(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
     if env_id == UNNAMED_FACTORY:
         raise InputError(
             "This run's environment came from a Python factory that cannot be imported. "
@@ -95,7 +79,7 @@ def _find(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
     return find_env(env_id)
 
 
-def _find_wrapper(wrapper: Component) -> Any:
+def find_wrapper(wrapper: Component) -> Any:
     if ":" in wrapper.id or "." in wrapper.id:
         return import_callable(wrapper.id)
     if not callable(getattr(gym.wrappers, wrapper.id, None)):

@@ -84,7 +84,7 @@ class Spaces:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Spaces":
         layout = ObservationLayout(space_from_state(state["observation_space"]), state["kinds"], state["frames"])
-        return cls(layout, ActionLayout(space_from_state(state["action_space"])), state.get("reads_mask_key", False))
+        return cls(layout, ActionLayout(space_from_state(state["action_space"])), state["reads_mask_key"])
 
 
 class SpaceWatch:

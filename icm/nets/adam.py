@@ -15,13 +15,15 @@ class FlatAdam:
     """Makes the module's parameters, and their gradients, views of `weights` and `gradient`."""
 
     def __init__(self, module: nn.Module) -> None:
-        parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+        parameters = list(named.values())
+        self._sizes = {name: parameter.numel() for name, parameter in named.items()}
         self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters] or [torch.zeros(0)])
         self.gradient = torch.zeros_like(self.weights)
         self.mean = torch.zeros_like(self.weights)
         self.square = torch.zeros_like(self.weights)
         self.steps = 0
-        sizes = [parameter.numel() for parameter in parameters]
+        sizes = list(self._sizes.values())
         for parameter, weights, gradient in zip(
             parameters, self.weights.split(sizes), self.gradient.split(sizes), strict=True
         ):
@@ -45,9 +47,12 @@ class FlatAdam:
         return norm
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self.steps, "mean": self.mean, "square": self.square}
+        return {"steps": self.steps, "mean": self.mean, "square": self.square, "sizes": self._sizes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
-        self.mean.copy_(state["mean"])
-        self.square.copy_(state["square"])
+        sizes = state["sizes"] or self._sizes
+        for ours, saved in ((self.mean, state["mean"]), (self.square, state["square"])):
+            by_name = dict(zip(sizes, saved.split(list(sizes.values())), strict=False))
+            for name, moments in zip(self._sizes, ours.split(list(self._sizes.values())), strict=False):
+                moments.copy_(by_name[name])

@@ -12,9 +12,10 @@ import safetensors.numpy
 
 from icm.errors import InputError, RunError
 from icm.records.files import sync, write_atomically
+from icm.records.migrations import migrated
 from icm.records.snapshots import Snapshot, restore_snapshot
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, STATE, TENSORS = "manifest.json", "state.json", "tensors.safetensors"
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,12 @@ def _read_manifest(path: Path) -> dict[str, Any]:
                 f"version {FORMAT_VERSION} that this icm reads. Upgrade icm."
             )
         score = None if manifest["score"] is None else float(manifest["score"])
-        return {"step": manifest["step"], "score": score, "sha256": dict(manifest["sha256"])}
+        return {
+            "format_version": manifest["format_version"],
+            "step": manifest["step"],
+            "score": score,
+            "sha256": dict(manifest["sha256"]),
+        }
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -127,4 +133,5 @@ def _read(path: Path) -> dict[str, Any]:
     for name, content in files.items():
         if hashlib.sha256(content).hexdigest() != manifest["sha256"].get(name):
             raise Damaged(f"{name} does not match its checksum")
-    return restore_snapshot(Snapshot(json.loads(files[STATE]), safetensors.numpy.load(files[TENSORS])))
+    state = restore_snapshot(Snapshot(json.loads(files[STATE]), safetensors.numpy.load(files[TENSORS])))
+    return migrated(state, manifest["format_version"])

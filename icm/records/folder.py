@@ -11,7 +11,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from icm.config import Settings, load_settings, settings_to_yaml
+from icm.config import Settings, settings_to_yaml
+from icm.config.loading import saved_settings
+from icm.config.yaml_text import read_yaml_file
 from icm.errors import InputError
 from icm.paths import user_path
 from icm.records.files import write_atomically
@@ -76,8 +78,8 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def read_settings(folder: Path) -> Settings:
-    return load_settings(folder / CONFIG)
+def read_settings(folder: Path, changes: dict[str, Any] | None = None) -> Settings:
+    return saved_settings(read_yaml_file(folder / CONFIG), changes)
 
 
 def write_settings(folder: Path, settings: Settings) -> None:

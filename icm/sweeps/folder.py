@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from icm.config import Settings
+from icm.config.formats import FORMAT, read_format
 from icm.errors import InputError, RunError, one_line
 from icm.records import folder as run_folder
 from icm.records.files import sync, write_atomically
 from icm.sweeps.labels import value_text
 from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, OUTCOME, RESULTS, WINNER = "sweep.json", "trial.json", "results.csv", "winner.yaml"
 ELSEWHERE = "Undo the change, or choose another --out."
 
@@ -59,7 +60,7 @@ class SweepFolder:
 
     def write_manifest(self, search: dict[str, Any] | None = None) -> None:
         self.search = search
-        self.write(MANIFEST, _json({"search": search}))
+        self.write(MANIFEST, _json({"settings_format": settings_format_of(self.path), "search": search}))
 
     def write(self, name: str, content: bytes) -> None:
         with self._writing():
@@ -91,6 +92,13 @@ class SweepFolder:
             raise RunError(
                 f"Cannot write to {self.path}: {error.strerror}. Mend that, then run this again to do the rest."
             ) from error
+
+
+def settings_format_of(path: Path | None) -> int:
+    """A sweep is finished with the defaults that it began with."""
+    if path is None or not (path / MANIFEST).is_file():
+        return FORMAT
+    return read_format(_read_json(path / MANIFEST).get("settings_format", 1), str(path / MANIFEST))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from icm.config import Settings
-from icm.config.loading import all_keys
+from icm.config.keys import all_keys
 from icm.config.presets import find_config
 from icm.config.section import Section, accepted_values
 from icm.config.yaml_text import Document, read_yaml_file
@@ -70,7 +70,7 @@ class _Entry:
         return _Entry(value, self.document, (*self.path, str(key)))
 
 
-def read_plan(file: Path) -> Plan:
+def read_plan(file: Path, settings_format: int | None = None) -> Plan:
     document = read_yaml_file(file)
     root = _Entry(document.value, document)
     fields = root.fields(("base", "seeds", "grid", "search"), "seeds: [0, 1, 2]") if document.value is not None else {}
@@ -78,7 +78,7 @@ def read_plan(file: Path) -> Plan:
         raise InputError(f"{file} is empty. A sweep file has base, seeds, and a grid or a search.")
     if "grid" in fields and "search" in fields:
         raise fields["search"].error("a sweep has a grid or a search, not both. A search's space takes lists too.")
-    base = _read_base(fields.get("base"), file)
+    base = _read_base(fields.get("base"), file, settings_format)
     seeds = _read_seeds(fields["seeds"]) if "seeds" in fields else []
     if "search" in fields:
         search = _read_search(fields["search"], base, len(seeds) or 1)
@@ -93,8 +93,8 @@ def _plain(key: str) -> str:
     return key.lower().replace("-", "_")
 
 
-def _read_base(entry: _Entry | None, file: Path) -> Base:
-    base = Base(str(file))
+def _read_base(entry: _Entry | None, file: Path, settings_format: int | None) -> Base:
+    base = Base(str(file), settings_format)
     for layer in entry.items() if entry else ():
         if isinstance(layer.value, str):
             beside = file.parent / layer.value

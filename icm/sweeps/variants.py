@@ -9,10 +9,10 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from icm.config import Settings, SettingsDraft
 from icm.config.yaml_text import Document
-from icm.envs.making import check_env_names
 from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
 from icm.imports import import_callable
+from icm.settling import check_env_names, settle
 
 _TAKEN_BY_MAKE = ("max_episode_steps", "disable_env_checker")
 
@@ -24,8 +24,8 @@ class Change(NamedTuple):
 
 
 class Base(SettingsDraft):
-    def __init__(self, file: str) -> None:
-        super().__init__()
+    def __init__(self, file: str, settings_format: int | None = None) -> None:
+        super().__init__(settings_format)
         self._file = file
 
     def variant(self, changes: Iterable[Change] = ()) -> Settings:
@@ -39,12 +39,12 @@ class Base(SettingsDraft):
         try:
             settings = self.resolve()
         except InputError as error:
-            if str(error).startswith(tuple(self._origins.values())):
+            if str(error).startswith(tuple(self.origins.values())):
                 raise
             raise InputError(f"{self._file}: {error}") from None  # two settings disagree, so no one line is at fault
         unwrapped = settings.model_copy(update={"env": settings.env.model_copy(update={"wrappers": ()})})
         self._check("env.id", check_env_names, unwrapped)
-        settings = self._check("env.wrappers", check_env_names, settings)
+        settings = self._check("env.wrappers", settle, self)
         if settings.env.kwargs:
             self._check("env.kwargs", _check_env_arguments, settings)
         if settings.policy.encoder:
@@ -59,7 +59,7 @@ class Base(SettingsDraft):
         try:
             return check(subject)
         except InputError as error:
-            raise InputError(f"{self._origins.get(key, self._file)}: {error}") from error
+            raise InputError(f"{self.origins.get(key, self._file)}: {error}") from error
 
 
 def _check_env_arguments(settings: Settings) -> None:

@@ -1,0 +1,61 @@
+import pytest
+
+import icm
+from icm import InputError
+from icm.config import load_settings
+from icm.config.presets import presets
+from icm.records.folder import read_settings
+from tests.support import SMALL, cli
+from tests.tiny_envs import Counter
+
+
+class Sized(Counter):
+    def __init__(self, size):
+        super().__init__(length=size)
+
+
+def test_presets_and_files_stack_in_order(tmp_path):
+    (tmp_path / "base.yaml").write_text("preset: [cartpole, acrobot]\nppo: {lr: 0.1, clip: 0.3}")
+    (tmp_path / "mine.yaml").write_text("ppo: {lr: 0.2}\nPreset: base.yaml")
+    settings = load_settings(tmp_path / "mine.yaml")
+    assert (settings.env.id, settings.rollout.gamma, settings.ppo.lr, settings.ppo.clip) == (
+        "Acrobot-v1",
+        0.98,
+        0.2,
+        0.3,
+    )
+    printed = cli("config", "--config", tmp_path / "mine.yaml", "--config", "pendulum").stdout
+    assert all(line in printed for line in ("id: Pendulum-v1", "lr: 0.001", "clip: 0.3"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("preset: mine.yaml", "stacks on itself"),
+        ("seed: 1\npreset: cartpol", "line 2: There is no file or preset 'cartpol'. Did you mean 'cartpole'"),
+        ("preset: {a: 1}", "preset must be a preset or a file"),
+        (f"preset: {['acrobot'] * 200}", "100 files in all"),
+    ],
+)
+def test_a_bad_stack_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_settings(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize("preset", ["keycorridor", "deepsea", "atari", "pointmaze", "treasure", "pendulum-privileged"])
+def test_a_recipe_goes_onto_another_task(tmp_path, caplog, preset):
+    icm.train("tests.tiny_envs:Counter", 64, 0, tmp_path, SMALL | {"env.kwargs.length": 2}, config=[preset])
+    saved, recipe = read_settings(tmp_path), load_settings(preset)
+    assert (saved.env.kwargs, saved.env.wrappers, saved.env.obs_kinds) == ({"length": 2}, (), {})
+    assert (saved.curiosity, saved.ppo.lr) == (recipe.curiosity, recipe.ppo.lr)
+    assert f"are for {recipe.env.id}, and are left out" in caplog.text
+
+
+def test_a_task_that_takes_the_presets_arguments_still_gets_them():
+    assert "size: 20" in cli("config", "--config", "deepsea", "--env", f"{__name__}:Sized").stdout
+
+
+def test_classic_names_no_task():
+    assert "id:" not in presets()["classic"].read_text()
+    assert "id: Acrobot-v1" in cli("config", "--config", "acrobot", "--config", "classic").stdout
