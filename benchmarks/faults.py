@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 import icm.cli.progress
 from benchmarks.results import write_results
 from icm.cli import main as command_line
-from icm.records.checkpoints import Checkpoints, step_of
+from icm.runs.checkpoints import Checkpoints, step_of
 
 COMMON = ["rollout.num_steps=128", "ppo.mini_batch_num=4", "ppo.epochs=3", "checkpoint.every_steps=500"]
 SETUPS = {

@@ -30,7 +30,7 @@ def seconds_until(line: str, folder: Path, cache: Path, *flags: str) -> float:
 
 def long_run(folder: Path) -> dict[str, float]:
     import icm
-    from icm.records import recorder
+    from icm.runs import recorder
     from icm.training import Trainer
 
     memory, spent = {}, [0.0]

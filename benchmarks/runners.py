@@ -31,7 +31,7 @@ def peer(package: str, settings: Settings, turns: Turns, our_allocator: bool = F
     from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
-    from icm.resources import keep_freed_memory
+    from icm.system.resources import keep_freed_memory
 
     torch.set_num_threads(1)
     if our_allocator:

@@ -8,7 +8,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from icm.agent import Agent, SavedRun
+from icm.agents.agent import Agent, SavedRun
+from icm.agents.evaluation import Evaluation, Player, open_player
+from icm.agents.trajectories import Trajectory, record_episode
 from icm.config import SettingsDraft
 from icm.config.starts import read_start, read_starts
 from icm.config.yaml_text import Document
@@ -16,13 +18,11 @@ from icm.envs.foreign import remedy_for
 from icm.envs.making import EnvFactory, factory_id
 from icm.envs.starts import check_starts
 from icm.errors import InputError
-from icm.evaluation import Evaluation, Player, open_player
-from icm.paths import user_path
-from icm.records.updates import Update
-from icm.resources import limited_threads
-from icm.runs import Callback, resume_run, start_run
-from icm.settling import settle
-from icm.trajectories import Trajectory, record_episode
+from icm.rollout.updates import Update
+from icm.runs.lifecycle import Callback, resume_run, start_run
+from icm.runs.settling import settle
+from icm.system.paths import user_path
+from icm.system.resources import limited_threads
 
 __all__ = ["Agent", "Evaluation", "Trajectory", "Update", "evaluate", "load", "resume", "rollouts", "train"]
 

@@ -12,20 +12,20 @@ from typing import Any, Protocol
 import torch
 
 from icm.config import Settings
-from icm.curiosity.bonus import Transitions
 from icm.curiosity.curiosity import Curiosity
-from icm.curiosity.neighbours import successor_rows
-from icm.envs.groups import Envs
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.transitions import successor_rows
+from icm.envs.stepping.copies import Envs
 from icm.errors import RunError
-from icm.interrupts import Interrupts
+from icm.maths.normalize import RewardNormalizer
 from icm.nets.policy import Policy
-from icm.normalize import RewardNormalizer
 from icm.ppo.ppo import PPO
-from icm.records.breakdown import Breakdown
-from icm.records.recorder import Recorder
-from icm.records.updates import Episode, Update, episode_figures
-from icm.records.visits import visit_rows
-from icm.rollout import Collector, build_storage
+from icm.rollout.breakdown import Breakdown
+from icm.rollout.collector import Collector, build_storage
+from icm.rollout.updates import Episode, Update, episode_figures
+from icm.runs.recorder import Recorder
+from icm.runs.visits import visit_rows
+from icm.system.interrupts import Interrupts
 
 log = logging.getLogger(__name__)
 

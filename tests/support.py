@@ -9,9 +9,9 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from icm.assembly import open_trainer, start
 from icm.cli import main
 from icm.config import load_settings
+from icm.runs.assembly import open_trainer, start
 
 ROOT = Path(__file__).parents[1]
 ENGINES = ("compiled", "torch")

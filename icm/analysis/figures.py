@@ -21,7 +21,7 @@ from icm.analysis.study import Study, Task
 from icm.analysis.visits import HeatMaps
 from icm.analysis.wording import wrapped
 from icm.errors import InputError
-from icm.records.files import write_output
+from icm.system.files import write_output
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a user's label is a dollar sign

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from icm.analysis.study import study_runs
 from icm.errors import InputError
-from icm.imports import require_extra
-from icm.records.files import write_output
-from icm.records.folder import CONFIG, EPISODES, MODEL_ERRORS, PROGRESS, SUMMARY, VISITS
+from icm.runs.folder import CONFIG, EPISODES, MODEL_ERRORS, PROGRESS, SUMMARY, VISITS
+from icm.system.files import write_output
+from icm.system.imports import require_extra
 
 log = logging.getLogger(__name__)
 

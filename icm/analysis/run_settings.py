@@ -9,7 +9,7 @@ from typing import Any
 from icm.config import Settings
 from icm.config.formats import FORMAT, defaults_of, filled, read_format
 from icm.config.yaml_text import MAX_BYTES, read_yaml
-from icm.records.folder import CONFIG, read_settings
+from icm.runs.folder import CONFIG, read_settings
 
 _TOP_LEVEL_KEY = re.compile(r"^(?=\w)", re.MULTILINE)
 _KEY_IN_SECTION = re.compile(r"^(?=  \w)", re.MULTILINE)

@@ -14,8 +14,8 @@ from icm.analysis.columns import Columns, read_columns
 from icm.analysis.run_settings import read_run_settings
 from icm.config import Settings
 from icm.errors import InputError
-from icm.paths import user_path
-from icm.records.folder import CONFIG, EPISODES, PROGRESS, SUMMARY
+from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY
+from icm.system.paths import user_path
 
 BREAKDOWNS = ("end_reason/", "return/", "info/")
 _PROGRESS_COLUMNS = (

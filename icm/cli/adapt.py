@@ -6,7 +6,7 @@ import click
 
 from icm.cli.options import out_option, resolve_settings, settings_options
 from icm.errors import InputError
-from icm.paths import user_path
+from icm.system.paths import user_path
 
 
 @click.command()
@@ -25,6 +25,6 @@ def adapt(out: Path | None, **options: Any) -> None:
             "For an example, try --config icy-grid."
         )
     from icm.cli.progress import run_with_display
-    from icm.runs import start_run
+    from icm.runs.lifecycle import start_run
 
     run_with_display(partial(start_run, settings, out and user_path(out), None))

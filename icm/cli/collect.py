@@ -9,7 +9,7 @@ from icm.cli.reporting import say, stdout_to_stderr
 from icm.errors import IcmError
 
 if TYPE_CHECKING:
-    from icm.trajectories import Trajectory
+    from icm.agents.trajectories import Trajectory
 
 DEFAULT_EPISODES = 100
 SECONDS_BETWEEN_LINES = 5.0
@@ -41,15 +41,15 @@ class _Tally:
 def collect(folder: Path, best: bool, dataset: str, episodes: int | None, starts: Path | None, **options: Any) -> None:
     """Write a trained agent's episodes as a Minari dataset."""
     from icm.config.starts import read_starts
-    from icm.imports import require_extra
+    from icm.system.imports import require_extra
 
     given = () if starts is None else read_starts(starts)
     for module in ("minari", "h5py"):
         require_extra(module, "minari", "collect")
-    from icm.agent import SavedRun
-    from icm.datasets import collect_dataset, free_dataset_id
-    from icm.evaluation import open_player
-    from icm.resources import limited_threads
+    from icm.agents.agent import SavedRun
+    from icm.agents.datasets import collect_dataset, free_dataset_id
+    from icm.agents.evaluation import open_player
+    from icm.system.resources import limited_threads
 
     run, dataset_id = SavedRun(folder, best), free_dataset_id(dataset)
     tally = _Tally(episodes or len(given) or DEFAULT_EPISODES)

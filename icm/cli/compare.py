@@ -5,8 +5,8 @@ import click
 
 from icm.cli.options import PATH, resolve_settings, settings_options
 from icm.cli.sweep import print_table, ray_options, require_no_failure, run_plan
-from icm.imports import require_extra
-from icm.paths import user_path
+from icm.system.imports import require_extra
+from icm.system.paths import user_path
 
 REPORT = "report.html"
 
@@ -27,7 +27,7 @@ def compare(seeds: int, out: Path | None, address: str | None, cores: int | None
     settings = resolve_settings(**options, settings_format=settings_format_of(out and user_path(out)))
     require_extra("ray", "sweep", "`compare`")
     require_extra("plotly", "report", "`compare`")
-    from icm.records.folder import create_folder
+    from icm.runs.folder import create_folder
     from icm.sweeps.baseline import CURIOUS, PLAIN, against_plain_ppo, group_of
 
     plan = against_plain_ppo(settings, seeds)

@@ -11,8 +11,8 @@ from icm.cli.options import PATH, require_writable, saved_run_options
 def export(folder: Path, best: bool, onnx: Path) -> None:
     """Write the deterministic policy as an ONNX file."""
     require_writable(onnx)
-    from icm.agent import SavedRun
-    from icm.export import export_onnx
+    from icm.agents.agent import SavedRun
+    from icm.agents.export import export_onnx
 
     inputs, outputs = export_onnx(SavedRun(folder, best), onnx)
     click.echo(f"Wrote {onnx}; onnxruntime gives the same actions as the agent.")

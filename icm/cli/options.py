@@ -54,7 +54,7 @@ def resolve_settings(
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
-    from icm.settling import settle
+    from icm.runs.settling import settle
 
     draft = SettingsDraft(settings_format)
     for layer in config:

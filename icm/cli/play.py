@@ -22,11 +22,11 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # drawing to a file needs no display
     elif not has_screen:
         raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
-    from icm.agent import SavedRun
-    from icm.evaluation import open_player
-    from icm.playback import record_gif, require_rendering
-    from icm.records.files import write_output
-    from icm.resources import limited_threads
+    from icm.agents.agent import SavedRun
+    from icm.agents.evaluation import open_player
+    from icm.agents.playback import record_gif, require_rendering
+    from icm.system.files import write_output
+    from icm.system.resources import limited_threads
 
     run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
     with limited_threads(1), open_player(run.agent(), render_mode=mode, **options) as player:

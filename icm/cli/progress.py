@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from icm.agent import Agent
+from icm.agents.agent import Agent
 from icm.analysis.diagnoses import diagnose
 from icm.analysis.runs import read_runs
 from icm.cli.reporting import command_line, installed_program, say
 from icm.config.adapt import AdaptSettings
-from icm.records.updates import Update
-from icm.runs import Callback, OnStart
+from icm.rollout.updates import Update
+from icm.runs.lifecycle import Callback, OnStart
 from icm.training import Trainer
 
 SECONDS_BETWEEN_LINES = 5.0

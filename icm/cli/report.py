@@ -5,7 +5,7 @@ import click
 
 from icm.cli.options import PATH, require_writable
 from icm.errors import InputError
-from icm.paths import user_path
+from icm.system.paths import user_path
 
 
 @click.command()

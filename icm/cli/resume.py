@@ -12,6 +12,6 @@ from icm.cli.options import PATH
 def resume(folder: Path, steps: str | None) -> None:
     """Continue a run from its newest whole checkpoint."""
     from icm.cli.progress import run_with_display
-    from icm.runs import resume_run
+    from icm.runs.lifecycle import resume_run
 
     run_with_display(partial(resume_run, folder, steps, None))

@@ -7,8 +7,8 @@ import click
 from icm.cli.options import PATH, Command
 from icm.cli.reporting import command_line, stdout_to_stderr
 from icm.errors import RunError
-from icm.imports import require_extra
-from icm.paths import user_path
+from icm.system.imports import require_extra
+from icm.system.paths import user_path
 
 if TYPE_CHECKING:
     from icm.sweeps.plan import Plan

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from icm.cli.options import out_option, resolve_settings, settings_options
-from icm.paths import user_path
+from icm.system.paths import user_path
 
 
 @click.command()
@@ -18,6 +18,6 @@ def train(out: Path | None, **options: Any) -> None:
     """
     settings = resolve_settings(**options)
     from icm.cli.progress import run_with_display
-    from icm.runs import start_run
+    from icm.runs.lifecycle import start_run
 
     run_with_display(partial(start_run, settings, out and user_path(out), None))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from icm.config.yaml_text import Document, read_yaml_file
 from icm.errors import InputError, did_you_mean
-from icm.paths import user_path
+from icm.system.paths import user_path
 
 CLASSIC = "classic"
 

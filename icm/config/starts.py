@@ -11,7 +11,7 @@ from pydantic import BeforeValidator
 from icm.config.section import parse_number
 from icm.config.yaml_text import COMMA_ADVICE, DECIMAL_COMMA, Document, read_yaml_file
 from icm.errors import InputError, did_you_mean
-from icm.paths import user_path
+from icm.system.paths import user_path
 
 Start = dict[str, Any]  # any of the keys below, checked, as plain data
 KEYS = ("seed", "options", "state")

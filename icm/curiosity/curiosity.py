@@ -10,27 +10,27 @@ from torch import Tensor, nn
 
 from icm.config import Settings
 from icm.config.settings import CuriositySettings
-from icm.curiosity.bonus import Bonus, Transitions
-from icm.curiosity.constant import Constant
-from icm.curiosity.count import Count
-from icm.curiosity.custom import CustomBonus
-from icm.curiosity.disagreement import Disagreement
 from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
-from icm.curiosity.icm import ICM
+from icm.curiosity.features.places import RIDGE, Places
 from icm.curiosity.learning import choose_learning
-from icm.curiosity.places import RIDGE, Places
-from icm.curiosity.rnd import RND
+from icm.curiosity.lifelong.bonus import Bonus, Transitions
+from icm.curiosity.lifelong.constant import Constant
+from icm.curiosity.lifelong.count import Count
+from icm.curiosity.lifelong.custom import CustomBonus
+from icm.curiosity.lifelong.disagreement import Disagreement
+from icm.curiosity.lifelong.icm import ICM
+from icm.curiosity.lifelong.rnd import RND
 from icm.curiosity.scaling import BonusScaler
-from icm.envs.observations import ObservationLayout
-from icm.envs.spaces import Spaces
+from icm.envs.spaces.observations import ObservationLayout
+from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
-from icm.nested import sent
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
 from icm.nets.views import View
-from icm.seeding import stream_seed
+from icm.system.nested import sent
+from icm.system.seeding import stream_seed
 
 BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {
     "icm": ICM,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from icm.storage import Observations
+from icm.rollout.storage import Observations
 
 MAX_REMEMBERED = 100_000  # an endless episode starts its count afresh here
 

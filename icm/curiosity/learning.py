@@ -6,14 +6,14 @@ from typing import cast
 import torch
 from torch import nn
 
+from icm.compiled import why_no_kernels
 from icm.config import Settings
-from icm.curiosity.bonus import Bonus, Transitions
-from icm.curiosity.icm import ICM
-from icm.curiosity.neighbours import shuffled_runs
-from icm.devices import prefetched, resident
-from icm.envs.spaces import Spaces
-from icm.kernels import why_no_kernels
+from icm.curiosity.lifelong.bonus import Bonus, Transitions
+from icm.curiosity.lifelong.icm import ICM
+from icm.curiosity.transitions import shuffled_runs
+from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
+from icm.system.devices import prefetched, resident
 
 AsSeen = Callable[[Transitions], Transitions]  # from raw rows on the host to what the models read
 Learn = Callable[[Transitions, AsSeen], None]
@@ -45,7 +45,7 @@ def choose_learning(models: nn.ModuleList, optimizer: FlatAdam, spaces: Spaces, 
     dense = not (spaces.observations.images or settings.policy.encoder)
     allowed = settings.engine != "torch" and not why_no_kernels(optimizer.weights.device)
     if usual and dense and allowed and len(learners) == 1 and type(learners[0]) is ICM:
-        from icm.curiosity.compiled_icm import CompiledICM
+        from icm.compiled.icm import CompiledICM
 
         return CompiledICM(learners[0], optimizer, spaces, settings.steps_per_update)
     return TorchLearning(learners, optimizer, spaces, settings)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from icm.config.settings import CuriositySettings
-from icm.normalize import RunningMoments, standardize
+from icm.maths.normalize import RunningMoments, standardize
 
 RECENT_EPISODES = 100
 

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from icm.config.settings import EnvSettings
-from icm.envs.deepsea import DeepSea
-from icm.envs.minigrid import is_minigrid
-from icm.envs.my_way_home import MyWayHome
+from icm.envs.families.minigrid import is_minigrid
+from icm.envs.tasks.deepsea import DeepSea
+from icm.envs.tasks.my_way_home import MyWayHome
 from icm.errors import InputError, one_line
 
 _STEP = re.compile(r"\.(\w+)|\[(-?\d+)\]")

@@ -8,9 +8,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from icm.envs.actions import BadMask
 from icm.envs.foreign import OLD_API_ADVICE
-from icm.envs.observations import BadObservation
+from icm.envs.spaces.actions import BadMask
+from icm.envs.spaces.observations import BadObservation
 from icm.errors import EnvError, IcmError, one_line, users_frames
 
 ENV_FAILURES = (Exception, SystemExit)  # sys.exit() is how many a pygame loop handles a closed window

@@ -10,17 +10,17 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from icm.config.settings import Component, EnvSettings
-from icm.envs.adapters import adapted
-from icm.envs.atari import quicken_reset
-from icm.envs.doom import TidyDoom, is_doom
+from icm.envs.families.adapters import adapted
+from icm.envs.families.atari import quicken_reset
+from icm.envs.families.doom import TidyDoom, is_doom
+from icm.envs.families.minigrid_view import quicken_view
 from icm.envs.faults import close_env, env_error
 from icm.envs.foreign import remedy_for
-from icm.envs.minigrid_view import quicken_view
 from icm.envs.registry import find_env
 from icm.envs.rewards import with_single_reward
 from icm.envs.step_limit import AgentStepLimit
 from icm.errors import IcmError, InputError, did_you_mean, one_line, users_frames
-from icm.imports import import_callable
+from icm.system.imports import import_callable
 
 EnvFactory = Callable[..., gym.Env]
 UNNAMED_FACTORY = "<factory>"  # the saved id of an environment that no import path leads to

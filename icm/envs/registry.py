@@ -13,7 +13,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from icm.errors import InputError, did_you_mean
-from icm.imports import import_callable, import_module, require_extra
+from icm.system.imports import import_callable, import_module, require_extra
 
 
 class Family(NamedTuple):
@@ -51,11 +51,11 @@ SEARCHED_FAMILIES = (
 FAMILIES = (
     *SEARCHED_FAMILIES,
     Family("dm-control", "shimmy", ("dm_control/",), ("shimmy", "dm_control")),
-    Family("bsuite", "icm.envs.bsuite", ("bsuite/",), ("bsuite",), "register_envs"),
+    Family("bsuite", "icm.envs.families.bsuite", ("bsuite/",), ("bsuite",), "register_envs"),
     Family("minatar", "minatar.gym", ("minatar/",), registrar="register_envs"),
     Family("minihack", "minihack", ("minihack-",), ("minihack", "nle", "pkg_resources")),
     Family("panda", "panda_gym", _PANDA),
-    Family("crafter", "icm.envs.crafter", ("crafterreward", "crafternoreward"), ("crafter",), "register_envs"),
+    Family("crafter", "icm.envs.families.crafter", ("crafterreward", "crafternoreward"), ("crafter",), "register_envs"),
 )
 # Gymnasium registers these whether or not their simulator is installed: entry point -> extra, modules.
 SIMULATORS = {

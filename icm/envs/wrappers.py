@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from icm.envs.leaf_kinds import image_axes
+from icm.envs.spaces.leaf_kinds import image_axes
 
 
 def _part_of(space: gym.Space, indices: Sequence[int]) -> gym.spaces.Box:

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from icm.agents.evaluation import Outcome, Player
 from icm.config import Settings
 from icm.envs.coordinates import Coordinates
 from icm.envs.starts import draw_start
 from icm.errors import EnvError
-from icm.evaluation import Outcome, Player
 from icm.model_based.corrections import Corrections
 from icm.model_based.learned import LearnedModel
 from icm.model_based.real import RealEnv, RealEpisode
 from icm.model_based.simulated import SimulatedModel
-from icm.records.updates import Episode, Update, episode_figures
-from icm.seeding import stream_seed
+from icm.rollout.updates import Episode, Update, episode_figures
+from icm.system.seeding import stream_seed
 from icm.training import Trainer
 
 _OF_EPISODES = ("episode/", "end_reason/", "info/")

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from icm.envs.trees import categories, leaf_name, leaves
+from icm.envs.spaces.trees import categories, leaf_name, leaves
 from icm.errors import InputError
 from icm.model_based.corrections import Corrections
 from icm.model_based.real import RealEpisode

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from icm.assembly import open_trainer
+from icm.agents.evaluation import player_in
 from icm.config import Settings
 from icm.config.settings import EnvSettings
 from icm.envs.coordinates import Coordinates, find_coordinates
@@ -16,13 +16,13 @@ from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.starts import check_starts
 from icm.errors import InputError
-from icm.evaluation import player_in
 from icm.model_based.adapter import Adapter
 from icm.model_based.corrections import Corrections
 from icm.model_based.learned import LearnedModel
 from icm.model_based.real import RealEnv
 from icm.model_based.simulated import SimulatedModel
-from icm.monitoring import Monitor
+from icm.runs.assembly import open_trainer
+from icm.runs.monitoring import Monitor
 
 
 @contextmanager

@@ -7,11 +7,11 @@ import torch
 
 from icm.config.adapt import AdaptSettings
 from icm.errors import RunError
+from icm.maths.normalize import LIMIT
 from icm.model_based.steps import Experience, StepLayout
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Width, seeded_torch
-from icm.normalize import LIMIT
-from icm.seeding import stream_seed
+from icm.system.seeding import stream_seed
 
 
 class Residual:

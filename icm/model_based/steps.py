@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from icm.envs.trees import leaves
+from icm.envs.spaces.trees import leaves
 
 REWARD, TERMINATED = -2, -1  # their places in an outcome
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from icm.storage import Observations
+from icm.rollout.storage import Observations
 
 VALUES_PER_CHUNK = 2**21
 

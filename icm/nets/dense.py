@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 
-from icm.nested import sent
 from icm.nets.one_hot import MAX_POSITIONS, SumOfRows
+from icm.system.nested import sent
 
 
 class Width(NamedTuple):

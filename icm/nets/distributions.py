@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icm.envs.actions import ActionLayout
+from icm.envs.spaces.actions import ActionLayout
 from icm.errors import InputError
 from icm.nets.continuous import Beta, Gaussian
 

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from icm.config.settings import Component, PolicySettings
-from icm.envs.observations import ObservationLayout
+from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError, one_line
-from icm.imports import import_callable
 from icm.nets.dense import Features, Width
 from icm.nets.images import Brightness, image_encoder
 from icm.nets.unpacking import Unpacker
-from icm.storage import Observations
+from icm.rollout.storage import Observations
+from icm.system.imports import import_callable
 
 
 class Encoder(nn.Module):

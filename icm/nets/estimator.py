@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 
 from icm.config import Settings
-from icm.envs.observations import ObservationLayout
+from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError
 from icm.nets.dense import MLP
 from icm.nets.encoders import build_encoder
 from icm.nets.views import View
-from icm.storage import Observations
+from icm.rollout.storage import Observations
 
 SINKHORN_EPSILON = 0.05
 

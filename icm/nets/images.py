@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.compiler import is_exporting
 
 from icm.config.settings import Convolution, PolicySettings
-from icm.envs.actions import UNBOUNDED
-from icm.envs.observations import Leaf
+from icm.envs.spaces.actions import UNBOUNDED
+from icm.envs.spaces.observations import Leaf
 from icm.errors import InputError
 
 FILTERS = 32

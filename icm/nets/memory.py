@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from icm.config.settings import PolicySettings
-from icm.nested import sent
 from icm.nets.dense import Dense, Features, Width
+from icm.system.nested import sent
 
 
 def run_padded(rnn: nn.Module, inputs: Tensor, states: Tensor, lengths: list[int]) -> Tensor:

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from icm.envs.observations import ObservationLayout
-from icm.normalize import LIMIT, RunningMoments
-from icm.storage import Observations
+from icm.envs.spaces.observations import ObservationLayout
+from icm.maths.normalize import LIMIT, RunningMoments
+from icm.rollout.storage import Observations
 
 
 class ObservationNormalizer(nn.Module):

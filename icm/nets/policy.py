@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from icm.config import Settings
-from icm.envs.spaces import Spaces
+from icm.config.streams import reward_streams
+from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.dense import MLP, Features, seeded_torch
 from icm.nets.distributions import ActionDistribution
@@ -18,9 +19,8 @@ from icm.nets.estimator import Estimator
 from icm.nets.memory import Memory
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.views import View
-from icm.seeding import stream_seed
-from icm.storage import Observations
-from icm.streams import reward_streams
+from icm.rollout.storage import Observations
+from icm.system.seeding import stream_seed
 
 
 class Policy(nn.Module):

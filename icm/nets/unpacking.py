@@ -5,10 +5,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from icm.envs.observations import Leaf, ObservationLayout
-from icm.envs.trees import categories
+from icm.envs.spaces.observations import Leaf, ObservationLayout
+from icm.envs.spaces.trees import categories
 from icm.nets.images import Brightness
-from icm.storage import Observations
+from icm.rollout.storage import Observations
 
 
 class Unpacker:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from icm.envs.observations import ObservationLayout
-from icm.storage import Observations
+from icm.envs.spaces.observations import ObservationLayout
+from icm.rollout.storage import Observations
 
 
 class View(nn.Module):

@@ -3,11 +3,11 @@
 from torch import Tensor
 
 from icm.config import Settings
-from icm.devices import resident
-from icm.nested import sent, take_rows
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
-from icm.storage import Observations, RolloutStorage
+from icm.rollout.storage import Observations, RolloutStorage
+from icm.system.devices import resident
+from icm.system.nested import sent, take_rows
 
 
 class EstimatorLoss:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from torch import Tensor
 
 from icm.nets.dense import Features
-from icm.storage import Batch, RolloutStorage
+from icm.rollout.storage import Batch, RolloutStorage
 
 
 class Minibatch(NamedTuple):

@@ -11,13 +11,13 @@ from torch import Tensor
 from icm.config import Settings
 from icm.config.guidance import Prior
 from icm.config.labels import label
-from icm.envs.actions import ActionLayout, box_scaling
+from icm.envs.spaces.actions import ActionLayout, box_scaling
 from icm.errors import InputError
-from icm.nested import take_rows
 from icm.nets.distributions import Parameters
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
-from icm.storage import RolloutStorage
+from icm.rollout.storage import RolloutStorage
+from icm.system.nested import take_rows
 
 _WANTED = {"categorical": "`probs`", "gaussian": "`mean` and `std`", "beta": "`alpha` and `beta`"}
 PATIENCE = 200  # episodes without a guided ending, after which a reason is probably misspelt

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
-from icm.nested import joined, sent, take_rows
+from icm.maths.returns import discounted_sums
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
-from icm.returns import discounted_sums
-from icm.storage import RolloutStorage
+from icm.rollout.storage import RolloutStorage
+from icm.system.nested import joined, sent, take_rows
 
 Steps = dict[str, Any]  # tensors by the storage's names, in the nesting that a checkpoint can hold
 

@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from icm.config import Settings
-from icm.nested import sent, take_rows
+from icm.maths.normalize import standardize
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
-from icm.normalize import standardize
-from icm.ppo.engine import build_engine
+from icm.ppo.engines import build_engine
 from icm.ppo.imitation import ImitationLoss
+from icm.ppo.learning_rate import Pace
 from icm.ppo.losses import explained_variance
 from icm.ppo.noise_scale import NoiseScale
-from icm.ppo.pace import Pace
-from icm.ppo.torch_engine import TorchEngine
-from icm.seeding import stream_seed
-from icm.storage import Observations, RolloutStorage
+from icm.ppo.torch_updater import TorchEngine
+from icm.rollout.storage import Observations, RolloutStorage
+from icm.system.nested import sent, take_rows
+from icm.system.seeding import stream_seed
 
 
 class PPO:

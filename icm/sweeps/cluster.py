@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from icm.errors import InputError, RunError, one_line
-from icm.interrupts import Interrupts
+from icm.system.interrupts import Interrupts
 
 CONNECT_SECONDS = 10
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from icm.config import Settings
 from icm.config.formats import FORMAT, read_format
 from icm.errors import InputError, RunError, one_line
-from icm.records import folder as run_folder
-from icm.records.files import sync, write_atomically
+from icm.runs import folder as run_folder
 from icm.sweeps.labels import value_text
 from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values
+from icm.system.files import sync, write_atomically
 
 FORMAT_VERSION = 2
 MANIFEST, OUTCOME, RESULTS, WINNER = "sweep.json", "trial.json", "results.csv", "winner.yaml"

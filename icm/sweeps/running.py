@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Protocol
 
 from icm.errors import InputError
-from icm.interrupts import Interrupts
 from icm.sweeps.cluster import connected
 from icm.sweeps.display import Display
 from icm.sweeps.folder import Ended, SweepFolder, open_folder
@@ -16,6 +15,7 @@ from icm.sweeps.plan import Plan
 from icm.sweeps.results import ResultsFile
 from icm.sweeps.trials import Outcome, Trial, varied_keys
 from icm.sweeps.workplace import code_sha256, workplace_for
+from icm.system.interrupts import Interrupts
 
 log = logging.getLogger(__name__)
 

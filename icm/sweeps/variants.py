@@ -11,8 +11,8 @@ from icm.config import Settings, SettingsDraft
 from icm.config.yaml_text import Document
 from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
-from icm.imports import import_callable
-from icm.settling import check_env_names, settle
+from icm.runs.settling import check_env_names, settle
+from icm.system.imports import import_callable
 
 _TAKEN_BY_MAKE = ("max_episode_steps", "disable_env_checker")
 
@@ -82,8 +82,8 @@ def _check_env_arguments(settings: Settings) -> None:
 
 
 def _check_checkpoint(run: str) -> None:
-    from icm.records.checkpoints import Checkpoints  # which loads torch
-    from icm.records.folder import existing_run
+    from icm.runs.checkpoints import Checkpoints  # which loads torch
+    from icm.runs.folder import existing_run
 
     if not Checkpoints(existing_run(run)).paths():
         raise InputError(f"{run} has no checkpoint to start from. `resume` will train it and write one.")

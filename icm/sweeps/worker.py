@@ -15,11 +15,11 @@ from typing import Any
 import ray
 
 from icm.errors import IcmError, one_line
-from icm.imports import import_module
-from icm.records.folder import SUMMARY
-from icm.records.updates import Update
+from icm.rollout.updates import Update
+from icm.runs.folder import SUMMARY
 from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial
 from icm.sweeps.workplace import Files, Workplace, code_sha256, own_modules, read_files
+from icm.system.imports import import_module
 
 TRACEBACK = "traceback.txt"
 SECONDS_BETWEEN_POSTS = 1.0
@@ -81,7 +81,7 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
                 for name in own_modules(settings):
                     import_module(name)
                 code = code_sha256(settings)  # before the run, during which the user may edit
-                from icm.runs import start_run  # here, so that the sweep's own process does without torch
+                from icm.runs.lifecycle import start_run  # here, so that the sweep's own process does without torch
 
                 start_run(settings, run, callback=watcher)
         except (Exception, SystemExit) as failure:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from icm.config import Settings
 from icm.errors import InputError
-from icm.imports import split_import_path
-from icm.paths import user_path
-from icm.records.folder import CONFIG, SUMMARY
+from icm.runs.folder import CONFIG, SUMMARY
 from icm.sweeps.folder import MANIFEST
+from icm.system.imports import split_import_path
+from icm.system.paths import user_path
 
 MAX_BYTES, MAX_FILES = 100_000_000, 10_000
 Files = Mapping[str, bytes]  # by relative path

@@ -1,10 +1,10 @@
 """Run folders with chosen returns, written by the same classes that training uses."""
 
 from icm.config import load_settings
-from icm.records.folder import EPISODES, PROGRESS, VISITS, write_settings, write_summary
-from icm.records.recorder import EPISODE_COLUMNS
-from icm.records.tables import Table
-from icm.records.visits import COLUMNS
+from icm.runs.folder import EPISODES, PROGRESS, VISITS, write_settings, write_summary
+from icm.runs.recorder import EPISODE_COLUMNS
+from icm.runs.tables import Table
+from icm.runs.visits import COLUMNS
 
 LENGTH = 10  # of every episode
 

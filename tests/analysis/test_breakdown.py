@@ -2,7 +2,7 @@ import numpy as np
 
 import icm
 from icm.analysis.study import study_runs
-from tests.robots.rover import ROVER, VECTOR, Telling
+from tests.rover import ROVER, VECTOR, Telling
 from tests.support import SMALL, cli
 
 

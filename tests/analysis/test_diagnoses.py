@@ -12,7 +12,7 @@ from icm.analysis.report import write_report
 from icm.analysis.runs import read_run
 from icm.cli import main
 from icm.config import load_settings
-from icm.runs import start_run
+from icm.runs.lifecycle import start_run
 
 SMALL = "total_steps=6144 rollout.num_steps=512 ppo.mini_batch_num=8 curiosity.batch_size=64"
 CARTPOLE = f"{SMALL} env.id=CartPole-v1"

@@ -9,7 +9,7 @@ from PIL import Image
 
 from icm.cli import main
 from icm.config import load_settings
-from icm.records.folder import write_settings
+from icm.runs.folder import write_settings
 from tests.analysis.made_runs import learns_at, make_group, make_run
 
 

@@ -6,7 +6,7 @@ from icm import InputError
 from icm.config import Settings, load_settings, settings_to_yaml
 from icm.config.presets import presets
 from icm.config.reference import settings_page
-from icm.settling import check_env_names
+from icm.runs.settling import check_env_names
 from tests.support import ROOT
 
 CLEAN = "env:\n  id: CartPole-v1\n  success_return: null\ntotal_steps: 1000000\n"

@@ -4,7 +4,7 @@ import icm
 from icm import InputError
 from icm.config import load_settings
 from icm.config.presets import presets
-from icm.records.folder import read_settings
+from icm.runs.folder import read_settings
 from tests.support import SMALL, cli
 from tests.tiny_envs import Counter
 

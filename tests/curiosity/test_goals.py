@@ -2,10 +2,10 @@ import pytest
 import torch
 
 import icm
-from icm.agent import SavedRun
-from icm.assembly import open_trainer, restore
+from icm.agents.agent import SavedRun
 from icm.config import load_settings
-from icm.curiosity.bonus import Transitions
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.runs.assembly import open_trainer, restore
 from tests.support import SMALL, rows, trainer_for
 
 pytest.importorskip("gymnasium_robotics")

@@ -7,7 +7,7 @@ import icm
 from icm import InputError
 from icm.config import load_settings
 from icm.config.settings import CuriositySettings
-from icm.curiosity.bonus import Transitions
+from icm.curiosity.lifelong.bonus import Transitions
 from icm.curiosity.scaling import BonusScaler
 from icm.envs.making import make_env
 from tests.support import ENGINES, SMALL, outcome, trainer_for

@@ -4,9 +4,9 @@ import torch
 from gymnasium import spaces
 
 import icm
-from icm.agent import read_checkpoint
-from icm.curiosity.neighbours import successor_rows
-from icm.curiosity.places import nearby_rows
+from icm.agents.agent import read_checkpoint
+from icm.curiosity.features.places import nearby_rows
+from icm.curiosity.transitions import successor_rows
 from tests.support import SMALL, trainer_for
 
 PLACES = {"curiosity.kind": "constant", "curiosity.episodic": "places"}

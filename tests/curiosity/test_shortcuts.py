@@ -8,10 +8,10 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icm.curiosity.bonus import Transitions
-from icm.curiosity.compiled_icm import CompiledICM
+from icm.compiled.icm import CompiledICM
 from icm.curiosity.learning import TorchLearning
-from icm.curiosity.neighbours import shuffled_runs, successor_rows, successors_among
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.transitions import shuffled_runs, successor_rows, successors_among
 from tests.support import trainer_for
 from tests.tiny_envs import Sampled
 

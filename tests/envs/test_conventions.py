@@ -11,9 +11,9 @@ from gymnasium import spaces
 import icm
 from icm import InputError, RunError
 from icm.config import load_settings
-from icm.envs.leaf_kinds import guess_kind
 from icm.envs.making import make_env
-from icm.seeding import episode_seed, stream_seed
+from icm.envs.spaces.leaf_kinds import guess_kind
+from icm.system.seeding import episode_seed, stream_seed
 from tests import habits
 from tests.support import SMALL, cli, outcome, rows, trainer_for
 from tests.tiny_envs import Counter, Cue

@@ -8,9 +8,9 @@ import pytest
 import icm
 from icm import InputError, RunError
 from icm.config import load_settings
-from icm.envs.deepsea import DeepSea
 from icm.envs.making import make_env
-from icm.settling import check_env_names
+from icm.envs.tasks.deepsea import DeepSea
+from icm.runs.settling import check_env_names
 from tests.support import SMALL, trainer_for
 from tests.tiny_envs import Counter, Faulty, Huge
 

@@ -1,7 +1,7 @@
 import numba
 import pytest
 
-from icm.kernels import jit
+from icm.compiled import jit
 
 
 def double(number):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from icm.config.adapt import AdaptSettings
-from icm.envs.icy_grid import IcyGrid
+from icm.envs.tasks.icy_grid import IcyGrid
 from icm.model_based.corrections import Corrections
 from icm.model_based.learned import LearnedEnv
 from icm.model_based.simulated import SimulatedModel

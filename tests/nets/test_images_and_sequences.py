@@ -5,9 +5,9 @@ from gymnasium import spaces
 
 import icm
 from icm import InputError
+from icm.compiled.gru import unroll_gru
 from icm.config.settings import PolicySettings
-from icm.envs.observations import ObservationLayout
-from icm.kernels.gru import unroll_gru
+from icm.envs.spaces.observations import ObservationLayout
 from icm.nets.images import Pixels, image_encoder
 from icm.nets.memory import run_padded
 from tests.support import SMALL, trainer_for

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from torch.distributions import Categorical, Normal
 
-from icm.envs.actions import ActionLayout
+from icm.envs.spaces.actions import ActionLayout
 from icm.nets.adam import EPSILON, FlatAdam
 from icm.nets.dense import Dense, Features, Width
 from icm.nets.distributions import ActionDistribution, draw_noise

@@ -3,7 +3,7 @@ import torch
 from torch import tensor
 
 from icm.ppo import losses
-from icm.ppo.pace import scheduled_rate
+from icm.ppo.learning_rate import scheduled_rate
 
 
 def test_the_clip_only_removes_gains():

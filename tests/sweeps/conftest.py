@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 import icm
 from icm.cli import main
-from icm.interrupts import Interrupts
 from icm.sweeps.cluster import connected
+from icm.system.interrupts import Interrupts
 
 ROOT = Path(icm.__file__).parents[1]
 

@@ -1,0 +1,142 @@
+"""A trained policy, in the form that people use."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import Space
+
+from icm.config import Settings
+from icm.config.loading import settings_from_yaml
+from icm.curiosity.curiosity import Curiosity
+from icm.envs.spaces.actions import BadMask
+from icm.envs.spaces.observations import BadObservation, FrameStack
+from icm.envs.spaces.spaces import Spaces
+from icm.envs.wrapper_state import RunningWrappers, Statistics
+from icm.errors import InputError
+from icm.nets.distributions import draw_noise
+from icm.nets.policy import Policy
+from icm.rollout.storage import Observations
+from icm.runs.checkpoints import Checkpoints
+from icm.runs.folder import existing_run
+
+
+class PolicyRunner:
+    """A policy in one episode: its stack of frames, its memory and its random stream.
+
+    With `actor_only`, `observe` reads only the actor's part of an observation, and the rest may be missing.
+    """
+
+    def __init__(self, policy: Policy, seed: int | None = None, actor_only: bool = False) -> None:
+        self.policy, self.spaces, self._actor_only = policy, policy.spaces, actor_only
+        self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
+        self._frames = FrameStack(self.spaces.observations.frames)
+        self.state = torch.zeros(1, policy.state_size, device=policy.device)
+        self._rng = np.random.default_rng(seed)
+
+    def observe(self, obs: Any) -> Observations:
+        packed = self._frames.push(self._layout.pack(obs))
+        return {name: torch.from_numpy(part)[None].to(self.policy.device) for name, part in packed.items()}
+
+    @torch.no_grad()
+    def decide(self, obs: Observations, mask: np.ndarray | None, stochastic: bool) -> torch.Tensor:
+        """The action row, [1, size], on the CPU."""
+        actions, device = self.spaces.actions, self.policy.device
+        allowed = None if mask is None else torch.from_numpy(mask)[None].to(device)
+        noise = draw_noise(actions, (1,), self._rng).to(device) if stochastic else None
+        obs = obs if self._actor_only else self.policy.actor_view(obs)
+        action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
+        return action.cpu()
+
+
+class Agent:
+    """Acts on raw observations, with the statistics of training frozen. `icm.train` and `icm.load` return one."""
+
+    def __init__(
+        self, policy: Policy, settings: Settings, folder: Path, step: int, statistics: Statistics | None = None
+    ) -> None:
+        self._policy, self._settings, self._statistics = policy, settings, statistics or []
+        self.folder, self.step = folder, step
+        self.reset()
+
+    @property
+    def observation_space(self) -> Space:
+        return self._policy.spaces.observations.space
+
+    @property
+    def action_space(self) -> Space:
+        return self._policy.spaces.actions.space
+
+    def reset(self, seed: int | None = None) -> None:
+        """Clear the memory and the stacked frames, as an episode starts. `seed` fixes stochastic actions."""
+        self._runner = PolicyRunner(self._policy, seed, actor_only=True)
+
+    def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
+        """The action for one observation, ready for `env.step`. Pass the mask, unless the observation holds it."""
+        spaces = self._policy.spaces
+        try:
+            mask = spaces.mask_in(obs) if action_mask is None else action_mask
+            allowed = spaces.actions.read_mask(mask) if mask is not None and spaces.actions.choices else None
+            action = self._runner.decide(self._runner.observe(obs), allowed, stochastic)
+        except (BadObservation, BadMask) as error:
+            raise InputError(f"The agent cannot act: {error}.") from None
+        return self._policy.spaces.actions.decode(action[0].numpy())
+
+    def prepare(self, env: gym.Env) -> gym.Env:
+        """Give the environment's NormalizeObservation and NormalizeReward the statistics of training, frozen."""
+        RunningWrappers(env).load(self._statistics, freeze=True)
+        return env
+
+    def __repr__(self) -> str:
+        return f"<icm.Agent for {self._settings.env.id}, step {self.step:,}, in {self.folder}>"
+
+
+class SavedRun:
+    """One checkpoint, with its policy built on the CPU. It needs no environment."""
+
+    def __init__(self, folder: str | Path, best: bool = False) -> None:
+        self.folder = existing_run(folder)
+        self.state = read_checkpoint(self.folder, best)
+        self.settings = saved_settings(self.state)
+        self.step = self.state["updates"] * self.settings.steps_per_update + self.state["extra_steps"]
+        self.policy = Policy(Spaces.from_state(self.state["spaces"]), self.settings)
+        with fitting_weights(str(folder)):
+            self.policy.load_state_dict(self.state["policy"])
+
+    def agent(self) -> Agent:
+        return Agent(self.policy, self.settings, self.folder, self.step, saved_statistics(self.state))
+
+    def curiosity(self) -> Curiosity | None:
+        if "curiosity" not in self.state:
+            return None
+        curiosity = Curiosity(self.policy, self.settings)
+        curiosity.load_state_dict(self.state["curiosity"])
+        return curiosity
+
+
+def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
+    found = Checkpoints(existing_run(folder)).load(best)
+    if found is None:
+        raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
+    return found[1]
+
+
+def saved_statistics(state: dict[str, Any]) -> Statistics:
+    return state["collector"]["envs"][0]["statistics"]
+
+
+def saved_settings(state: dict[str, Any]) -> Settings:
+    return settings_from_yaml(state["settings"], "the checkpoint's settings")
+
+
+@contextmanager
+def fitting_weights(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        detail = str(error).splitlines()[-1].strip()[:200]
+        raise InputError(f"{owner} has weights for another network; use its `policy` settings. ({detail})") from error

@@ -1,0 +1,179 @@
+"""An agent's episodes as a Minari dataset, written one by one."""
+
+import logging
+import re
+import shutil
+import string
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import minari
+import numpy as np
+from gymnasium import spaces
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_dataset import parse_dataset_id
+from minari.dataset.minari_storage import MinariStorage
+from minari.namespace import create_namespace, list_local_namespaces
+from minari.storage import get_dataset_path
+
+from icm import __version__
+from icm.agents.agent import SavedRun
+from icm.agents.evaluation import Player
+from icm.agents.trajectories import Trajectory, record_episode
+from icm.config.starts import Start
+from icm.envs.starts import check_starts
+from icm.errors import InputError, RunError, one_line
+from icm.system.interrupts import Interrupts
+
+_ARRAY_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+log = logging.getLogger(__name__)
+
+
+def free_dataset_id(name: str) -> str:
+    """`name`, with the version that Minari requires, if no dataset has it yet."""
+    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+    try:
+        parse_dataset_id(dataset_id)
+    except (ValueError, TypeError):
+        raise InputError(
+            f"'{name[:80]}' is not a Minari id. Use letters, digits, - and _, as in expert-v0 or cartpole/expert-v0."
+        ) from None
+    if "data" in dataset_id.split("/"):  # Minari would list what holds such a folder as one dataset
+        raise InputError("Minari keeps the name `data` for itself. Choose another namespace.")
+    if get_dataset_path(dataset_id).exists():
+        raise _taken(dataset_id)
+    return dataset_id
+
+
+def _taken(dataset_id: str) -> InputError:
+    return InputError(
+        f"The dataset {dataset_id} already exists, in {get_dataset_path(dataset_id)}. Choose another name or version."
+    )
+
+
+def collect_dataset(
+    run: SavedRun,
+    player: Player,
+    dataset_id: str,
+    episodes: int,
+    starts: Sequence[Start],
+    on_episode: Callable[[Trajectory], None],
+) -> Path:
+    """Episodes take the starts in turn. `on_episode` gets each one once it is on the disk."""
+    check_starts(player.env, starts)
+    curiosity, interrupts = run.curiosity(), Interrupts()
+    with interrupts.watching(), _new_storage(dataset_id, player, run) as storage:
+        for episode in range(episodes):
+            start = starts[episode % len(starts)] if starts else {}
+            trajectory, bonus = record_episode(player, episode, start, curiosity)
+            if episode == 0 and trajectory.states is None:
+                log.warning("%s shows no simulator state, so the dataset has none.", run.settings.env.id)
+            buffer = _as_buffer(trajectory, bonus, storage, start.get("seed", player.seed_of(episode)), start)
+            with interrupts.deferred():
+                try:
+                    storage.update_episodes([buffer])
+                except OSError as error:
+                    raise RunError(f"Cannot write to {storage.data_path}: {one_line(error)}") from error
+                on_episode(trajectory)
+            interrupts.check()
+    return storage.data_path.parent
+
+
+@contextmanager
+def _new_storage(dataset_id: str, player: Player, run: SavedRun) -> Iterator[MinariStorage]:
+    """A dataset that never gets an episode is removed again, so that its name stays free."""
+    env, folder = player.env, get_dataset_path(dataset_id)
+    observation_space = _storable_space(env.observation_space, "obs")
+    namespace = parse_dataset_id(dataset_id)[0]
+    if namespace and namespace not in list_local_namespaces():
+        create_namespace(namespace)
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        raise _taken(dataset_id) from None
+    storage = None
+    try:
+        action_space = _storable_space(env.action_space, "action")
+        # JPEG, Minari's default for images, would change them.
+        storage = MinariStorage.new(folder / "data", observation_space, action_space, _spec(env), jpeg_encoding=False)
+        actions = "stochastic" if player.stochastic else "deterministic"
+        storage.update_metadata(
+            {
+                "dataset_id": dataset_id,
+                "minari_version": minari.__version__,
+                "algorithm_name": f"PPO, by icm {__version__}",
+                "description": f"{run.settings.env.id}, with {actions} actions, after {run.step:,} steps of training.",
+            }
+        )
+        yield storage
+    finally:
+        if storage is None or storage.total_episodes == 0:
+            shutil.rmtree(folder)
+
+
+def _spec(env: gym.Env) -> Any:
+    """What `recover_environment` needs, if JSON can hold it."""
+    try:
+        return env.spec if env.spec and env.spec.to_json() else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _storable_space(space: gym.Space, name: str) -> gym.Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(str(key), _storable_space(part, f"{name}.{key}")) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(_storable_space(part, f"{name}.{index}") for index, part in enumerate(space))
+    if isinstance(space, _ARRAY_SPACES | spaces.Text):
+        return space
+    if space.dtype is not None and space.dtype.kind == "U":  # MiniGrid's missions
+        return spaces.Text(4096, min_length=0, charset=string.printable)
+    raise InputError(f"Minari cannot store '{name}', a {type(space).__name__} space. Wrap it into arrays, or drop it.")
+
+
+def _stacked(values: list[Any], space: gym.Space) -> Any:
+    """The space's nesting, with the steps along the first axis of each leaf."""
+    if isinstance(space, spaces.Dict):
+        return {str(key): _stacked([value[key] for value in values], space[str(key)]) for key in _keys(values, space)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stacked([value[index] for value in values], part) for index, part in enumerate(space))
+    if isinstance(space, spaces.Text):
+        return [str(value) for value in values]
+    return np.array(values, space.dtype).reshape(len(values), *(space.shape or ()))
+
+
+def _keys(values: list[Any], space: spaces.Dict) -> list[Any]:
+    return [key for key in values[0] if str(key) in space.spaces]
+
+
+def _as_buffer(
+    trajectory: Trajectory, bonus: np.ndarray, storage: MinariStorage, seed: int, start: Start
+) -> EpisodeBuffer:
+    is_last = np.arange(len(bonus)) == len(bonus) - 1
+    # In Minari, infos line up with the observations, so the first belongs to the reset.
+    infos = {"bonus": np.insert(bonus, 0, 0)} | ({} if trajectory.states is None else {"state": trajectory.states})
+    options = start.get("options")
+    return EpisodeBuffer(
+        seed=seed,
+        options=options if _fits_attributes(options) else None,
+        observations=_stacked(trajectory.observations, storage.observation_space),
+        actions=_stacked(trajectory.actions, storage.action_space),
+        rewards=trajectory.rewards.tolist(),
+        terminations=(is_last & trajectory.terminated).tolist(),
+        truncations=(is_last & (not trajectory.terminated)).tolist(),
+        infos=infos,
+    )
+
+
+def _fits_attributes(value: Any) -> bool:
+    """Whether HDF5 can hold it as an attribute. It would fail half-way through writing the episode."""
+    if isinstance(value, dict):
+        return all(map(_fits_attributes, value.values()))
+    try:
+        return isinstance(value, str) or np.asarray(value).dtype.kind in "biuf"
+    except ValueError:
+        return False

@@ -1,0 +1,172 @@
+"""Measuring a policy on whole episodes, one after another, so that short ones are not favoured."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from icm.agents.agent import Agent, PolicyRunner
+from icm.config import Settings
+from icm.config.starts import Start
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.envs.faults import ENV_FAILURES, closing_env, env_error, seeded_reset
+from icm.envs.making import EnvFactory, make_env
+from icm.envs.rewards import read_reward
+from icm.envs.spaces.masks import MaskReader
+from icm.envs.spaces.spaces import Spaces, SpaceWatch
+from icm.envs.starts import reset_at
+from icm.envs.stepping.endings import SuccessWatch, read_flag
+from icm.envs.wrapper_state import RunningWrappers, Statistics
+from icm.errors import InputError
+from icm.nets.policy import Policy
+from icm.system.seeding import episode_seed, stream_seed
+
+DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    episodes: int
+    mean_return: float
+    confidence_interval: tuple[float, float] | None  # 95%, by Student's t; None for one episode
+    success_rate: float | None  # None where the task defines no success
+    mean_length: float
+    returns: list[float]
+    lengths: list[int]
+    capped_episodes: int  # those that the step cap ended, not the environment
+    stochastic: bool
+    successes: list[bool | None]
+
+
+class Outcome(NamedTuple):
+    episode_return: float
+    length: int
+    success: bool | None
+    capped: bool
+
+
+class Step(NamedTuple):
+    """`obs` and `action` are the environment's own. An episode's start is a step with an observation alone."""
+
+    obs: Any
+    action: Any = None
+    reward: float = 0.0
+    terminated: bool = False
+    transition: Transitions | None = None
+
+
+@dataclass(frozen=True)
+class Player:
+    """A policy in an environment of its own. Episode k of a seed is the same whatever came before it."""
+
+    policy: Policy
+    env: gym.Env
+    settings: Settings
+    seed: int
+    stochastic: bool
+    max_steps: int
+    statistics: Callable[[], Statistics]  # of the wrappers in training
+
+    def seed_of(self, episode: int) -> int:
+        return episode_seed(stream_seed(self.seed, "evaluation episodes"), episode)
+
+    def play(
+        self,
+        episode: int,
+        watch: Callable[[Step], None] | None = None,
+        start: Start | None = None,
+        name: str = "evaluated episode",
+    ) -> Outcome:
+        """`name` is what an error calls the episode."""
+        runner = PolicyRunner(self.policy, stream_seed(self.seed, "evaluation actions", episode))
+        env, spaces = self.env, runner.spaces
+        masks, success = MaskReader(env, spaces, self.settings.env.legacy), SuccessWatch(self.settings.env)
+        space_watch = SpaceWatch(env, spaces)
+        RunningWrappers(env).load(self.statistics(), freeze=True)
+        total, length, ended = 0.0, 0, False
+        try:
+            raw, info = reset_at(env, start or {}, self.seed_of(episode))
+            space_watch.check_actions(warn=False)
+            obs = runner.observe(raw)
+            if watch:
+                watch(Step(raw))
+            while not ended and length < self.max_steps:
+                length += 1
+                action = runner.decide(obs, masks(raw, info), self.stochastic)
+                decoded = spaces.actions.decode(action[0].numpy())
+                shown, reward, terminated, truncated, info = env.step(decoded)
+                terminated = read_flag(terminated, "terminated")
+                ended = read_flag(truncated, "truncated") or terminated
+                before, info, reward = obs, info or {}, read_reward(reward)
+                if shown is not None or not ended:
+                    raw, obs = shown, runner.observe(shown)
+                total += reward
+                success.note(info)
+                if watch:
+                    watch(Step(raw, decoded, reward, terminated, Transitions(before, obs, action)))
+        except ENV_FAILURES as error:
+            space_watch.explain()
+            raise env_error(error, f"in step {length} of {name} {episode + 1}") from error
+        return Outcome(total, length, success.result(info, total), not ended)
+
+    def evaluate(self, episodes: int, starts: Sequence[Start] = ()) -> Evaluation:
+        """With starts, one episode from each, in their order."""
+        episodes = len(starts) or episodes
+        outcomes = [self.play(episode, start=starts[episode] if starts else None) for episode in range(episodes)]
+        returns, lengths = [o.episode_return for o in outcomes], [o.length for o in outcomes]
+        judged = any(outcome.success is not None for outcome in outcomes)
+        return Evaluation(
+            episodes=episodes,
+            mean_return=fmean(returns),
+            confidence_interval=confidence_interval(returns),
+            success_rate=fmean(bool(outcome.success) for outcome in outcomes) if judged else None,
+            mean_length=fmean(lengths),
+            returns=returns,
+            lengths=lengths,
+            capped_episodes=sum(outcome.capped for outcome in outcomes),
+            stochastic=self.stochastic,
+            successes=[outcome.success for outcome in outcomes],
+        )
+
+
+@contextmanager
+def open_player(
+    agent: Agent, factory: EnvFactory | None = None, render_mode: str | None = None, **options: Any
+) -> Iterator[Player]:
+    with closing_env(make_env(agent._settings.env, factory, render_mode)) as env:
+        yield player_in(env, agent._policy, agent._settings, lambda: agent._statistics, **options)
+
+
+def player_in(
+    env: gym.Env,
+    policy: Policy,
+    settings: Settings,
+    statistics: Callable[[], Statistics],
+    *,
+    seed: int = 0,
+    stochastic: bool = False,
+    max_steps: int | None = None,
+) -> Player:
+    try:
+        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+    except InputError:
+        with suppress(*ENV_FAILURES):  # the spaces may be set there
+            seeded_reset(env, 0)
+        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+    # By default the cap never cuts an episode that the environment's own limit would end.
+    own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
+    cap = max_steps or settings.evaluation.max_steps or max(own_limit, DEFAULT_STEP_CAP)
+    return Player(policy, env, settings, seed, stochastic, cap, statistics)
+
+
+def confidence_interval(values: list[float]) -> tuple[float, float] | None:
+    from scipy.special import stdtrit
+
+    if len(values) < 2:
+        return None
+    margin = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - margin, fmean(values) + margin

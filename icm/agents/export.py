@@ -1,0 +1,197 @@
+"""The deterministic policy as an ONNX graph, from raw observations to the environment's actions."""
+
+import contextlib
+import io
+import json
+import logging
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from icm.agents.agent import PolicyRunner, SavedRun, saved_statistics
+from icm.envs.spaces.actions import ActionLeaf, box_scaling
+from icm.envs.spaces.leaf_kinds import image_axes
+from icm.envs.spaces.observations import Leaf
+from icm.envs.spaces.trees import assemble, categories, leaves, pick
+from icm.envs.wrapper_state import Statistics
+from icm.errors import RunError, one_line
+from icm.nets.policy import Policy
+from icm.system.files import write_output
+from icm.system.imports import require_extra
+
+CHECKED_STEPS = 32
+METADATA_KEY = "normalize_observation"
+
+log = logging.getLogger(__name__)
+
+
+def _name(root: str, leaf: Leaf | ActionLeaf) -> str:
+    return f"{root}.{leaf.name}" if leaf.path else root
+
+
+def _input_dtype(space: spaces.Space) -> np.dtype:
+    """The space's own, except that float64 becomes float32."""
+    dtype = np.dtype(space.dtype)
+    return np.dtype(np.float32) if dtype.kind == "f" else dtype
+
+
+class _Graph(nn.Module):
+    """ObservationLayout.pack, Policy.act and ActionLayout.decode, all in tensors and for a batch."""
+
+    def __init__(self, policy: Policy, masked: bool, wrapper: dict[str, Any] | None) -> None:
+        """`wrapper` holds the statistics of a NormalizeObservation whose work the graph takes over."""
+        super().__init__()
+        self.mask_inputs = {
+            ".".join(["obs", *map(str, path)]): leaf for path, leaf in policy.spaces.mask_leaves.items()
+        }
+        masked = masked and not self.mask_inputs
+        self.policy, self.masked = policy, masked
+        self.mean = None if wrapper is None else torch.tensor(wrapper["mean"]).float()
+        self.std = None if wrapper is None else torch.tensor(wrapper["var"] + wrapper["epsilon"]).float().sqrt()
+        self.observations, self.actions = policy.actor_view.layout, policy.spaces.actions
+        self.input_names = [_name("obs", leaf) for leaf in self.observations.leaves]
+        self.input_names += [name for name in self.mask_inputs if name not in self.input_names]
+        self.input_names += ["action_mask"] * masked + ["memory"] * bool(policy.memory)
+        self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
+        self.output_names += ["next_memory"] * bool(policy.memory)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        given = dict(zip(self.input_names, inputs, strict=True))
+        state = given.get("memory", inputs[0])
+        if self.mean is not None and self.std is not None:
+            given["obs"] = (given["obs"] - self.mean) / self.std
+        rows, _, state = self.policy.act(self._pack(given), state, self._allowed(given), None)
+        actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]
+        return (*actions, state) if self.policy.memory else tuple(actions)
+
+    def _allowed(self, given: dict[str, Tensor]) -> Tensor | None:
+        if not self.mask_inputs:
+            return given.get("action_mask")
+        frames = self.observations.frames
+        sizes = {name: math.prod(leaf.shape or ()) for name, leaf in self.mask_inputs.items()}
+        flags = torch.cat([given[name].reshape(-1, frames, size)[:, -1].float() for name, size in sizes.items()], dim=1)
+        segments = (flags != 0).split(self.actions.choices, dim=1)
+        return torch.cat([segment | ~segment.any(1, keepdim=True) for segment in segments], dim=1)
+
+    def _pack(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        frames = self.observations.frames
+        blocks: dict[str, list[Tensor]] = {}
+        for leaf in self.observations.leaves:
+            values = given[_name("obs", leaf)].reshape(-1, frames, *leaf.shape)
+            if leaf.kind == "image":
+                values = values.float().permute(0, 1, *(axis + 2 for axis in image_axes(leaf.shape)))
+            values = values.reshape(-1, frames, leaf.columns.stop - leaf.columns.start)
+            coded = leaf.kind == "categories"
+            values = values.long() - torch.tensor(categories(leaf.space)[0]) if coded else values.float()
+            blocks.setdefault(leaf.part, []).append(values)
+        shapes = self.observations.parts
+        return {part: torch.cat(values, dim=2).reshape(-1, *shapes[part][0]) for part, values in blocks.items()}
+
+    def _decode(self, values: Tensor, leaf: ActionLeaf) -> Tensor:
+        if isinstance(leaf.space, spaces.Box):
+            centre, radius, low, high = (torch.tensor(part).float() for part in box_scaling(leaf.space))
+            values = torch.minimum(torch.maximum(centre + radius * values, low), high)
+            values = values if leaf.space.low.dtype.kind == "f" else values.round().long()
+        else:
+            values = values.long() + torch.tensor(categories(leaf.space)[0])
+        return values.reshape(-1, *(leaf.space.shape or ()))
+
+
+def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
+    """Inputs for a made-up episode, a row per step, and what the agent itself answers."""
+    policy, layout, rng = graph.policy, graph.observations, np.random.default_rng(0)
+    runner, history = PolicyRunner(policy, actor_only=True), []
+    inputs: dict[str, list[Any]] = {name: [] for name in graph.input_names}
+    outputs = []
+    for _ in range(CHECKED_STEPS):
+        frame = {leaf.path: _sample(leaf, policy, rng) for leaf in layout.leaves}
+        for path, space in policy.spaces.mask_leaves.items():
+            frame[path] = (rng.random(space.shape) < 0.7).astype(_input_dtype(space))
+        history.append(frame)
+        recent = ([history[0]] * layout.frames + history)[-layout.frames :]
+        for path in frame:
+            stacked = np.stack([earlier[path] for earlier in recent])
+            if graph.mean is not None and graph.std is not None:
+                stacked = stacked * graph.std.numpy() + graph.mean.numpy()
+            inputs[".".join(["obs", *map(str, path)])].append(stacked if layout.frames > 1 else stacked[0])
+        obs = assemble(layout.space, (frame.get(path) for path, _ in leaves(layout.space)))
+        flags = rng.random(graph.actions.num_choices) < 0.7 if graph.masked else policy.spaces.mask_in(obs)
+        mask = None if flags is None else graph.actions.read_mask(flags)
+        inputs.get("action_mask", []).append(mask)
+        inputs.get("memory", []).append(runner.state[0].numpy())
+        action = graph.actions.decode(runner.decide(runner.observe(obs), mask, stochastic=False)[0].numpy())
+        outputs.append([*(pick(action, leaf.path) for leaf in graph.actions.leaves), runner.state[0].numpy()])
+    columns = [np.stack(column) for column in zip(*outputs, strict=True)]
+    return {name: np.stack(rows) for name, rows in inputs.items()}, columns[: len(graph.output_names)]
+
+
+def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+    if leaf.kind == "vector" and np.dtype(leaf.space.dtype).kind == "f":  # near what training saw
+        columns = policy.actor_view.vector[leaf.columns]
+        shift, scale = (part[columns].numpy() for part in (policy.normalizer.shift, policy.normalizer.scale))
+        return (shift + rng.standard_normal(len(shift)) / scale).astype(np.float32).reshape(leaf.shape)
+    leaf.space.seed(int(rng.integers(2**31)))
+    return np.asarray(leaf.space.sample(), _input_dtype(leaf.space))
+
+
+def export_onnx(run: SavedRun, file: Path) -> tuple[list[str], list[str]]:
+    """Write the file once onnxruntime agrees with the agent. Returns its inputs and outputs, described."""
+    for module in ("onnx", "onnxscript", "onnxruntime"):
+        require_extra(module, "onnx", "Export")
+    import onnxruntime
+
+    wrappers = [entry for entry in saved_statistics(run.state) if entry["name"] == "obs_rms"]
+    folded = wrappers[0] if len(wrappers) == 1 and wrappers[0]["outermost"] else None
+    graph = _Graph(run.policy, run.state["collector"]["saw_action_masks"], folded).eval()
+    inputs, expected = _trial(graph)
+    model = _convert(graph, [torch.from_numpy(values[:3]) for values in inputs.values()], [] if folded else wrappers)
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    for name, actual, wanted in zip(graph.output_names, session.run(None, inputs), expected, strict=True):
+        # Rounding may break a tie between two choices the other way, though hardly twice.
+        wrong = ~np.isclose(actual, wanted, rtol=1e-3, atol=1e-3 * max(1.0, float(np.abs(wanted).max())))
+        if wrong.reshape(CHECKED_STEPS, -1).any(axis=1).sum() > 1:
+            raise RunError(f"The exported graph's '{name}' differs from the agent's, so nothing was written.")
+    write_output(file, model)
+    if folded:
+        log.warning("The graph does the work of NormalizeObservation. Give it observations from beneath that wrapper.")
+    elif wrappers:
+        log.warning(
+            "Another wrapper changes what NormalizeObservation gives, so the graph takes observations from after all "
+            "of them. The statistics to use are in the file's metadata, under %s.",
+            METADATA_KEY,
+        )
+    ends = (session.get_inputs(), session.get_outputs())
+    described = [[f"{end.name} {end.type[7:-1]} [{', '.join(map(str, end.shape))}]" for end in side] for side in ends]
+    return described[0], described[1]
+
+
+def _convert(graph: _Graph, example: list[Tensor], wrappers: Statistics) -> bytes:
+    batch = torch.export.Dim("batch")
+    logging.disable(logging.WARNING)  # the exporter remarks on packages that this graph does not use
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            program = torch.onnx.export(
+                graph,
+                tuple(example),
+                input_names=graph.input_names,
+                output_names=graph.output_names,
+                dynamic_shapes=(tuple({0: batch} for _ in example),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(f"torch cannot export this policy: {one_line(error.__cause__ or error)}") from error
+    finally:
+        logging.disable(logging.NOTSET)
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    if wrappers:
+        listed = [{key: np.asarray(entry[key]).tolist() for key in ("mean", "var", "epsilon")} for entry in wrappers]
+        program.model.metadata_props[METADATA_KEY] = json.dumps(listed)
+    return program.model_proto.SerializeToString()

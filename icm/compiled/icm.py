@@ -1,0 +1,128 @@
+"""Training a dense ICM in kernels. icm.py is the reference, and still does the scoring.
+
+In torch, the overhead of each call made this a sixth of all the time spent on a small environment.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import float32 as f32
+from numpy import ndarray as Array
+
+from icm.compiled.adam import Buffers, adam_step
+from icm.compiled.binding import buffers_of, inputs_of, tower_of, workspace_for
+from icm.compiled.dense import Inputs, Workspace, backward, forward, gather, input_slopes, matrix
+from icm.compiled.distributions import softmax_segments
+from icm.compiled.jit import announcing_compilation, entry_kernel, kernel
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.lifelong.icm import ICM
+from icm.envs.spaces.spaces import Spaces
+from icm.nets.adam import FlatAdam
+from icm.nets.dense import Features
+
+
+class Model(NamedTuple):
+    buffers: Buffers
+    encoder: Array
+    inverse: Array
+    forward: Array
+    encoding: Workspace  # its rows are the observations before the steps, and then those after
+    heads: Workspace
+    edges: Array
+    all_allowed: Array
+    forward_weight: float
+
+
+class CompiledICM:
+    def __init__(self, icm: ICM, optimizer: FlatAdam, spaces: Spaces, most_rows: int) -> None:
+        assert icm.features.head
+        self._icm, self._optimizer, self._code_counts = icm, optimizer, spaces.observations.code_counts
+        mlps = (icm.features.head, icm.inverse_model, icm.forward_model)
+        encoder, inverse, forward_model = map(tower_of, mlps)
+        rows = min(icm.settings.batch_size, most_rows)
+        self._model = Model(
+            *(buffers_of(optimizer, mlps), encoder, inverse, forward_model),
+            encoding=workspace_for([encoder], 2 * rows, len(self._code_counts)),
+            heads=workspace_for([inverse, forward_model], rows),
+            edges=np.cumsum([0, *spaces.actions.choices]),
+            all_allowed=np.ones(spaces.actions.num_choices, bool),
+            forward_weight=float(icm.settings.forward_weight),
+        )
+
+    def __call__(self, pairs: Transitions, as_seen: Callable[[Transitions], Transitions]) -> None:
+        """All epochs, in the minibatches that torch would draw."""
+        icm, optimizer, rate = self._icm, self._optimizer, float(self._icm.settings.lr)
+        pairs = as_seen(pairs)
+        sides = [icm.features.encoder(side) for side in (pairs.obs, pairs.next_obs)]
+        inputs, actions = inputs_of(Features.stacked(sides), self._code_counts), icm.coder.encode(pairs.action).numpy()
+        for _ in range(icm.settings.epochs):
+            order = torch.randperm(len(actions)).numpy()
+            with announcing_compilation():
+                optimizer.steps = run_epoch(self._model, inputs, actions, order, optimizer.steps, rate)
+
+
+@entry_kernel
+def run_epoch(model: Model, inputs: Inputs, actions: Array, order: Array, steps: int, rate: float) -> int:
+    """`inputs` holds every observation, and then every next one. Returns Adam's new count of steps."""
+    weights, gradient, space = model.buffers.weights, model.buffers.gradient, model.encoding
+    for start in range(0, len(order), len(model.heads.hot)):
+        rows = order[start : start + len(model.heads.hot)]
+        for b in range(len(rows)):
+            gather(space, b, inputs, rows[b])
+            gather(space, len(rows) + b, inputs, len(order) + rows[b])
+        for i in range(len(gradient)):
+            gradient[i] = 0
+        forward(weights, model.encoder, space.activations, space.hot, inputs.usual, space.spare, 2 * len(rows))
+        layers, size = len(model.encoder), model.encoder[-1, 3]
+        features = matrix(space.activations[layers], 2 * len(rows), size)
+        _forward_model_gradient(model, features, actions, rows)
+        _inverse_model_gradient(model, features, actions, rows, matrix(space.slopes[layers - 1], 2 * len(rows), size))
+        backward(weights, gradient, model.encoder, space, inputs.usual, 2 * len(rows))
+        steps += 1
+        adam_step(model.buffers, steps, rate, math.inf)
+    return steps
+
+
+@kernel
+def _forward_model_gradient(model: Model, features: Array, actions: Array, rows: Array) -> None:
+    """dL/d(prediction) = w * (prediction - f') / rows. None of it reaches the encoder."""
+    space, tower, count, size = model.heads, model.forward, len(rows), features.shape[1]
+    given, none = matrix(space.activations[0], count, size + actions.shape[1]), model.edges[:0]
+    for b in range(count):
+        for i in range(size):
+            given[b, i] = features[b, i]
+        for i in range(actions.shape[1]):
+            given[b, size + i] = actions[rows[b], i]
+    forward(model.buffers.weights, tower, space.activations, space.hot, none, space.spare, count)
+    predicted = matrix(space.activations[len(tower)], count, size)
+    slopes, share = matrix(space.slopes[len(tower) - 1], count, size), f32(model.forward_weight / count)
+    for b in range(count):
+        for i in range(size):
+            slopes[b, i] = share * (predicted[b, i] - features[count + b, i])
+    backward(model.buffers.weights, model.buffers.gradient, tower, space, none, count)
+
+
+@kernel
+def _inverse_model_gradient(model: Model, features: Array, actions: Array, rows: Array, feature_slopes: Array) -> None:
+    """dL/d(guess) = (1 - w) * (its probabilities or means - the encoded action) / rows."""
+    space, tower, count, size = model.heads, model.inverse, len(rows), features.shape[1]
+    given, none = matrix(space.activations[0], 2 * count, size), model.edges[:0]  # two of its rows to a pair
+    for b in range(count):
+        for i in range(size):
+            given[2 * b, i], given[2 * b + 1, i] = features[b, i], features[count + b, i]
+    forward(model.buffers.weights, tower, space.activations, space.hot, none, space.spare, count)
+    guess = matrix(space.activations[len(tower)], count, actions.shape[1])
+    slopes, share = matrix(space.slopes[len(tower) - 1], count, actions.shape[1]), f32(1 - model.forward_weight) / count
+    for b in range(count):
+        softmax_segments(guess[b], model.all_allowed, model.edges, slopes[b])
+        for j in range(actions.shape[1]):
+            believed = slopes[b, j] if j < len(model.all_allowed) else guess[b, j]
+            slopes[b, j] = share * (believed - actions[rows[b], j])
+    backward(model.buffers.weights, model.buffers.gradient, tower, space, none, count)
+    input_slopes(space.activations[0], model.buffers.weights, tower[0], space, space.slopes[0], count)
+    for b in range(count):
+        for i in range(size):
+            feature_slopes[b, i], feature_slopes[count + b, i] = given[2 * b, i], given[2 * b + 1, i]

@@ -1,0 +1,110 @@
+"""The losses of ppo/losses.py, with their derivatives by each tower's outputs.
+
+Each adds its figures, in the order of `FIGURES`, to `totals`.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy import float32 as f32
+from numpy import ndarray as Array
+
+from icm.compiled.dense import Inputs
+from icm.compiled.distributions import softmax_segments
+from icm.compiled.jit import kernel
+from icm.nets.continuous import HALF_LOG_TWO_PI
+
+
+class Rows(NamedTuple):
+    """A whole rollout, a row per step."""
+
+    inputs: Inputs
+    allowed: Array
+    action: Array
+    old_log_prob: Array
+    value_pred: Array
+    returns: Array
+    advantage: Array
+
+
+class Coefficients(NamedTuple):
+    """Infinity turns `value_clip` and `max_grad_norm` off."""
+
+    rate: float
+    clip: float
+    value_clip: float
+    value_coef: float
+    entropy_coef: float
+    max_grad_norm: float
+
+
+@kernel
+def actor_slopes(
+    outputs: Array,
+    slopes: Array,
+    gaussian: tuple[Array, Array, Array],
+    edges: Array,
+    data: Rows,
+    rows: Array,
+    coefficients: Coefficients,
+    totals: Array,
+) -> None:
+    """With g = dL/d(log prob) = -r * A where the clip is not binding, and c the entropy coefficient:
+
+    dL/d(logit j) = g * ([j was chosen] - p[j]) + c * p[j] * (log p[j] + the segment's entropy)
+    dL/d(mean) = g * z / std, and dL/d(log std) = g * (z^2 - 1) - c, where z = (action - mean) / std
+    """
+    segments, first_mean, share = len(edges) - 1, edges[len(edges) - 1], 1.0 / len(rows)
+    allowed, actions, old_log_prob, advantages = data.allowed, data.action, data.old_log_prob, data.advantage
+    log_std, log_std_gradient, precision = gaussian  # the last is room for 1 / std
+    log_scale = 0.0
+    for i in range(len(log_std)):
+        precision[i] = math.exp(-log_std[i])
+        log_scale += log_std[i] + HALF_LOG_TWO_PI
+        log_std_gradient[i] -= coefficients.entropy_coef
+    totals[2] += log_scale + 0.5 * len(log_std)
+    for b in range(len(rows)):
+        row = rows[b]
+        softmax_segments(outputs[b], allowed[row], edges, slopes[b])  # slopes holds p, until it is replaced
+        log_ratio = -log_scale - old_log_prob[row, 0]
+        for segment in range(segments):
+            log_ratio += outputs[b, edges[segment] + int(actions[row, segment])]
+        for i in range(len(log_std)):
+            z = (actions[row, segments + i] - outputs[b, first_mean + i]) * precision[i]
+            slopes[b, first_mean + i] = z
+            log_ratio -= 0.5 * z * z
+        ratio, advantage = math.exp(f32(log_ratio)), advantages[row, 0]
+        held = min(max(ratio, 1 - coefficients.clip), 1 + coefficients.clip)
+        binding = (ratio - held) * advantage > 0
+        g = 0.0 if binding else -ratio * advantage * share
+        totals[0] -= (held if binding else ratio) * advantage * share
+        totals[3] += (ratio - 1 - log_ratio) * share
+        totals[4] += share if held != ratio else 0.0
+        for segment in range(segments):
+            entropy = 0.0
+            for j in range(edges[segment], edges[segment + 1]):
+                entropy -= slopes[b, j] * outputs[b, j]
+            totals[2] += entropy * share
+            for j in range(edges[segment], edges[segment + 1]):
+                slopes[b, j] *= coefficients.entropy_coef * share * (outputs[b, j] + entropy) - g
+            slopes[b, edges[segment] + int(actions[row, segment])] += g
+        for i in range(len(log_std)):
+            z = slopes[b, first_mean + i]
+            slopes[b, first_mean + i] = g * z * precision[i]
+            log_std_gradient[i] += g * (z * z - 1)
+
+
+@kernel
+def critic_slopes(
+    values: Array, slopes: Array, data: Rows, rows: Array, coefficients: Coefficients, totals: Array
+) -> None:
+    """dL/dV = value_coef * (V - R), or 0 where the clipped value's error is the larger."""
+    share, clip, old_values, returns = 1.0 / len(rows), coefficients.value_clip, data.value_pred, data.returns
+    for b in range(len(rows)):
+        for stream in range(values.shape[1]):
+            value, old, target = values[b, stream], old_values[rows[b], stream], returns[rows[b], stream]
+            held = min(max(value, old - clip), old + clip)
+            binding = held != value and abs(held - target) > abs(value - target)
+            error = held - target if binding else value - target
+            totals[1] += 0.5 * error * error * share
+            slopes[b, stream] = 0.0 if binding else coefficients.value_coef * error * share

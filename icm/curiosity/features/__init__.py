@@ -1,0 +1,1 @@
+"""What observations are turned into before novelty is measured."""

@@ -1,0 +1,42 @@
+"""Observations as the features that bonuses measure surprise in."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icm.config import Settings
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.envs.spaces.spaces import Spaces
+from icm.nets.dense import MLP
+from icm.nets.encoders import Encoder, build_encoder
+from icm.rollout.storage import Observations
+from icm.system.nested import sent
+
+
+class FeatureNet(nn.Module):
+    """It shares no weights with the policy, so neither disturbs the other. `raw` has no weights at all."""
+
+    def __init__(self, spaces: Spaces, settings: Settings, raw: bool = False, size: int | None = None) -> None:
+        super().__init__()
+        own, layout = settings.curiosity, spaces.observations
+        self.encoder = Encoder(layout, None) if raw else build_encoder(layout, settings.policy)
+        size = None if raw else size or own.feature_size
+        self.size = size or self.encoder.width.total
+        self.head = MLP(self.encoder.width, own.hidden, size, torch.relu) if size else None
+
+    def forward(self, obs: Observations) -> Tensor:
+        features = self.encoder(obs)
+        return self.head(*features) if self.head else features.expanded(self.encoder.width)
+
+    def of_pairs(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
+        """The features before and after each step. An observation that two rows share is encoded once."""
+        obs, next_obs, action, successors = transitions
+        rows = len(action)
+        if successors is None:
+            before, after = self({name: torch.cat([part, next_obs[name]]) for name, part in obs.items()}).chunk(2)
+            return before, after
+        places, unshared = successors.copy(), np.flatnonzero(successors < 0)
+        places[unshared] = rows + np.arange(len(unshared))
+        loose, after_rows = sent((torch.from_numpy(unshared), torch.from_numpy(places)), action.device)
+        features = self({name: torch.cat([part, next_obs[name].index_select(0, loose)]) for name, part in obs.items()})
+        return features[:rows], features.index_select(0, after_rows)

@@ -1,0 +1,68 @@
+"""Features that say where the agent is, rather than what it is looking at.
+
+They are trained to pick out, among many observations, the one that came a little before or after (InfoNCE; van den
+Oord et al., 2018). With only a few numbers to do it by, they keep what changes slowly. The ICM's features keep what
+each action changes, and so in a first-person maze an ellipse over them pays for spinning on the spot.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icm.config import Settings
+from icm.curiosity.features.net import FeatureNet
+from icm.curiosity.learning import AsSeen
+from icm.curiosity.lifelong.bonus import Transitions
+from icm.envs.spaces.spaces import Spaces
+from icm.nets.adam import FlatAdam
+from icm.system.nested import take_rows
+
+TEMPERATURE = 0.2
+RIDGE = 10.0  # of the ellipse: a place counts as familiar after about this many steps there
+PAIRS = 128  # in a minibatch, each with the others as its wrong answers
+ROWS_PER_PAIR = 4  # neighbouring steps are much alike, so a rollout gives this many times fewer pairs
+
+
+class PlaceNet(FeatureNet):
+    def forward(self, obs: dict[str, Tensor]) -> Tensor:
+        return nn.functional.normalize(super().forward(obs), dim=1)
+
+
+def nearby_rows(successors: np.ndarray, num_envs: int, span: int, count: int) -> tuple[Tensor, Tensor]:
+    """Random rows, and for each a row up to `span` steps before or after it in the same episode."""
+    ends = torch.from_numpy(successors < 0).view(-1, num_envs).long()
+    episodes = (ends.cumsum(0) - ends).flatten()
+    rows = torch.randint(len(episodes), (count,))
+    steps = (rows // num_envs + torch.randint(-span, span + 1, (count,))).clamp(0, len(ends) - 1)
+    partners = steps * num_envs + rows % num_envs
+    return rows, torch.where(episodes[partners] == episodes[rows], partners, rows)
+
+
+class Places:
+    def __init__(self, spaces: Spaces, settings: Settings, device: torch.device) -> None:
+        self.settings, self.num_envs = settings.curiosity, settings.env.num_envs
+        self.features = PlaceNet(spaces, settings, size=self.settings.place_size).to(device).eval()
+        self.optimizer = FlatAdam(self.features)
+
+    def loss(self, pairs: Transitions) -> Tensor:
+        """Cross-entropy of picking each row's own partner, by the cosine of their features."""
+        here, nearby = self.features.of_pairs(pairs)
+        return -(here @ nearby.T / TEMPERATURE).log_softmax(1).diagonal().mean()
+
+    def learn(self, rollout: Transitions, as_seen: AsSeen) -> None:
+        assert rollout.successors is not None
+        batches = -(-len(rollout.action) // (ROWS_PER_PAIR * PAIRS))
+        for _ in range(self.settings.epochs * batches):
+            rows, partners = nearby_rows(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
+            here, action = take_rows((rollout.obs, rollout.action), rows)
+            pairs = Transitions(here, take_rows(rollout.obs, partners), action)
+            self.optimizer.minimize(self.loss(as_seen(pairs)), self.settings.lr)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"features": self.features.state_dict(), "optimizer": self.optimizer.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.features.load_state_dict(state["features"])
+        self.optimizer.load_state_dict(state["optimizer"])

@@ -1,0 +1,1 @@
+"""Bonuses that measure novelty over the whole run, one to a file."""

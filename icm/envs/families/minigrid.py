@@ -1,0 +1,46 @@
+"""MiniGrid declares its grid as a picture. It holds category codes (object, colour and state), or flags for them."""
+
+import sys
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import Space, spaces
+
+from icm.envs.spaces.trees import leaf_name
+
+
+def is_minigrid(env: gym.Env) -> bool:
+    module = sys.modules.get("minigrid.minigrid_env")
+    return module is not None and isinstance(env.unwrapped, module.MiniGridEnv)
+
+
+def with_category_grids(env: gym.Env, keep: set[str], one_hot_as_picture: bool = False) -> Space:
+    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`.
+
+    `one_hot_as_picture` is for runs that were trained on that reading.
+    """
+    if not is_minigrid(env):
+        return env.observation_space
+    from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
+
+    # Doors have 3 states, and in the full view the agent's own cell holds one of 4 directions.
+    counts = (len(OBJECT_TO_IDX), len(COLOR_TO_IDX), 4)
+    view = env.get_wrapper_attr("agent_view_size")
+    level: Any = env.unwrapped
+    grid_shapes = {(view, view, 3), (level.width, level.height, 3)}
+    one_hot_size = len(OBJECT_TO_IDX) + len(COLOR_TO_IDX) + len(STATE_TO_IDX)
+    one_hot_shapes = {(*shape[:2], one_hot_size) for shape in grid_shapes}
+
+    def declare(space: Space, path: tuple[str, ...]) -> Space:
+        if isinstance(space, spaces.Dict):
+            return spaces.Dict([(key, declare(child, (*path, key))) for key, child in space.spaces.items()])
+        if not isinstance(space, spaces.Box) or space.high.max(initial=0) != 255 or leaf_name(path, "obs") in keep:
+            return space
+        if space.shape[-3:] in grid_shapes:
+            return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape))
+        if space.shape[-3:] in one_hot_shapes and not one_hot_as_picture:
+            return spaces.MultiBinary(space.shape)
+        return space
+
+    return declare(env.observation_space, ())

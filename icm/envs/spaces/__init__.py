@@ -1,0 +1,1 @@
+"""Reading any space into a few plain arrays."""

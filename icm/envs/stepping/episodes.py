@@ -1,0 +1,208 @@
+"""The owner of one environment's episodes: their seeds, their endings, and the log that replays them."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from icm.config.settings import EnvSettings
+from icm.envs.coordinates import Coordinates, find_coordinates
+from icm.envs.faults import ENV_FAILURES, env_error
+from icm.envs.rewards import COMPONENTS, read_reward
+from icm.envs.spaces.masks import MaskReader
+from icm.envs.spaces.observations import FrameStack, Packed
+from icm.envs.spaces.spaces import Spaces, SpaceWatch
+from icm.envs.starts import check_starts, draw_start, reset_at
+from icm.envs.stepping.endings import SuccessWatch, read_flag
+from icm.envs.stepping.tallies import Details, Tally, end_reason
+from icm.envs.wrapper_state import CarriedStateWatch, RunningWrappers, Statistics
+from icm.errors import EnvError
+from icm.system.seeding import episode_seed
+
+MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
+
+
+class Ending(NamedTuple):
+    final_obs: Packed
+    truncated: bool
+    episode_return: float
+    length: int
+    success: bool | None
+    details: Details
+    shown: bool = True  # False if the last step gave no observation, and `final_obs` is the one before
+
+    @property
+    def reason(self) -> str:
+        return str(self.details.get("end_reason", "truncated" if self.truncated else "terminated"))
+
+
+class Note(NamedTuple):
+    """What only some steps bring. `allowed` belongs to the observation that comes with it."""
+
+    env: int
+    allowed: np.ndarray | None
+    ending: Ending | None = None
+
+
+class Episodes:
+    """Steps through episode after episode, so that no step is ever spent on a reset.
+
+    Every episode starts from a seed of its own. That seed and the actions since are then all that a
+    checkpoint needs; pickling would silently lose the state of simulators such as MuJoCo and ALE.
+
+    Without `spaces` they are read after the first reset, which is where some environments set them.
+    """
+
+    def __init__(
+        self, env: gym.Env, settings: EnvSettings, seeds: int, index: int, spaces: Spaces | None = None
+    ) -> None:
+        self.env, self.index = env, index
+        self._settings, self._seeds = settings, seeds
+        self._number = -1
+        self._running = RunningWrappers(env)
+        self._first_statistics = self._statistics = self._running.statistics()  # as they were before the last reset
+        self._first_reset: tuple[Any, dict[str, Any]] | None = None
+        if spaces is None:
+            if index == 0:
+                check_starts(env, settings.starts)
+            self._first_reset = self._reset(0)
+            spaces = Spaces.of(env, settings)
+        self.spaces = spaces
+        self._stack = stack = FrameStack(spaces.observations.frames)
+        self._decode, pack = spaces.actions.decode, spaces.observations.pack
+        self._observe = pack if stack.frames == 1 else lambda obs: stack.push(pack(obs))
+        self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
+        self._space_watch = SpaceWatch(env, spaces)
+        self._carried = CarriedStateWatch(env if index == 0 else env.unwrapped)
+        self._coordinates = find_coordinates(env, settings)
+        self._locate = self._coordinates and self._coordinates.reader(env)
+        self._positions: list[Any] = []  # before each step since `take_positions`, and now
+        self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None
+        self._actions = bytearray()
+        self._return, self._length = 0.0, 0
+        self._obs: Packed = {}
+        self._allowed: np.ndarray | None = None
+
+    def call(self, method: str, *args: Any) -> Any:
+        return getattr(self, method)(*args)
+
+    def start(self) -> tuple[Packed, Note]:
+        """Begin the next episode."""
+        self._number += 1
+        self._actions.clear()
+        self._stack.clear()
+        self._success.clear()
+        if self._tally:
+            self._tally.clear()
+        self._return, self._length = 0.0, 0
+        obs, info = self._first_reset or self._reset(self._number)
+        self._first_reset = None
+        self._carried.note_start()
+        try:
+            self._space_watch.check_actions()
+            self._obs, self._allowed = self._observe(obs), self._masks(obs, info)
+            if self._locate:
+                self._positions[-1:] = [self._locate(obs, info)]
+        except ENV_FAILURES as error:
+            self._space_watch.explain()
+            raise env_error(error, f"in reset(seed={self._seed_of(self._number)})") from error
+        return self._obs, Note(self.index, self._allowed)
+
+    def step(self, action: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+        """After an ending, the observation is the next episode's first, and the note holds the final one.
+
+        A vector reward comes as its components.
+        """
+        self._length += 1
+        if self._length <= MAX_REPLAY_STEPS:
+            self._actions += action.tobytes()
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(self._decode(action))
+            ended = False
+            if terminated is not False or truncated is not False:
+                terminated = read_flag(terminated, "terminated")
+                ended = read_flag(truncated, "truncated") or terminated
+            shown = obs is not None or not ended  # no value is ever needed of the last observation of all
+            if shown:
+                self._obs = self._observe(obs)
+            reward = read_reward(reward)
+            self._return += reward
+            if self._tally:
+                reward = info[COMPONENTS] if self._settings.reward_weights else reward
+                self._tally.add(reward, info or {})
+            if self._locate:
+                self._positions.append(self._locate(obs, info) if shown else None)
+            if info:
+                self._success.note(info)
+            if not ended:
+                masked = self._masks.beyond_info or (info and "action_mask" in info)
+                self._allowed = self._masks(obs, info) if masked else None
+                return self._obs, reward, () if self._allowed is None else (Note(self.index, self._allowed),)
+            self._space_watch.check_actions()
+            success = self._success.result(info or {}, self._return)
+            details = end_reason(info or {}) | (self._tally.details() if self._tally else {})
+        except ENV_FAILURES as error:
+            self._space_watch.explain()
+            raise env_error(error, f"in step {self._length} of its episode") from error
+        ending = Ending(self._obs, not terminated, self._return, self._length, success, details, shown)
+        self._carried.note_end()
+        obs, note = self.start()
+        return obs, reward, (Note(self.index, note.allowed, ending),)
+
+    def rewind(self, statistics: Statistics | None = None) -> None:
+        """Make the next episode the first again, with the wrappers' statistics as they were then or as given."""
+        self._number, self._first_reset = -1, None
+        self._running.load(statistics or self._first_statistics)
+
+    def statistics(self) -> Statistics:
+        return self._running.statistics()
+
+    def coordinates(self) -> Coordinates | None:
+        return self._coordinates
+
+    def take_positions(self, steps: int) -> np.ndarray:
+        """[steps, 2]: where each of the last steps was taken from."""
+        taken, self._positions = self._positions[-steps - 1 : -1], self._positions[-1:]
+        return np.array(taken, np.float64)
+
+    def state_dict(self) -> dict[str, Any]:
+        actions = np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self.spaces.actions.size)
+        state = {"episode": self._number, "actions": actions, "fingerprint": self._fingerprint()}
+        return state | {"statistics_at_reset": self._statistics, "statistics": self.statistics()}
+
+    def restore(self, states: list[dict[str, Any]]) -> tuple[Packed, Note, bool]:
+        """Replay this env's open episode. If that leads somewhere else, start a new one and say False."""
+        state = states[self.index]
+        self.rewind()
+        self._number = state["episode"] - 1
+        self._running.load(state["statistics_at_reset"])
+        self.start()
+        with suppress(EnvError):  # once a replay has strayed, its actions may be illegal
+            for action in state["actions"]:
+                if self._number != state["episode"] or not self.spaces.actions.permits(self._allowed, action):
+                    break
+                self.step(action)
+        if self._fingerprint() == state["fingerprint"]:
+            return self._obs, Note(self.index, self._allowed), True
+        self._running.load(state["statistics"])
+        return *self.start(), False
+
+    def _seed_of(self, episode: int) -> int:
+        return episode_seed(self._seeds, episode * self._settings.num_envs + self.index)
+
+    def _reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
+        seed = self._seed_of(episode)
+        self._statistics = self._running.statistics()
+        try:
+            return reset_at(self.env, draw_start(self._settings.starts, seed), seed)
+        except ENV_FAILURES as error:
+            raise env_error(error, f"in reset(seed={seed})") from error
+
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256(f"{self._number} {self._length} {self._return!r}".encode())
+        for part in self._obs.values():
+            digest.update(part.tobytes())
+        return digest.hexdigest()

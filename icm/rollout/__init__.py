@@ -1,0 +1,1 @@
+"""From the environments into the storage, and out of it as one value."""

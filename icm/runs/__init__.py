@@ -1,0 +1,1 @@
+"""A run from start to end: its assembly, monitoring, records and checkpoints."""

@@ -1,0 +1,142 @@
+"""What `check` says: how an environment will be handled, and what is wrong with it."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import gymnasium as gym
+
+from icm.config import Settings
+from icm.config.settings import EnvSettings
+from icm.curiosity.curiosity import Curiosity, curious_keys
+from icm.envs.faults import ENV_FAILURES, closing_env, seeded_reset
+from icm.envs.making import make_env
+from icm.envs.spaces.actions import ActionLeaf, box_scaling
+from icm.envs.spaces.observations import Leaf, ObservationLayout
+from icm.envs.spaces.spaces import Spaces
+from icm.envs.spaces.trees import categories
+from icm.envs.stepping.probing import Probe, first_steps, probe
+from icm.errors import InputError
+from icm.nets.images import convolution_plan
+from icm.ppo.engines import why_not_compiled
+from icm.ppo.torch_updater import extra_losses
+from icm.rollout.collector import WORKING_COPIES, build_storage, require_room_for_rollout
+from icm.runs.assembly import build_policy
+from icm.system.resources import available_memory, format_bytes, limited_threads
+
+
+@dataclass
+class Findings:
+    facts: list[tuple[str, str]]
+    faults: list[str]
+
+
+def check_env(settings: Settings) -> Findings:
+    with limited_threads(settings.threads):
+        with closing_env(make_env(settings.env)) as twin:  # one at a time, since a process may hold no more
+            twins_steps = first_steps(twin, _spaces_after_reset(twin, settings.env), settings.env)
+        with closing_env(make_env(settings.env)) as env:
+            spaces = _spaces_after_reset(env, settings.env)
+            policy = build_policy(spaces, settings)
+            trial = probe(env, twins_steps, spaces, settings.env)
+    faults = list(trial.faults.values())
+    if trial.failure:
+        faults.append(f"{trial.failure}\n{trial.failure.frames}".rstrip())
+    try:
+        require_room_for_rollout(policy, settings)
+    except InputError as error:
+        faults.append(str(error))
+    extra_losses(policy, settings)  # which refuses a prior that does not fit
+    if settings.curiosity.kind != "none":
+        Curiosity(policy, settings)  # and this, a bonus that cannot be built
+    reason = "engine=torch is set" if settings.engine == "torch" else why_not_compiled(policy, settings)
+    if reason and settings.engine == "compiled":
+        faults.append(f"engine=compiled cannot run this, because {reason}.")
+    size = build_storage(policy, settings, "meta").nbytes
+    readers = {"actor": policy.actor_view.layout, "critic": policy.critic_view.layout}
+    if settings.curiosity.kind != "none":
+        keys = curious_keys(spaces.observations, settings.curiosity)
+        readers["curiosity"] = spaces.observations.only(keys, "curiosity.keys", 1)
+    facts = [
+        ("Environment", settings.env.id),
+        *(
+            ("Observation", _describe_observation(leaf, settings) + _readers(leaf, readers))
+            for leaf in spaces.observations.leaves
+        ),
+        *(("Observation", f"{name}: {kind}, left out") for name, kind in spaces.left_out().items()),
+        *(("Action", _describe_action(leaf, trial, settings)) for leaf in spaces.actions.leaves),
+        ("Policy", f"{sum(parameter.numel() for parameter in policy.parameters()):,} weights on {policy.device}"),
+        ("Engine", f"torch, because {reason}" if reason else "compiled"),
+        (
+            "Storage",
+            f"{format_bytes(size)} for {settings.steps_per_update:,} steps; about "
+            f"{format_bytes(WORKING_COPIES * size)} of memory in an update, of {format_bytes(available_memory())} free",
+        ),
+    ]
+    if trial.steps and not trial.failure:
+        facts += [
+            ("Speed", f"{trial.steps / trial.seconds:,.0f} steps/s by itself"),
+            (
+                "Random play",
+                f"{trial.steps:,} steps, {trial.episodes:,} episodes, {trial.rewarded_steps:,} steps rewarded"
+                + (f", {trial.costly_steps:,} with a cost" if trial.costly_steps else ""),
+            ),
+            ("Success", _describe_success(trial)),
+        ]
+        if not trial.episodes and "endless" not in trial.faults:
+            facts.append(
+                ("Note", "No episode ended in so short a trial. If none ever does, set env.max_episode_steps.")
+            )
+    return Findings(facts, faults)
+
+
+def _spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
+    with suppress(*ENV_FAILURES):  # the trial meets it again, and explains it
+        seeded_reset(env, 0)
+    return Spaces.of(env, settings)
+
+
+def _describe_success(trial: Probe) -> str:
+    if trial.successes is None:
+        return 'none was reported. Set info["is_success"], or env.success_return, if the task has a goal'
+    return f"{trial.successes:,} of those episodes"
+
+
+def _outline(leaf: Leaf | ActionLeaf) -> str:
+    space = leaf.space
+    short = str(space) if len(str(space)) <= 48 and "\n" not in str(space) else None
+    return f"{leaf.name}: {short or f'{type(space).__name__} {space.shape} {space.dtype}'}"
+
+
+def _describe_observation(leaf: Leaf, settings: Settings) -> str:
+    count = math.prod(leaf.shape)
+    if leaf.kind == "image":
+        channels, height, width = leaf.image_shape
+        handling = f"image of {height}x{width}, {channels} channel(s)"
+        if not settings.policy.encoder:
+            handling += f", into {len(convolution_plan(height, width, settings.policy))} convolution(s)"
+    elif leaf.kind == "categories":
+        handling = f"categories, one-hot ({categories(leaf.space)[1].sum():,} wide)"
+    else:
+        normalized = leaf.kind == "vector" and settings.env.normalize_obs
+        handling = f"{leaf.kind} of {count:,}, {'normalised' if normalized else 'not rescaled'}"
+    frames = f", {settings.env.frame_stack} frames" if settings.env.frame_stack > 1 else ""
+    encoder = f", into {settings.policy.encoder.id}" if settings.policy.encoder else ""
+    return f"{_outline(leaf)} -> {handling}{frames}{encoder}"
+
+
+def _readers(leaf: Leaf, layouts: dict[str, ObservationLayout]) -> str:
+    names = [name for name, layout in layouts.items() if layout.kinds[leaf.name] != "ignore"]
+    return "" if len(names) == len(layouts) else f"; read by {' and '.join(names) or 'nothing'}"
+
+
+def _describe_action(leaf: ActionLeaf, trial: Probe, settings: Settings) -> str:
+    if leaf.continuous and settings.policy.distribution == "beta":
+        return f"{_outline(leaf)} <- Beta, stretched to its bounds"
+    if leaf.continuous:
+        _, _, low, high = box_scaling(leaf.space)
+        bounded = any(map(math.isfinite, [*low, *high]))
+        return f"{_outline(leaf)} <- Gaussian, {'scaled and clipped to its bounds' if bounded else 'unbounded'}"
+    count = len(categories(leaf.space)[1])
+    masked = f", masked by {trial.mask_source}" if trial.mask_source else ""
+    return f"{_outline(leaf)} <- {'categorical' if count == 1 else f'{count} categoricals'}{masked}"

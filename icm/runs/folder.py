@@ -1,0 +1,90 @@
+"""Finding, creating and locking a run's folder."""
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from icm.config import Settings, settings_to_yaml
+from icm.config.loading import saved_settings
+from icm.config.yaml_text import read_yaml_file
+from icm.errors import InputError
+from icm.system.files import write_atomically
+from icm.system.paths import user_path
+
+CONFIG, SUMMARY, EPISODES, PROGRESS = "config.yaml", "summary.json", "episodes.csv", "progress.csv"
+VISITS, MODEL_ERRORS = "visits.csv", "model_errors.csv"
+_RUN_FILES = (CONFIG, SUMMARY, EPISODES, PROGRESS, VISITS, MODEL_ERRORS, "checkpoints", "events.out.tfevents.*")
+
+
+def require_free(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+    if taken := [path.name for pattern in _RUN_FILES for path in folder.glob(pattern)]:
+        raise InputError(
+            f"{folder} already holds a run ({taken[0]} is there). Choose another --out, or continue it with `resume`."
+        )
+
+
+def existing_run(folder: str | Path) -> Path:
+    path = user_path(folder)
+    if not (path / CONFIG).is_file():
+        inside = sorted(path.glob(f"*/{CONFIG}"))
+        reason = f"has no {CONFIG}" if path.exists() else "does not exist"
+        hint = f" Did you mean {inside[-1].parent}?" if inside else ""
+        raise InputError(f"{folder} is not a run folder: it {reason}.{hint}")
+    return path
+
+
+def create_folder(out: Path | None, settings: Settings) -> Path:
+    """`out`, or a new folder under runs/."""
+    name = re.sub(r"[^\w.-]+", "-", settings.env.id).strip("-") + time.strftime("-%Y%m%d-%H%M%S")
+    try:
+        if out is not None:
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        Path("runs").mkdir(exist_ok=True)
+        for attempt in count(1):
+            folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+        return folder
+    except OSError as error:
+        raise InputError(f"Cannot create {out or 'runs'}: {error.strerror}. Choose another --out.") from error
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock when its process ends, however that happens."""
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is already writing {folder}. Stop it, or wait for it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def read_settings(folder: Path, changes: dict[str, Any] | None = None) -> Settings:
+    return saved_settings(read_yaml_file(folder / CONFIG), changes)
+
+
+def write_settings(folder: Path, settings: Settings) -> None:
+    write_atomically(folder / CONFIG, settings_to_yaml(settings).encode())
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    write_atomically(folder / SUMMARY, (json.dumps(summary, indent=2) + "\n").encode())

@@ -1,0 +1,178 @@
+"""A run from its beginning to its end, whatever ends it: a trainer joined to a folder."""
+
+import errno
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from icm.agents.agent import Agent, saved_settings
+from icm.config import Settings
+from icm.config.loading import differing_keys, require_saveable
+from icm.envs.making import EnvFactory
+from icm.errors import IcmError, InputError, RunError, one_line
+from icm.model_based.adapter import Adapter
+from icm.model_based.opening import open_adapter
+from icm.rollout.updates import Update
+from icm.runs import folder as run_folder
+from icm.runs.assembly import restore, start
+from icm.runs.checkpoints import Checkpoints
+from icm.runs.monitoring import Monitor, open_monitor
+from icm.runs.recorder import Recorder
+from icm.system.interrupts import Interrupts
+from icm.training import Trainer, train_to_end
+
+Callback = Callable[[Update], bool | None]
+OnStart = Callable[[Path, Trainer], None]
+# A checkpoint's tensors and counters only make sense under the same values of these.
+_FIXED_ON_RESUME = (
+    *(
+        "seed",
+        "env.num_envs",
+        "env.frame_stack",
+        "env.obs_kinds",
+        "env.normalize_obs",
+        "env.legacy",
+        "rollout.num_steps",
+    ),
+    *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
+    *("curiosity.kwargs", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
+    *("curiosity.keys", "curiosity.place_size", "estimator.", "env.reward_weights", "env.reward_names"),
+    *("adapt.model", "adapt.corrections", "adapt.hidden"),
+)
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+
+log = logging.getLogger(__name__)
+
+
+def start_run(
+    settings: Settings,
+    out: Path | None,
+    factory: EnvFactory | None = None,
+    callback: Callback | None = None,
+    on_start: OnStart | None = None,
+) -> Agent:
+    """Nothing is written until the settings, the environment and the engine have all proved to work."""
+    require_saveable(settings)
+    if out is not None:
+        run_folder.require_free(out)
+    interrupts = Interrupts()
+    with interrupts.watching(), _opened(settings, factory) as (learner, monitor):
+        start(monitor.trainer)
+        interrupts.check()
+        folder = run_folder.create_folder(out, settings)
+        with run_folder.locked(folder):
+            run_folder.require_free(folder)
+            return _run(folder, learner, monitor, interrupts, 0.0, callback, on_start)
+
+
+def resume_run(
+    path: str | Path,
+    total_steps: Any = None,
+    factory: EnvFactory | None = None,
+    callback: Callback | None = None,
+    on_start: OnStart | None = None,
+) -> Agent:
+    folder = run_folder.existing_run(path)
+    changes = {} if total_steps is None else {"total_steps": total_steps}
+    settings = run_folder.read_settings(folder, changes)
+    with run_folder.locked(folder):
+        pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
+    interrupts = Interrupts()
+    with interrupts.watching(), _opened(settings, factory) as (learner, monitor), run_folder.locked(folder):
+        found = Checkpoints(folder).load()
+        if found is None:
+            log.warning("There is no whole checkpoint in %s, so the run starts from step 0.", folder)
+            start(monitor.trainer)
+            return _run(folder, learner, monitor, interrupts, 0.0, callback, on_start)
+        step, state = found
+        _require_resumable(folder, settings, step, state)
+        if isinstance(learner, Adapter):
+            learner.load_own_state(state)
+        restore(monitor.trainer, state)
+        return _run(folder, learner, monitor, interrupts, state["seconds"], callback, on_start)
+
+
+@contextmanager
+def _opened(settings: Settings, factory: EnvFactory | None) -> Iterator[tuple[Trainer | Adapter, Monitor]]:
+    if settings.adapt.model:
+        with open_adapter(settings, factory) as opened:
+            yield opened
+    else:
+        with open_monitor(settings, factory) as monitor:
+            yield monitor.trainer, monitor
+
+
+def _require_resumable(folder: Path, settings: Settings, step: int, state: dict[str, Any]) -> None:
+    for key in differing_keys(saved_settings(state), settings):
+        if key.startswith(_FIXED_ON_RESUME):
+            raise InputError(
+                f"{key} cannot change within a run. Undo that edit of {folder / run_folder.CONFIG} "
+                "(the checkpoint's state.json has the old value), or start a new run."
+            )
+    if settings.total_updates * settings.steps_per_update < step:
+        raise InputError(f"The run is already at step {step:,}. --steps is the total, so give more than that.")
+
+
+def _run(
+    folder: Path,
+    learner: Trainer | Adapter,
+    monitor: Monitor,
+    interrupts: Interrupts,
+    earlier_seconds: float,
+    callback: Callback | None,
+    on_start: OnStart | None,
+) -> Agent:
+    trainer, recorder = monitor.trainer, None
+    try:
+        with interrupts.deferred():
+            if not (folder / run_folder.CONFIG).exists() or run_folder.read_settings(folder) != learner.settings:
+                run_folder.write_settings(folder, learner.settings)
+            recorder = Recorder(folder.absolute(), learner, earlier_seconds)
+        interrupts.check()
+        if on_start:
+            on_start(folder, trainer)
+        evaluate = partial(monitor.evaluate_if_due, events=recorder.events)
+        train_to_end(learner, recorder, interrupts, evaluate, callback)
+        with interrupts.deferred():
+            statistics = trainer.collector.envs.call_one(0, "statistics")
+            recorder.checkpoint()
+            recorder.write_summary("finished" if trainer.finished else "stopped")
+    except BaseException as error:
+        failure = _as_reported(error, folder, interrupts)
+        if recorder is not None:
+            with interrupts.deferred():
+                _close_early(recorder, failure)
+        if failure is error:
+            raise
+        raise failure from error
+    return Agent(trainer.policy, learner.settings, folder, trainer.step, statistics)
+
+
+def _as_reported(error: BaseException, folder: Path, interrupts: Interrupts) -> BaseException:
+    if interrupts.received and not isinstance(error, KeyboardInterrupt):
+        return KeyboardInterrupt()  # the same signal may have reached a simulator's own process first
+    if isinstance(error, OSError) and (
+        error.errno in _WRITE_ERRORS or Path(str(error.filename)).is_relative_to(folder.absolute())
+    ):
+        return RunError(
+            f"Cannot write to {folder}: {error.strerror}. Earlier checkpoints are whole: "
+            "put that right, then continue with `resume`."
+        )
+    return error
+
+
+def _close_early(recorder: Recorder, failure: BaseException) -> None:
+    """Keep the last finished update, and say what happened, as far as the disk allows."""
+    try:
+        recorder.checkpoint()
+    except OSError as error:
+        if isinstance(failure, KeyboardInterrupt):
+            log.warning("The last update could not be saved: %s.", error.strerror)
+    with suppress(OSError):
+        if isinstance(failure, KeyboardInterrupt):
+            recorder.write_summary("interrupted")
+        else:
+            recorder.write_summary("failed", str(failure) if isinstance(failure, IcmError) else one_line(failure))

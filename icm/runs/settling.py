@@ -1,0 +1,67 @@
+"""From what the user gave to settings whose names all exist, and that fit their environment."""
+
+import logging
+from contextlib import suppress
+
+from icm.config import Settings, SettingsDraft
+from icm.config.adapt import LEARNED
+from icm.envs.faults import closing_env
+from icm.envs.making import EnvFactory, find_task, find_wrapper, make_env
+from icm.envs.registry import find_env
+from icm.envs.stepping.episodes import Episodes
+from icm.errors import IcmError, InputError, did_you_mean
+
+_MAY_NOT_FIT = ("env.kwargs", "env.wrappers", "env.obs_kinds", "env.coordinates", "env.reward_weights")
+# What a preset says about its own task, rather than about how to learn.
+TASK_KEYS = (
+    *(*_MAY_NOT_FIT, "env.reward_names", "env.success_return"),
+    *("policy.actor_keys", "estimator.keys", "guidance.priors", "evaluation.starts"),
+)
+
+log = logging.getLogger(__name__)
+
+
+def settle(draft: SettingsDraft, factory: EnvFactory | None = None) -> Settings:
+    """On a task that its own arguments and wrappers do not fit, a preset gives its recipe alone."""
+    settings = draft.resolve() if factory else check_env_names(draft.resolve())
+    preset = draft.from_presets()
+    if preset.keys().isdisjoint(_MAY_NOT_FIT) or (not factory and _same_family(preset["env.id"], settings.env.id)):
+        return settings
+    if _fits(settings, factory):
+        return settings
+    left_out = ", ".join(key for key in TASK_KEYS if key in preset)
+    log.warning("The preset's %s are for %s, and are left out.", left_out, preset["env.id"])
+    settings = draft.resolve(without=TASK_KEYS)
+    return settings if factory else check_env_names(settings)
+
+
+def check_env_names(settings: Settings) -> Settings:
+    """Refuse an environment or wrapper that does not exist, and spell the id exactly."""
+    env_id, _ = find_task(settings.env.id)
+    for wrapper in settings.env.wrappers:
+        find_wrapper(wrapper)
+    if settings.adapt.model and not settings.adapt.learned:
+        try:
+            model_id, _ = find_env(settings.adapt.model)
+        except InputError as error:
+            hint = did_you_mean(settings.adapt.model, [LEARNED])
+            raise InputError(f"adapt.model: {error}{hint}", error.frames) from error
+        settings = settings.model_copy(update={"adapt": settings.adapt.model_copy(update={"model": model_id})})
+    return settings.model_copy(update={"env": settings.env.model_copy(update={"id": env_id})})
+
+
+def _same_family(presets_id: str, env_id: str) -> bool:
+    """Then the settings stand, and an error in them is the user's to see."""
+    return env_id == presets_id or any(
+        env_id.startswith(prefix) and presets_id.startswith(prefix) for prefix in ("MiniGrid-", "ALE/", "PointMaze_")
+    )
+
+
+def _fits(settings: Settings, factory: EnvFactory | None) -> bool:
+    with suppress(IcmError), closing_env(make_env(settings.env, factory)) as env:
+        episodes = Episodes(env, settings.env, 0, 0)
+        episodes.start()
+        for keys in (settings.policy.actor_keys, settings.estimator.keys):
+            episodes.spaces.observations.only(keys, "", 1)
+        return not settings.env.reward_weights or env.has_wrapper_attr("reward_space")
+    return False

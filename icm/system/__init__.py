@@ -1,0 +1,1 @@
+"""What any program needs of its machine: imports, paths, files, seeds, signals, limits and devices."""

@@ -1,0 +1,187 @@
+"""The compiled kernels, held to torch's autograd."""
+
+import shutil
+
+import gymnasium as gym
+import numba
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from icm import InputError
+from icm.compiled.dense import tanh_in_place
+from icm.compiled.jit import source_key
+from icm.compiled.matmul import matmul, transpose
+from icm.compiled.one_hot import usual_positions
+from icm.config.settings import PPOSettings
+from icm.nets.distributions import draw_noise
+from icm.ppo.learning_rate import Pace
+from icm.ppo.losses import FIGURES
+from icm.ppo.torch_updater import TorchEngine
+from tests.support import ROOT, trainer_for
+from tests.tiny_envs import Masked, Sampled
+
+VECTOR = spaces.Box(-5, 5, (5,))
+MIXED = spaces.Dict(a=VECTOR, b=spaces.MultiDiscrete([3, 4]), c=spaces.MultiBinary(3))
+GRID = spaces.Dict(cells=spaces.MultiDiscrete([4] * 12), more=VECTOR)
+
+
+def mostly_ones(obs):
+    return obs | {"cells": np.where(obs["cells"] == 3, np.arange(12) % 4, 1)}
+
+
+TASKS = {
+    "categorical": lambda: Sampled(VECTOR, spaces.Discrete(3)),
+    "gaussian": lambda: Sampled(VECTOR, spaces.Box(-1, 2, (8,))),
+    "segments": lambda: Sampled(spaces.Discrete(90), spaces.MultiDiscrete([2, 5, 1, 3])),
+    "mixture": lambda: Sampled(MIXED, spaces.Tuple([spaces.Box(0, 1, (2,)), spaces.MultiBinary(2)])),
+    "masked": Masked,
+    "grid": lambda: gym.wrappers.TransformObservation(Sampled(GRID, spaces.Discrete(3)), mostly_ones, GRID),
+}
+VARIANTS = {
+    "plain": {"policy.hidden": [64, 64]},
+    "odd sizes": {
+        "policy.hidden": [19, 3, 37],
+        "ppo.value_clip": 0.1,
+        "ppo.entropy_coef": 0.3,
+        "ppo.clip": 0.03,
+        "env.num_envs": 3,
+    },
+    "absent zeros": {"policy.zero_is_absent": True, "ppo.clip": 0.03},
+    "linear": {"policy.hidden": [], "ppo.max_grad_norm": None, "ppo.clip": 0.05},
+}
+
+
+def unsettle(trainer, amount):
+    weights = trainer.ppo.optimizer.weights
+    weights += amount * torch.randn(len(weights), generator=torch.Generator().manual_seed(1))
+
+
+def collected(trainer):
+    """A rollout from weights that have since moved, so that both clips bind in some rows."""
+    trainer.update()
+    unsettle(trainer, 0.1)
+    trainer.collector.collect(1)
+    trainer.storage.fields.rewards.copy_(trainer.storage.fields.extrinsic)
+    trainer.ppo.compute_returns()
+    unsettle(trainer, 0.04)
+    return torch.randn(trainer.storage.num_rows, 1, generator=torch.Generator().manual_seed(2))
+
+
+def update_with(engine, optimizer, advantages):
+    """Gradient, Adam's moments, the change of weights and the figures, leaving the optimizer as it was."""
+    buffers = (optimizer.weights, optimizer.mean, optimizer.square)
+    before, steps = [buffer.clone() for buffer in buffers], optimizer.steps
+    torch.manual_seed(3)
+    figures = engine.update(advantages, Pace(PPOSettings(lr=1e-3)))
+    figures = torch.tensor([figures[name] for name in FIGURES])
+    result = optimizer.gradient.clone(), optimizer.mean.clone(), optimizer.square.sqrt(), optimizer.weights - before[0]
+    for buffer, old in zip(buffers, before, strict=True):
+        buffer.copy_(old)
+    optimizer.steps = steps
+    return *result, figures
+
+
+def both_engines(trainer):
+    return trainer.ppo.engine, TorchEngine(trainer.policy, trainer.ppo.optimizer, trainer.storage, trainer.settings)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("task", TASKS)
+def test_losses_and_gradients_match_autograd(task, variant):
+    one_step = {"engine": "compiled", "ppo.epochs": 1, "ppo.mini_batch_num": 1, "ppo.max_grad_norm": None}
+    with trainer_for(TASKS[task], VARIANTS[variant] | one_step) as trainer:
+        advantages = collected(trainer)
+        ours, reference = (update_with(engine, trainer.ppo.optimizer, advantages) for engine in both_engines(trainer))
+    assert reference[-1][4] > 0, "no ratio was clipped, so the clip is not tested"
+    torch.testing.assert_close(ours[0], reference[0], rtol=1e-3, atol=2e-5 * reference[0].abs().max())
+    torch.testing.assert_close(ours[-1], reference[-1], rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("task", ["mixture", "masked", "grid"])
+def test_a_whole_update_with_uneven_minibatches_matches(task, variant):
+    with trainer_for(TASKS[task], VARIANTS[variant] | {"engine": "compiled", "ppo.mini_batch_num": 5}) as trainer:
+        advantages = collected(trainer)
+        ours, reference = (update_with(engine, trainer.ppo.optimizer, advantages) for engine in both_engines(trainer))
+    for compiled, autograd in zip(ours[1:], reference[1:], strict=True):
+        torch.testing.assert_close(compiled, autograd, rtol=2e-3, atol=2e-3 * autograd.abs().max())
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_same_noise_gives_the_same_actions(task):
+    with trainer_for(TASKS[task], VARIANTS["odd sizes"] | {"engine": "compiled"}) as trainer:
+        collected(trainer)
+        fields, results = trainer.storage.fields, []
+        noise = draw_noise(trainer.policy.spaces.actions, (64, 3), np.random.default_rng(0))
+        for engine in both_engines(trainer):
+            fields.action.fill_(torch.nan)
+            fields.action_log_probs.fill_(torch.nan)
+            act = engine.actor(noise)
+            for step in range(64):
+                act(step)
+            engine.finish_acting()
+            results.append((fields.action.clone(), fields.action_log_probs.clone()))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
+
+
+call_transpose = numba.njit(lambda out, source, rows, columns: transpose(out, source, rows, columns))
+call_matmul = numba.njit(lambda out, a, b, start, shape, steps: matmul(out, a, b, start, shape, steps))
+
+
+@example(1, 5, 128, False)
+@given(st.integers(0, 9), st.integers(0, 9), st.integers(1, 70), st.booleans())
+def test_matmul_matches_numpy_and_writes_nothing_else(rows, depth, columns, transposed):
+    rng = np.random.default_rng(0)
+    a, b, start = (rng.standard_normal(shape, np.float32) for shape in ((rows, depth), (depth, columns), columns))
+    out = np.full(rows * columns + 300, 7, np.float32)
+    stored, steps = (a.T.ravel(), (1, rows, 0)) if transposed else (a.ravel(), (depth, 1, 0))
+    call_matmul(out, stored, b.ravel(), start, (rows, depth, columns), steps)
+    np.testing.assert_allclose(out[:-300], (a @ b + start).ravel(), atol=1e-5)
+    call_matmul(out, stored, b.ravel(), out, (rows, depth, columns), (*steps[:2], 1))
+    np.testing.assert_allclose(out[:-300], (2 * a @ b + start).ravel(), atol=2e-5)
+    assert (out[-300:] == 7).all()
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(8, 8), (16, 40), (3, 8), (9, 1)])
+def test_transpose_matches_numpy(rows, columns):
+    source, out = np.arange(rows * columns, dtype=np.float32), np.full(rows * columns + 9, -1, np.float32)
+    call_transpose(out, source, rows, columns)
+    assert out.tolist() == [*source.reshape(rows, columns).T.flat, *[-1] * 9]
+
+
+def test_tanh_is_close_everywhere_and_keeps_nan():
+    exact = np.append(np.linspace(-30, 30, 10_001), [np.inf, np.nan])
+    values = exact.astype(np.float32)
+    numba.njit(lambda array: tanh_in_place(array))(values)
+    np.testing.assert_allclose(values, np.tanh(exact), atol=2e-6)
+
+
+def test_the_cache_key_follows_a_called_function_in_another_file(tmp_path):
+    package = shutil.copytree(ROOT / "icm", tmp_path / "icm")
+    assert source_key(package) == source_key()
+    with (package / "compiled" / "matmul.py").open("a") as file:
+        file.write("# edited\n")
+    assert source_key(package) != source_key()
+
+
+def test_auto_says_why_it_uses_torch_and_compiled_refuses(caplog):
+    with trainer_for("CartPole-v1", {"policy.memory": "gru"}) as trainer:
+        assert trainer.ppo.engine.name == "torch"
+    assert caplog.messages == ["Using the torch engine, because the policy has a memory."]
+    with (
+        pytest.raises(InputError, match="memory"),
+        trainer_for("CartPole-v1", {"policy.memory": "gru", "engine": "compiled"}),
+    ):
+        pass
+
+
+def test_a_grid_is_read_as_exceptions_to_its_commonest_values():
+    counts, firsts = np.full(8, 3), np.arange(0, 24, 3)
+    mostly_twos = np.array([[2] * 8, [2] * 8, [0, 1] * 4]) + firsts
+    assert usual_positions(mostly_twos, counts).tolist() == np.repeat(firsts + 2, 3).tolist()
+    all_different = np.array([[0] * 8, [1] * 8, [2] * 8]) + firsts
+    assert len(usual_positions(all_different, counts)) == 0
