@@ -31,7 +31,7 @@ def seconds_until(line: str, folder: Path, cache: Path, *flags: str) -> float:
 def long_run(folder: Path) -> dict[str, float]:
     import icm
     from icm.runs import recorder
-    from icm.training import Trainer
+    from icm.runs.learner import Learner
 
     memory, spent = {}, [0.0]
 
@@ -50,7 +50,7 @@ def long_run(folder: Path) -> dict[str, float]:
         memory[update.step] = psutil.Process().memory_info().rss / 1e6
 
     # Checkpointing is the copy of the state after every update, and the writing of every 49th.
-    with timed(Trainer, "state_dict"), timed(recorder, "take_snapshot"), timed(recorder.Recorder, "checkpoint_if_due"):
+    with timed(Learner, "state_dict"), timed(recorder, "take_snapshot"), timed(recorder.Recorder, "checkpoint"):
         began = time.perf_counter()
         icm.train("CartPole-v1", 2_000_000, out=folder, callback=sample)
         seconds = time.perf_counter() - began

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from icm.agents.agent import Agent, SavedRun
+from icm.agents.agent import Agent
 from icm.agents.evaluation import Evaluation, Player, open_player
 from icm.agents.trajectories import Trajectory, record_episode
-from icm.config import SettingsDraft
+from icm.config import Settings, SettingsDraft
 from icm.config.starts import read_start, read_starts
 from icm.config.yaml_text import Document
 from icm.envs.foreign import remedy_for
@@ -19,12 +20,25 @@ from icm.envs.making import EnvFactory, factory_id
 from icm.envs.starts import check_starts
 from icm.errors import InputError
 from icm.rollout.updates import Update
-from icm.runs.lifecycle import Callback, resume_run, start_run
+from icm.runs import lifecycle
+from icm.runs.learner import Learner, open_learner
+from icm.runs.lifecycle import Callback
+from icm.runs.saved import SavedRun
 from icm.runs.settling import settle
 from icm.system.paths import user_path
-from icm.system.resources import limited_threads
 
 __all__ = ["Agent", "Evaluation", "Trajectory", "Update", "evaluate", "load", "resume", "rollouts", "train"]
+
+
+def _open(settings: Settings, factory: EnvFactory | None) -> AbstractContextManager[Learner]:
+    if settings.adapt.model is None:
+        return open_learner(settings, factory)
+    from icm.model_based.opening import open_adapter
+
+    return open_adapter(settings, factory)
+
+
+start_run, resume_run = partial(lifecycle.start_run, _open), partial(lifecycle.resume_run, _open)
 
 
 def train(
@@ -114,7 +128,7 @@ def rollouts(
 @contextmanager
 def _playing(agent: Agent | str | Path, env: EnvFactory | None, **options: Any) -> Iterator[Player]:
     agent = agent if isinstance(agent, Agent) else load(agent)
-    with limited_threads(agent._settings.threads), open_player(agent, _factory(env), **options) as player:
+    with open_player(agent, _factory(env), **options) as player:
         yield player
 
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from icm.cli import main
 from icm.config import load_settings
-from icm.runs.assembly import open_trainer, start
+from icm.runs.learner import open_learner
 
 ROOT = Path(__file__).parents[1]
 ENGINES = ("compiled", "torch")
@@ -20,12 +20,12 @@ SMALL_FLAGS = [word for key, value in SMALL.items() for word in ("--set", f"{key
 
 
 @contextmanager
-def trainer_for(env, settings=None):
+def trainer_for(env, settings=None, additions=None):
     """A started trainer on an id or a factory, with small settings."""
     named = {"env.id": env} if isinstance(env, str) else {}
     resolved = load_settings(values=SMALL | named | (settings or {}))
-    with open_trainer(resolved, None if named else env) as trainer:
-        start(trainer)
+    with open_learner(resolved, None if named else env, additions) as trainer:
+        trainer.start()
         yield trainer
 
 

@@ -24,7 +24,7 @@ def test_the_target_bootstraps_from_the_true_final_observation(ending, target, u
 def test_the_critic_learns_the_true_values(engine):
     settings = PLAIN | {"engine": engine, "rollout.gamma": 0.5, "ppo.lr": 0.02, "ppo.epochs": 5, "total_steps": 2000}
     with trainer_for(Counter, settings) as trainer:
-        while not trainer.finished:
+        while not trainer.progress.finished:
             trainer.update()
         values = trainer.policy.critic(torch.tensor([[0.0], [1.0], [2.0]]))
     assert values.flatten().tolist() == pytest.approx([1.75, 1.5, 1.0], abs=0.02)
@@ -34,9 +34,9 @@ def test_the_critic_learns_the_true_values(engine):
 def test_no_stored_step_is_a_reset_and_observations_are_copied(num_envs, subprocesses):
     settings = {"rollout.num_steps": 12, "env.num_envs": num_envs, "env.subprocesses": subprocesses}
     with trainer_for(Counter, settings) as trainer:
-        trainer.collector.collect(0)
+        rollout = trainer.collector.collect(0)
         obs, next_obs, _ = trainer.storage.icm_tuple()
-        episodes = trainer.collector.finished_episodes(0)
+        episodes = trainer.collector.finished_episodes(rollout, 0)
     assert obs["vector"].view(12, num_envs).T.tolist() == [[0, 1, 2] * 4] * num_envs
     assert next_obs["vector"].view(12, num_envs).T.tolist() == [[1, 2, 3] * 4] * num_envs
     assert [(e.env, e.length, e.episode_return) for e in episodes] == [(env, 3, 3) for env in range(num_envs)] * 4

@@ -1,7 +1,6 @@
 """A trained policy, in the form that people use."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,14 @@ import numpy as np
 import torch
 from gymnasium import Space
 
-from icm.config import Settings
-from icm.config.loading import settings_from_yaml
-from icm.curiosity.curiosity import Curiosity
+from icm.config.settings import EnvSettings
 from icm.envs.spaces.actions import BadMask
 from icm.envs.spaces.observations import BadObservation, FrameStack
-from icm.envs.spaces.spaces import Spaces
 from icm.envs.wrapper_state import RunningWrappers, Statistics
 from icm.errors import InputError
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
 from icm.rollout.storage import Observations
-from icm.runs.checkpoints import Checkpoints
-from icm.runs.folder import existing_run
 
 
 class PolicyRunner:
@@ -57,9 +51,17 @@ class Agent:
     """Acts on raw observations, with the statistics of training frozen. `icm.train` and `icm.load` return one."""
 
     def __init__(
-        self, policy: Policy, settings: Settings, folder: Path, step: int, statistics: Statistics | None = None
+        self,
+        policy: Policy,
+        env: EnvSettings,
+        folder: Path,
+        step: int,
+        statistics: Callable[[], Statistics] = list,
+        max_steps: int | None = None,
+        threads: int = 1,
     ) -> None:
-        self._policy, self._settings, self._statistics = policy, settings, statistics or []
+        self._policy, self._env, self._statistics = policy, env, statistics
+        self._max_steps, self._threads = max_steps, threads
         self.folder, self.step = folder, step
         self.reset()
 
@@ -88,55 +90,8 @@ class Agent:
 
     def prepare(self, env: gym.Env) -> gym.Env:
         """Give the environment's NormalizeObservation and NormalizeReward the statistics of training, frozen."""
-        RunningWrappers(env).load(self._statistics, freeze=True)
+        RunningWrappers(env).load(self._statistics(), freeze=True)
         return env
 
     def __repr__(self) -> str:
-        return f"<icm.Agent for {self._settings.env.id}, step {self.step:,}, in {self.folder}>"
-
-
-class SavedRun:
-    """One checkpoint, with its policy built on the CPU. It needs no environment."""
-
-    def __init__(self, folder: str | Path, best: bool = False) -> None:
-        self.folder = existing_run(folder)
-        self.state = read_checkpoint(self.folder, best)
-        self.settings = saved_settings(self.state)
-        self.step = self.state["updates"] * self.settings.steps_per_update + self.state["extra_steps"]
-        self.policy = Policy(Spaces.from_state(self.state["spaces"]), self.settings)
-        with fitting_weights(str(folder)):
-            self.policy.load_state_dict(self.state["policy"])
-
-    def agent(self) -> Agent:
-        return Agent(self.policy, self.settings, self.folder, self.step, saved_statistics(self.state))
-
-    def curiosity(self) -> Curiosity | None:
-        if "curiosity" not in self.state:
-            return None
-        curiosity = Curiosity(self.policy, self.settings)
-        curiosity.load_state_dict(self.state["curiosity"])
-        return curiosity
-
-
-def read_checkpoint(folder: str | Path, best: bool = False) -> dict[str, Any]:
-    found = Checkpoints(existing_run(folder)).load(best)
-    if found is None:
-        raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
-    return found[1]
-
-
-def saved_statistics(state: dict[str, Any]) -> Statistics:
-    return state["collector"]["envs"][0]["statistics"]
-
-
-def saved_settings(state: dict[str, Any]) -> Settings:
-    return settings_from_yaml(state["settings"], "the checkpoint's settings")
-
-
-@contextmanager
-def fitting_weights(owner: str) -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        detail = str(error).splitlines()[-1].strip()[:200]
-        raise InputError(f"{owner} has weights for another network; use its `policy` settings. ({detail})") from error
+        return f"<icm.Agent for {self._env.id}, step {self.step:,}, in {self.folder}>"

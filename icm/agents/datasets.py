@@ -20,10 +20,10 @@ from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
 from icm import __version__
-from icm.agents.agent import SavedRun
 from icm.agents.evaluation import Player
 from icm.agents.trajectories import Trajectory, record_episode
 from icm.config.starts import Start
+from icm.curiosity.curiosity import Curiosity
 from icm.envs.starts import check_starts
 from icm.errors import InputError, RunError, one_line
 from icm.system.interrupts import Interrupts
@@ -56,8 +56,8 @@ def _taken(dataset_id: str) -> InputError:
 
 
 def collect_dataset(
-    run: SavedRun,
     player: Player,
+    curiosity: Curiosity | None,
     dataset_id: str,
     episodes: int,
     starts: Sequence[Start],
@@ -65,13 +65,13 @@ def collect_dataset(
 ) -> Path:
     """Episodes take the starts in turn. `on_episode` gets each one once it is on the disk."""
     check_starts(player.env, starts)
-    curiosity, interrupts = run.curiosity(), Interrupts()
-    with interrupts.watching(), _new_storage(dataset_id, player, run) as storage:
+    interrupts = Interrupts()
+    with interrupts.watching(), _new_storage(dataset_id, player) as storage:
         for episode in range(episodes):
             start = starts[episode % len(starts)] if starts else {}
             trajectory, bonus = record_episode(player, episode, start, curiosity)
             if episode == 0 and trajectory.states is None:
-                log.warning("%s shows no simulator state, so the dataset has none.", run.settings.env.id)
+                log.warning("%s shows no simulator state, so the dataset has none.", player.agent._env.id)
             buffer = _as_buffer(trajectory, bonus, storage, start.get("seed", player.seed_of(episode)), start)
             with interrupts.deferred():
                 try:
@@ -84,9 +84,9 @@ def collect_dataset(
 
 
 @contextmanager
-def _new_storage(dataset_id: str, player: Player, run: SavedRun) -> Iterator[MinariStorage]:
+def _new_storage(dataset_id: str, player: Player) -> Iterator[MinariStorage]:
     """A dataset that never gets an episode is removed again, so that its name stays free."""
-    env, folder = player.env, get_dataset_path(dataset_id)
+    agent, env, folder = player.agent, player.env, get_dataset_path(dataset_id)
     observation_space = _storable_space(env.observation_space, "obs")
     namespace = parse_dataset_id(dataset_id)[0]
     if namespace and namespace not in list_local_namespaces():
@@ -106,7 +106,7 @@ def _new_storage(dataset_id: str, player: Player, run: SavedRun) -> Iterator[Min
                 "dataset_id": dataset_id,
                 "minari_version": minari.__version__,
                 "algorithm_name": f"PPO, by icm {__version__}",
-                "description": f"{run.settings.env.id}, with {actions} actions, after {run.step:,} steps of training.",
+                "description": f"{agent._env.id}, with {actions} actions, after {agent.step:,} steps of training.",
             }
         )
         yield storage

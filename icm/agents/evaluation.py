@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from icm.agents.agent import Agent, PolicyRunner
-from icm.config import Settings
 from icm.config.starts import Start
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.envs.faults import ENV_FAILURES, closing_env, env_error, seeded_reset
+from icm.curiosity.transitions import Transitions
+from icm.envs.faults import ENV_FAILURES, closing_env, env_error
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.rewards import read_reward
 from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import reset_at
 from icm.envs.stepping.endings import SuccessWatch, read_flag
-from icm.envs.wrapper_state import RunningWrappers, Statistics
+from icm.envs.stepping.probing import spaces_after_reset
 from icm.errors import InputError
-from icm.nets.policy import Policy
+from icm.system.resources import limited_threads
 from icm.system.seeding import episode_seed, stream_seed
 
 DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
@@ -63,13 +62,11 @@ class Step(NamedTuple):
 class Player:
     """A policy in an environment of its own. Episode k of a seed is the same whatever came before it."""
 
-    policy: Policy
+    agent: Agent
     env: gym.Env
-    settings: Settings
     seed: int
     stochastic: bool
     max_steps: int
-    statistics: Callable[[], Statistics]  # of the wrappers in training
 
     def seed_of(self, episode: int) -> int:
         return episode_seed(stream_seed(self.seed, "evaluation episodes"), episode)
@@ -82,11 +79,11 @@ class Player:
         name: str = "evaluated episode",
     ) -> Outcome:
         """`name` is what an error calls the episode."""
-        runner = PolicyRunner(self.policy, stream_seed(self.seed, "evaluation actions", episode))
+        runner = PolicyRunner(self.agent._policy, stream_seed(self.seed, "evaluation actions", episode))
         env, spaces = self.env, runner.spaces
-        masks, success = MaskReader(env, spaces, self.settings.env.legacy), SuccessWatch(self.settings.env)
+        masks, success = MaskReader(env, spaces, self.agent._env.legacy), SuccessWatch(self.agent._env)
         space_watch = SpaceWatch(env, spaces)
-        RunningWrappers(env).load(self.statistics(), freeze=True)
+        self.agent.prepare(env)
         total, length, ended = 0.0, 0, False
         try:
             raw, info = reset_at(env, start or {}, self.seed_of(episode))
@@ -137,30 +134,20 @@ class Player:
 def open_player(
     agent: Agent, factory: EnvFactory | None = None, render_mode: str | None = None, **options: Any
 ) -> Iterator[Player]:
-    with closing_env(make_env(agent._settings.env, factory, render_mode)) as env:
-        yield player_in(env, agent._policy, agent._settings, lambda: agent._statistics, **options)
+    with limited_threads(agent._threads), closing_env(make_env(agent._env, factory, render_mode)) as env:
+        yield player_in(env, agent, **options)
 
 
 def player_in(
-    env: gym.Env,
-    policy: Policy,
-    settings: Settings,
-    statistics: Callable[[], Statistics],
-    *,
-    seed: int = 0,
-    stochastic: bool = False,
-    max_steps: int | None = None,
+    env: gym.Env, agent: Agent, *, seed: int = 0, stochastic: bool = False, max_steps: int | None = None
 ) -> Player:
     try:
-        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+        Spaces.of(env, agent._env).require_same_as(agent._policy.spaces, "The agent")
     except InputError:
-        with suppress(*ENV_FAILURES):  # the spaces may be set there
-            seeded_reset(env, 0)
-        Spaces.of(env, settings.env).require_same_as(policy.spaces, "The agent")
+        spaces_after_reset(env, agent._env).require_same_as(agent._policy.spaces, "The agent")
     # By default the cap never cuts an episode that the environment's own limit would end.
-    own_limit = settings.env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
-    cap = max_steps or settings.evaluation.max_steps or max(own_limit, DEFAULT_STEP_CAP)
-    return Player(policy, env, settings, seed, stochastic, cap, statistics)
+    own_limit = agent._env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
+    return Player(agent, env, seed, stochastic, max_steps or agent._max_steps or max(own_limit, DEFAULT_STEP_CAP))
 
 
 def confidence_interval(values: list[float]) -> tuple[float, float] | None:

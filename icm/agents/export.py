@@ -14,7 +14,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from icm.agents.agent import PolicyRunner, SavedRun, saved_statistics
+from icm.agents.agent import Agent, PolicyRunner
 from icm.envs.spaces.actions import ActionLeaf, box_scaling
 from icm.envs.spaces.leaf_kinds import image_axes
 from icm.envs.spaces.observations import Leaf
@@ -140,15 +140,15 @@ def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(leaf.space.sample(), _input_dtype(leaf.space))
 
 
-def export_onnx(run: SavedRun, file: Path) -> tuple[list[str], list[str]]:
+def export_onnx(agent: Agent, masked: bool, file: Path) -> tuple[list[str], list[str]]:
     """Write the file once onnxruntime agrees with the agent. Returns its inputs and outputs, described."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
         require_extra(module, "onnx", "Export")
     import onnxruntime
 
-    wrappers = [entry for entry in saved_statistics(run.state) if entry["name"] == "obs_rms"]
+    wrappers = [entry for entry in agent._statistics() if entry["name"] == "obs_rms"]
     folded = wrappers[0] if len(wrappers) == 1 and wrappers[0]["outermost"] else None
-    graph = _Graph(run.policy, run.state["collector"]["saw_action_masks"], folded).eval()
+    graph = _Graph(agent._policy, masked, folded).eval()
     inputs, expected = _trial(graph)
     model = _convert(graph, [torch.from_numpy(values[:3]) for values in inputs.values()], [] if folded else wrappers)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])

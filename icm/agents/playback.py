@@ -54,7 +54,7 @@ class _Reel:
 
 def require_rendering(player: Player, mode: str) -> None:
     """Draw one frame now, so that what is missing is named before anything has been played."""
-    env, name = player.env, player.settings.env.id
+    env, name = player.env, player.agent._env.id
     offered = env.metadata.get("render_modes") or []
     if env.render_mode != mode or mode not in (offered or [mode]):
         advice = "Let it take that argument." if mode in offered else f"Its modes are: {', '.join(offered) or 'none'}."

@@ -10,7 +10,7 @@ import torch
 from icm.agents.evaluation import Player, Step
 from icm.config.starts import Start
 from icm.curiosity.curiosity import Curiosity
-from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.transitions import Transitions
 from icm.envs.simulators import Simulator, find_simulator
 
 

@@ -24,7 +24,7 @@ def adapt(out: Path | None, **options: Any) -> None:
             "adapt needs a model: --set adapt.model=ID for a second environment, or --set adapt.model=learned. "
             "For an example, try --config icy-grid."
         )
+    from icm.api import start_run
     from icm.cli.progress import run_with_display
-    from icm.runs.lifecycle import start_run
 
     run_with_display(partial(start_run, settings, out and user_path(out), None))

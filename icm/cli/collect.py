@@ -46,16 +46,15 @@ def collect(folder: Path, best: bool, dataset: str, episodes: int | None, starts
     given = () if starts is None else read_starts(starts)
     for module in ("minari", "h5py"):
         require_extra(module, "minari", "collect")
-    from icm.agents.agent import SavedRun
     from icm.agents.datasets import collect_dataset, free_dataset_id
     from icm.agents.evaluation import open_player
-    from icm.system.resources import limited_threads
+    from icm.runs.saved import SavedRun
 
     run, dataset_id = SavedRun(folder, best), free_dataset_id(dataset)
     tally = _Tally(episodes or len(given) or DEFAULT_EPISODES)
     try:
-        with stdout_to_stderr(), limited_threads(1), open_player(run.agent(), **options) as player:
-            path = collect_dataset(run, player, dataset_id, tally.wanted, given, tally.add)
+        with stdout_to_stderr(), open_player(run.agent(), **options) as player:
+            path = collect_dataset(player, run.curiosity(player.agent), dataset_id, tally.wanted, given, tally.add)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(tally.kept_in(dataset_id)) from None
     except IcmError:

@@ -11,10 +11,11 @@ from icm.cli.options import PATH, require_writable, saved_run_options
 def export(folder: Path, best: bool, onnx: Path) -> None:
     """Write the deterministic policy as an ONNX file."""
     require_writable(onnx)
-    from icm.agents.agent import SavedRun
     from icm.agents.export import export_onnx
+    from icm.runs.saved import SavedRun
 
-    inputs, outputs = export_onnx(SavedRun(folder, best), onnx)
+    run = SavedRun(folder, best)
+    inputs, outputs = export_onnx(run.agent(), run.state["collector"]["saw_action_masks"], onnx)
     click.echo(f"Wrote {onnx}; onnxruntime gives the same actions as the agent.")
     for role, ends in (("Input", inputs), ("Output", outputs)):
         for end in ends:

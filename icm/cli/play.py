@@ -22,17 +22,16 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # drawing to a file needs no display
     elif not has_screen:
         raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
-    from icm.agents.agent import SavedRun
     from icm.agents.evaluation import open_player
     from icm.agents.playback import record_gif, require_rendering
+    from icm.runs.saved import SavedRun
     from icm.system.files import write_output
-    from icm.system.resources import limited_threads
 
     run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
-    with limited_threads(1), open_player(run.agent(), render_mode=mode, **options) as player:
+    with open_player(run.agent(), render_mode=mode, **options) as player:
         require_rendering(player, mode)
         if gif:
-            content, outcome = record_gif(player, run.curiosity())
+            content, outcome = record_gif(player, run.curiosity(player.agent))
             write_output(gif, content)
             click.echo(f"Wrote {gif}: {outcome.length} steps, return {outcome.episode_return:.5g}")
             return

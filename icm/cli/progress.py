@@ -17,8 +17,8 @@ from icm.analysis.runs import read_runs
 from icm.cli.reporting import command_line, installed_program, say
 from icm.config.adapt import AdaptSettings
 from icm.rollout.updates import Update
+from icm.runs.learner import Learner
 from icm.runs.lifecycle import Callback, OnStart
-from icm.training import Trainer
 
 SECONDS_BETWEEN_LINES = 5.0
 
@@ -45,22 +45,24 @@ class Display:
         self._evaluated: dict[str, float] = {}  # the metrics of the last update that had an evaluation
         self._first_step, self._began, self._last_line = 0, 0.0, 0.0
 
-    def start(self, folder: Path, trainer: Trainer) -> None:
-        settings = trainer.settings
-        self.folder, self._first_step, self._began = folder, trainer.step, time.perf_counter()
-        if trainer.finished:
-            say(f"The run has already finished, at step {trainer.step:,}. A larger --steps extends it.")
+    def start(self, folder: Path, learner: Learner) -> None:
+        settings = learner.settings
+        self.folder, self._first_step, self._began = folder, learner.progress.step, time.perf_counter()
+        if learner.progress.finished:
+            say(f"The run has already finished, at step {learner.progress.step:,}. A larger --steps extends it.")
             return
-        method = "plain PPO" if trainer.curiosity is None else f"curiosity ({settings.curiosity.kind})"
-        resumed = f", from step {trainer.step:,}" if trainer.step else ""
+        method = "plain PPO" if learner.curiosity is None else f"curiosity ({settings.curiosity.kind})"
+        resumed = f", from step {learner.progress.step:,}" if learner.progress.step else ""
         task = (
             f"for {settings.env.id} inside {_model_text(settings.adapt)}," if settings.adapt.model else settings.env.id
         )
-        say(f"Training {task} with {method} on the {trainer.ppo.engine.name} engine{resumed}, in {folder}")
+        say(f"Training {task} with {method} on the {learner.ppo.engine.name} engine{resumed}, in {folder}")
         if sys.stderr.isatty():
             text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
             self._bar = Progress(BarColumn(None), text, console=Console(stderr=True), auto_refresh=False)
-            self._bar.add_task("collecting the first rollout", total=settings.total_steps, completed=trainer.step)
+            self._bar.add_task(
+                "collecting the first rollout", total=settings.total_steps, completed=learner.progress.step
+            )
             self._bar.start()
 
     def show(self, update: Update) -> None:

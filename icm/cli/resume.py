@@ -11,7 +11,7 @@ from icm.cli.options import PATH
 @click.option("--steps", metavar="TOTAL", help="A new total, to extend the run.")
 def resume(folder: Path, steps: str | None) -> None:
     """Continue a run from its newest whole checkpoint."""
+    from icm.api import resume_run
     from icm.cli.progress import run_with_display
-    from icm.runs.lifecycle import resume_run
 
     run_with_display(partial(resume_run, folder, steps, None))

@@ -17,7 +17,7 @@ def train(out: Path | None, **options: Any) -> None:
     Defaults, then --config, then flags. With no options it solves MountainCar-v0.
     """
     settings = resolve_settings(**options)
+    from icm.api import start_run
     from icm.cli.progress import run_with_display
-    from icm.runs.lifecycle import start_run
 
     run_with_display(partial(start_run, settings, out and user_path(out), None))

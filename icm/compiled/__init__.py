@@ -1,14 +1,65 @@
 """Numba routines for small networks, on NumPy views of torch's weights. Their gradients are derived by hand.
 
 Kernels use plain loops rather than array expressions and slice assignments, which take seconds to compile.
+
+This file lists what they support. A part of the policy or a PPO setting that it does not name is left to torch.
 """
 
 import importlib.util
+from collections.abc import Callable
+from typing import Any
 
 import torch
+
+from icm.config.settings import PPOSettings
+from icm.nets.encoders import Encoder
+from icm.nets.policy import Policy
+from icm.rollout.storage import RolloutStorage
+
+
+def _unless_whole(view: Any) -> str | None:
+    return None if view.is_whole else "the actor or the critic reads only part of the observation"
+
+
+def _unless_plain(encoder: Any) -> str | None:
+    if type(encoder) is not Encoder:
+        return "the policy has a custom encoder"
+    return "the observation holds an image" if encoder.images else None
+
+
+# Each part of a policy that the kernels know, and what may still stand in their way.
+_PARTS: dict[str, Callable[[Any], str | None]] = {
+    "encoder": _unless_plain,
+    "actor_view": _unless_whole,
+    "critic_view": _unless_whole,
+    "tower_view": _unless_whole,
+    "distribution": lambda part: "the distribution is a Beta" if part.is_beta and part.coder.num_continuous else None,
+    **dict.fromkeys(("normalizer", "actor", "critic", "critic_encoder"), lambda part: None),
+}
+_PPO_SETTINGS = {
+    *("epochs", "mini_batch_num", "lr", "lr_schedule", "clip", "value_clip", "value_coef", "entropy_coef"),
+    *("max_grad_norm", "normalize_advantage", "noise_scale"),
+}
 
 
 def why_no_kernels(device: torch.device) -> str | None:
     if device.type != "cpu":
         return f"the device is {device}"
     return "Numba is not installed" if importlib.util.find_spec("numba") is None else None
+
+
+def why_no_actor(policy: Policy, storage: RolloutStorage | None = None) -> str | None:
+    parts = dict(policy.named_children())
+    reasons = [f"the policy has a {'state ' * (name == 'estimator')}{name}" for name in parts if name not in _PARTS]
+    reasons += filter(None, (objection(parts[name]) for name, objection in _PARTS.items() if name in parts))
+    if storage and storage.fields.distribution.shape[2]:
+        reasons.append("each step's distribution is recorded")
+    return reasons[0] if reasons else why_no_kernels(policy.device)
+
+
+def why_no_updater(policy: Policy, settings: PPOSettings) -> str | None:
+    if reason := why_no_actor(policy):
+        return reason
+    if settings.kl_target is not None:
+        return "the KL is measured at every minibatch"
+    return next((f"ppo.{name} is set" for name, value in settings if value and name not in _PPO_SETTINGS), None)

@@ -4,8 +4,8 @@ In torch, the overhead of each call made this a sixth of all the time spent on a
 """
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -17,11 +17,14 @@ from icm.compiled.binding import buffers_of, inputs_of, tower_of, workspace_for
 from icm.compiled.dense import Inputs, Workspace, backward, forward, gather, input_slopes, matrix
 from icm.compiled.distributions import softmax_segments
 from icm.compiled.jit import announcing_compilation, entry_kernel, kernel
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.curiosity.lifelong.icm import ICM
 from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import Features
+
+if TYPE_CHECKING:
+    from icm.curiosity.inputs import Inputs as Preprocess
+    from icm.curiosity.lifelong.icm import ICM
+    from icm.curiosity.transitions import Transitions
 
 
 class Model(NamedTuple):
@@ -37,31 +40,36 @@ class Model(NamedTuple):
 
 
 class CompiledICM:
-    def __init__(self, icm: ICM, optimizer: FlatAdam, spaces: Spaces, most_rows: int) -> None:
+    def __init__(self, icm: "ICM", optimizer: FlatAdam, spaces: Spaces) -> None:
+        self._icm, self._optimizer, self._spaces = icm, optimizer, spaces
+        self._model = lru_cache(maxsize=1)(self._new_model)
+
+    def __call__(self, transitions: "Transitions", preprocess: "Preprocess") -> None:
+        """All epochs, in the minibatches that torch would draw."""
+        icm, optimizer, rate = self._icm, self._optimizer, float(self._icm.settings.lr)
+        transitions = preprocess(transitions)
+        sides = [icm.features.encoder(side) for side in (transitions.obs, transitions.next_obs)]
+        inputs = inputs_of(Features.stacked(sides), self._spaces.observations.code_counts)
+        actions = icm.coder.encode(transitions.action).numpy()
+        model = self._model(min(icm.settings.batch_size, len(actions)))
+        for _ in range(icm.settings.epochs):
+            order = torch.randperm(len(actions)).numpy()
+            with announcing_compilation():
+                optimizer.steps = run_epoch(model, inputs, actions, order, optimizer.steps, rate)
+
+    def _new_model(self, rows: int) -> Model:
+        icm, spaces = self._icm, self._spaces
         assert icm.features.head
-        self._icm, self._optimizer, self._code_counts = icm, optimizer, spaces.observations.code_counts
         mlps = (icm.features.head, icm.inverse_model, icm.forward_model)
         encoder, inverse, forward_model = map(tower_of, mlps)
-        rows = min(icm.settings.batch_size, most_rows)
-        self._model = Model(
-            *(buffers_of(optimizer, mlps), encoder, inverse, forward_model),
-            encoding=workspace_for([encoder], 2 * rows, len(self._code_counts)),
+        return Model(
+            *(buffers_of(self._optimizer, mlps), encoder, inverse, forward_model),
+            encoding=workspace_for([encoder], 2 * rows, len(spaces.observations.code_counts)),
             heads=workspace_for([inverse, forward_model], rows),
             edges=np.cumsum([0, *spaces.actions.choices]),
             all_allowed=np.ones(spaces.actions.num_choices, bool),
             forward_weight=float(icm.settings.forward_weight),
         )
-
-    def __call__(self, pairs: Transitions, as_seen: Callable[[Transitions], Transitions]) -> None:
-        """All epochs, in the minibatches that torch would draw."""
-        icm, optimizer, rate = self._icm, self._optimizer, float(self._icm.settings.lr)
-        pairs = as_seen(pairs)
-        sides = [icm.features.encoder(side) for side in (pairs.obs, pairs.next_obs)]
-        inputs, actions = inputs_of(Features.stacked(sides), self._code_counts), icm.coder.encode(pairs.action).numpy()
-        for _ in range(icm.settings.epochs):
-            order = torch.randperm(len(actions)).numpy()
-            with announcing_compilation():
-                optimizer.steps = run_epoch(self._model, inputs, actions, order, optimizer.steps, rate)
 
 
 @entry_kernel

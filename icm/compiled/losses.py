@@ -1,6 +1,6 @@
 """The losses of ppo/losses.py, with their derivatives by each tower's outputs.
 
-Each adds its figures, in the order of `FIGURES`, to `totals`.
+Each adds its figures, in the order of `PPO_FIGURES`, to `totals`.
 """
 
 import math

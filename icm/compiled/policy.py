@@ -1,9 +1,10 @@
-"""Hands the kernels NumPy views of the policy's weights and of the storage, which they change in place."""
+"""The compiled actor and updater. They hand the kernels views of the weights and the storage, to change in place."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,32 +17,39 @@ from icm.compiled.losses import Coefficients, Rows
 from icm.compiled.update import Network, run_epoch
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
+from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
-from icm.ppo.learning_rate import Pace
-from icm.ppo.losses import FIGURES
 from icm.rollout.storage import RolloutStorage
+from icm.rollout.updates import PPO_FIGURES
+
+if TYPE_CHECKING:
+    from icm.ppo.learning_rate import LearningRateSchedule
 
 
-class CompiledEngine:
-    name = "compiled"
+def network_of(policy: Policy, optimizer: FlatAdam) -> Network:
+    buffers, edges = (
+        buffers_of(optimizer, [policy.actor, policy.critic]),
+        np.cumsum([0, *policy.spaces.actions.choices]),
+    )
+    return Network(buffers, tower_of(policy.actor), tower_of(policy.critic), edges)
 
-    def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, settings: PPOSettings) -> None:
-        self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
-        layout = policy.spaces.observations
-        actor, critic, ones = tower_of(policy.actor), tower_of(policy.critic), len(layout.code_counts)
-        edges = np.cumsum([0, *policy.spaces.actions.choices])
-        self._network = Network(buffers_of(optimizer, [policy.actor, policy.critic]), actor, critic, edges)
-        self._workspace = workspace_for([actor, critic], storage.batch_size, ones)
-        self._acting_space = workspace_for([actor], storage.num_envs, ones)
-        self._first_positions = np.cumsum(layout.code_counts) - layout.code_counts
-        self._compile()
 
-    def actor(self, noise: Tensor) -> Callable[[int], None]:
-        act_on_step = partial(self._act, *self._acting_arguments(noise))
-        if "codes" not in self.storage.fields.obs:
+class CompiledActor:
+    def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage) -> None:
+        self.policy, self.storage, self._network = policy, storage, network_of(policy, optimizer)
+        code_counts = policy.spaces.observations.code_counts
+        self._space = workspace_for([self._network.actor], storage.num_envs, len(code_counts))
+        self._first_positions = np.cumsum(code_counts) - code_counts
+        with announcing_compilation():
+            self._act = bind(act, *self._arguments(storage.fields.action), 0)
+
+    def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
+        fields = self.storage.fields
+        noise = draw_noise(self.policy.spaces.actions, fields.action.shape[:2], rng)
+        act_on_step = partial(self._act, *self._arguments(noise))
+        if "codes" not in fields.obs:
             return act_on_step
-        codes, hot = self.storage.fields.obs["codes"].numpy(), self._acting_space.hot
-        first_positions = self._first_positions
+        codes, hot, first_positions = fields.obs["codes"].numpy(), self._space.hot, self._first_positions
 
         def act_on_codes(step: int) -> None:
             np.add(codes[step], first_positions, out=hot)
@@ -49,41 +57,47 @@ class CompiledEngine:
 
         return act_on_codes
 
-    def finish_acting(self) -> None:
+    def finish(self) -> None:
         """Nothing is left: the kernel stores each log probability as it samples."""
 
-    def acted_values(self) -> None:
+    def values(self) -> None:
         """Acting leaves the critic out."""
 
-    def update(self, advantages: Tensor, pace: Pace) -> dict[str, float]:
-        data, coefficients, totals = self._rows(advantages), self._coefficients(pace.rate), np.zeros(len(FIGURES))
-        optimizer, steps_before = self.optimizer, self.optimizer.steps
-        for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
-            order = np.fromiter(chain.from_iterable(self.storage.minibatch_rows()), np.int64)
-            optimizer.steps = self._run_epoch(
-                self._network, self._workspace, data, order, optimizer.steps, coefficients, totals
-            )
-        return dict(zip(FIGURES, (totals / (optimizer.steps - steps_before)).tolist(), strict=True))
+    def memory_after(self, trace: object) -> None:
+        """It runs no policy with a memory."""
 
-    def _compile(self) -> None:
-        fields = self.storage.fields
-        data, order, totals = self._rows(fields.action_log_probs), np.zeros(1, np.int64), np.zeros(1)
-        with announcing_compilation():
-            self._act = bind(act, *self._acting_arguments(fields.action), 0)
-            self._run_epoch = bind(
-                run_epoch, self._network, self._workspace, data, order, 0, self._coefficients(0.0), totals
-            )
-
-    def _acting_arguments(self, noise: Tensor) -> tuple[np.ndarray, ...]:
+    def _arguments(self, noise: Tensor) -> tuple[np.ndarray, ...]:
         network, fields, normalizer = self._network, self.storage.fields, self.policy.normalizer
         statistics = torch.stack([normalizer.shift, normalizer.scale, normalizer.limit])
         vector = fields.obs.get("vector", torch.zeros(*fields.masks.shape[:2], 0))
-        space = self._acting_space
         return (
-            *(network.buffers.weights, network.actor, network.edges, statistics.numpy(), space.activations),
-            *(space.hot, vector.numpy(), fields.allowed.numpy(), noise.numpy()),
+            *(network.buffers.weights, network.actor, network.edges, statistics.numpy(), self._space.activations),
+            *(self._space.hot, vector.numpy(), fields.allowed.numpy(), noise.numpy()),
             *(fields.action.numpy(), fields.action_log_probs.numpy()),
         )
+
+
+class CompiledUpdater:
+    def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, settings: PPOSettings) -> None:
+        self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
+        self._network = network = network_of(policy, optimizer)
+        ones = len(policy.spaces.observations.code_counts)
+        self._space = workspace_for([network.actor, network.critic], storage.batch_size, ones)
+        rows, order = self._rows(storage.fields.action_log_probs), np.zeros(1, np.int64)
+        with announcing_compilation():
+            self._run_epoch = bind(
+                run_epoch, network, self._space, rows, order, 0, self._coefficients(0.0), np.zeros(1)
+            )
+
+    def update(self, advantages: Tensor, schedule: "LearningRateSchedule") -> dict[str, float]:
+        rows, coefficients = self._rows(advantages), self._coefficients(schedule.rate)
+        optimizer, steps_before, totals = self.optimizer, self.optimizer.steps, np.zeros(len(PPO_FIGURES))
+        for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
+            order = np.fromiter(chain.from_iterable(self.storage.minibatch_rows()), np.int64)
+            optimizer.steps = self._run_epoch(
+                self._network, self._space, rows, order, optimizer.steps, coefficients, totals
+            )
+        return dict(zip(PPO_FIGURES, (totals / (optimizer.steps - steps_before)).tolist(), strict=True))
 
     def _rows(self, advantages: Tensor) -> Rows:
         batch = self.storage.batch(advantages)

@@ -10,6 +10,7 @@ from icm.config.guidance import GuidanceSettings
 from icm.config.labels import label
 from icm.config.section import Section
 from icm.config.starts import Starts
+from icm.config.streams import Stream
 from icm.errors import did_you_mean
 
 Width = Annotated[int, Field(ge=1, le=16384)]
@@ -344,6 +345,18 @@ class Settings(Section):
     @property
     def steps_per_update(self) -> int:
         return self.rollout.num_steps * self.env.num_envs
+
+    @property
+    def streams(self) -> list[Stream]:
+        """The environment's reward comes first, a stream for each component. The bonus is added to the last stream."""
+        curiosity, gamma, env = self.curiosity, self.rollout.gamma, self.env
+        components = zip(env.component_names, env.reward_gammas or [None] * len(env.reward_weights), strict=True)
+        streams = [Stream(f"reward_{name}", gamma if own is None else own) for name, own in components]
+        streams = streams or [Stream("reward", gamma)]
+        if curiosity.kind != "none" and curiosity.value_head:
+            bonus_gamma = gamma if curiosity.gamma is None else curiosity.gamma
+            streams.append(Stream("bonus", bonus_gamma, curiosity.across_episodes))
+        return streams
 
     @property
     def total_updates(self) -> int:

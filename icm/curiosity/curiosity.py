@@ -1,4 +1,4 @@
-"""Running a bonus over rollouts: scoring one, and learning from it."""
+"""A bonus over rollouts: features, times a lifelong part, times an episodic part. It needs no policy and no PPO."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
-from icm.config.settings import CuriositySettings
-from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
-from icm.curiosity.features.places import RIDGE, Places
+from icm.curiosity.episodic.gates import NoveltyDifference
+from icm.curiosity.episodic.parts import EPISODIC
+from icm.curiosity.episodic.places import Places
+from icm.curiosity.inputs import Blueprint, Inputs, curious_keys
 from icm.curiosity.learning import choose_learning
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
+from icm.curiosity.lifelong.bonus import Bonus
 from icm.curiosity.lifelong.constant import Constant
 from icm.curiosity.lifelong.count import Count
 from icm.curiosity.lifelong.custom import CustomBonus
@@ -21,89 +21,69 @@ from icm.curiosity.lifelong.disagreement import Disagreement
 from icm.curiosity.lifelong.icm import ICM
 from icm.curiosity.lifelong.rnd import RND
 from icm.curiosity.scaling import BonusScaler
-from icm.envs.spaces.observations import ObservationLayout
+from icm.curiosity.transitions import Transitions
 from icm.envs.spaces.spaces import Spaces
-from icm.errors import InputError
 from icm.nets.adam import FlatAdam
 from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
-from icm.nets.policy import Policy
+from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.views import View
-from icm.system.nested import sent
 from icm.system.seeding import stream_seed
 
-BONUSES: dict[str, Callable[[Spaces, Settings], Bonus]] = {
+LIFELONG: dict[str, Callable[[Blueprint], Bonus]] = {
     "icm": ICM,
     "rnd": RND,
     "disagreement": Disagreement,
     "count": Count,
     "constant": Constant,
 }
-MAX_ELLIPSE_SIZE = 1024  # each step costs its square
-
-OpenEpisodes = dict[str, Any]  # the stateful parts of episodic.py, by name
-
-
-def curious_keys(layout: ObservationLayout, settings: CuriositySettings) -> Sequence[str]:
-    """A goal is left out unless it is asked for: a new one would make every familiar place look new."""
-    roots = {name.partition(".")[0] for name in layout.kinds}
-    if settings.keys or not {"observation", "achieved_goal", "desired_goal"} <= roots:
-        return settings.keys
-    return [leaf.name for leaf in layout.leaves if leaf.path[0] != "desired_goal"]
-
-
-def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(np.shape(value)) for name, value in weights.items()}
+OpenEpisodes = dict[str, Any]  # the parts that remember an episode, by name
 
 
 class Curiosity:
-    """Takes `storage.icm_tuple()`: raw rows, which it normalises with the policy's statistics."""
+    """Takes raw rows, as `storage.icm_tuple()` gives them. Whoever owns `normalizer` keeps it up to date."""
 
-    def __init__(self, policy: Policy, settings: Settings) -> None:
-        self.settings, self.seed = settings.curiosity, settings.seed
-        self.normalizer, self.device, self.frames = policy.normalizer, policy.device, settings.env.frame_stack
-        self._spaces, self._all_settings = policy.spaces, settings
-        self._build(curious_keys(policy.spaces.observations, self.settings))
+    def __init__(self, blueprint: Blueprint, normalizer: ObservationNormalizer, seed: int) -> None:
+        self.settings, self._blueprint, self._normalizer, self._seed = blueprint.settings, blueprint, normalizer, seed
+        self._build(curious_keys(blueprint.spaces.observations, self.settings))
 
     def _build(self, keys: Sequence[str]) -> None:
-        settings = self._all_settings
-        self.view = View(self._spaces.observations, keys, "curiosity.keys").to(self.device)
-        spaces = Spaces(self.view.layout, self._spaces.actions)
-        with seeded_torch(stream_seed(settings.seed, "curiosity weights")):
-            self.bonus = BONUSES.get(self.settings.kind, CustomBonus)(spaces, settings)
-            self.icm = self.bonus if isinstance(self.bonus, ICM) else None
-            if self.icm is None and self.settings.episodic == "elliptical":  # trained only for its features
-                self.icm = ICM(spaces, settings)
-            self.places = Places(spaces, settings, self.device) if self.settings.episodic == "places" else None
-        own = [self.bonus] if self.icm in (None, self.bonus) else [self.bonus, self.icm]
-        self.models = nn.ModuleList(own).to(self.device).eval()
+        whole = self._blueprint
+        view = View(whole.spaces.observations, keys, "curiosity.keys")
+        self.inputs = Inputs(view, self._normalizer, whole.device)
+        blueprint = whole._replace(spaces=Spaces(view.layout, whole.spaces.actions))
+        with seeded_torch(stream_seed(self._seed, "curiosity weights")):
+            self.bonus = LIFELONG.get(self.settings.kind, CustomBonus)(blueprint)
+            build_episodic = EPISODIC.get(self.settings.episodic)
+            self.episodic = build_episodic(blueprint, self.bonus) if build_episodic else None
+        other = self.episodic and self.episodic.model
+        self.places = other if isinstance(other, Places) else None
+        models = [self.bonus, other] if isinstance(other, Bonus) and other is not self.bonus else [self.bonus]
+        self.models = nn.ModuleList(models).to(whole.device).eval()
         self.optimizer = FlatAdam(self.models)
-        self.learning = choose_learning(self.models, self.optimizer, spaces, settings)
+        self.learning = choose_learning(self.models, self.optimizer, blueprint)
         self.scaler = BonusScaler(self.settings)
-        self.episodes = self.new_episodes(settings.env.num_envs)
+        self.episodes = self.new_episodes(whole.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [self.optimizer.weights]
 
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}
         if self.settings.noveld is not None:
             parts["difference"] = NoveltyDifference(num_envs, self.settings.noveld)
-        if self.settings.episodic == "first_visit":
-            parts["gate"] = FirstVisit(num_envs)
-        elif self.places:
-            parts["gate"] = Elliptical(num_envs, self.settings.place_size, RIDGE)
-        elif self.settings.episodic == "elliptical" and self.icm:
-            if (size := self.icm.features.size) > MAX_ELLIPSE_SIZE:
-                raise InputError(
-                    f"curiosity.episodic=elliptical takes at most {MAX_ELLIPSE_SIZE} features, not {size:,}. "
-                    "Lower curiosity.feature_size, or use features that are not raw."
-                )
-            parts["gate"] = Elliptical(num_envs, size, self.settings.ridge)
+        if self.episodic:
+            parts["gate"] = self.episodic.new_gate(num_envs)
         return parts
 
-    def score(self, pairs: Transitions, starts: Tensor, progress: float) -> tuple[Tensor, dict[str, float]]:
-        """The scaled bonus of each row, before the clip. `starts` is [time, env]: where an episode begins."""
-        self.last_novelty, figures = self.novelty(pairs, starts.numpy(), self.episodes)
-        bonus = self.scaler(self.last_novelty, progress)
+    def score(
+        self, transitions: Transitions, is_first: Tensor, progress: float, weight: Tensor | float = 1.0
+    ) -> tuple[Tensor, dict[str, float]]:
+        """The scaled bonus of each row, times its `weight`, before the clip. `is_first` is [time, env]."""
+        self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
+        bonus = self.scaler(self.last_novelty, progress) * weight
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
@@ -115,46 +95,49 @@ class Curiosity:
         }
 
     def novelty(
-        self, pairs: Transitions, starts: np.ndarray, episodes: OpenEpisodes
+        self, transitions: Transitions, is_first: np.ndarray, episodes: OpenEpisodes
     ) -> tuple[Tensor, dict[str, float]]:
         """The bonus before scaling, [rows, 1]: the model's score, then NovelD's difference, times the episodic part."""
-        scores, figures = self.model_scores(pairs)
-        novelty = scores.numpy().reshape(starts.shape)
+        scores, figures = self.model_scores(transitions)
+        novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
-            novelty = episodes["difference"](novelty, starts)
-        if "gate" in episodes:
-            before, after = (side.reshape(*starts.shape, *side.shape[1:]) for side in self._episodic_inputs(pairs))
-            gate = episodes["gate"](before, after, starts)
-            novelty, figures["curiosity/episodic_mean"] = novelty * gate, float(gate.mean())
+            novelty = episodes["difference"](novelty, is_first)
+        if self.episodic:
+            described = self.episodic.describe(transitions, self.inputs)
+            before, after = (side.reshape(*is_first.shape, *side.shape[1:]) for side in described)
+            gate = episodes["gate"](before, after, is_first)
+            novelty = novelty * gate
+            figures["curiosity/episodic_mean"] = float(gate.mean())
         return torch.from_numpy(novelty).view(-1, 1), figures
 
     @torch.no_grad()
-    def model_scores(self, pairs: Transitions) -> tuple[Tensor, dict[str, float]]:
+    def model_scores(self, transitions: Transitions) -> tuple[Tensor, dict[str, float]]:
         scores = []
         figures: dict[str, float] = defaultdict(float)
-        for rows in row_chunks(pairs.obs):
-            score, chunk_figures = self.bonus.score(self._as_seen(pairs.take(rows), raw=self.bonus.exact))
+        for rows in row_chunks(transitions.obs):
+            score, chunk_figures = self.bonus.score(self.inputs(transitions.take(rows), raw=self.bonus.exact))
             scores.append(score.cpu())
             for name, value in chunk_figures.items():
-                figures[f"curiosity/{name}"] += float(value) * len(score) / len(pairs.action)
+                figures[f"curiosity/{name}"] += float(value) * len(score) / len(transitions.action)
         return torch.cat(scores), figures
 
-    def learn(self, pairs: Transitions, update: int) -> None:
+    def learn(self, transitions: Transitions, update: int) -> None:
         limit = self.settings.learn_steps
-        if limit is not None and update * self._all_settings.steps_per_update >= limit:
+        if limit is not None and update * len(transitions.action) >= limit:
             return
-        for chunk in row_chunks(pairs.obs) if self.bonus.exact else ():
-            self.bonus.remember(self._as_seen(pairs.take(chunk), raw=True))
-        with seeded_torch(stream_seed(self.seed, "curiosity minibatches", update)):
-            self.learning(pairs, self._as_seen)
+        for rows in row_chunks(transitions.obs) if self.bonus.exact else ():
+            self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
+        with seeded_torch(stream_seed(self._seed, "curiosity minibatches", update)):
+            self.learning(transitions, self.inputs)
             if self.places:
-                self.places.learn(pairs, self._as_seen)
+                self.places.learn(transitions, self.inputs)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()} | {"reads_all": self.view.is_whole}
+        states = {name: part.state_dict() for name, part in self._parts().items()}
+        return states | {"reads_all": self.inputs.view.is_whole}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["reads_all"] and not self.view.is_whole:  # the earliest runs read their goals too
+        if state["reads_all"] and not self.inputs.view.is_whole:  # the earliest runs read their goals too
             self._build(())
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
@@ -173,15 +156,6 @@ class Curiosity:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}
         return parts | ({"places": self.places} if self.places else {}) | self.episodes
 
-    def _as_seen(self, batch: Transitions, raw: bool = False) -> Transitions:
-        batch = sent(batch, self.device)
-        obs, next_obs = (self.view(side if raw else self.normalizer(side)) for side in (batch.obs, batch.next_obs))
-        return batch._replace(obs=obs, next_obs=next_obs)
 
-    @torch.no_grad()
-    def _episodic_inputs(self, pairs: Transitions) -> list[np.ndarray]:
-        describer = self.places or self.icm
-        if self.settings.episodic == "first_visit" or describer is None:
-            return [fingerprints(self.view(side), self.frames) for side in pairs[:2]]
-        chunks = [describer.features.of_pairs(self._as_seen(pairs.take(rows))) for rows in row_chunks(pairs.obs)]
-        return [torch.cat(side).cpu().numpy() for side in zip(*chunks, strict=True)]
+def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(np.shape(value)) for name, value in weights.items()}

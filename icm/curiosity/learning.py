@@ -7,45 +7,43 @@ import torch
 from torch import nn
 
 from icm.compiled import why_no_kernels
-from icm.config import Settings
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
+from icm.curiosity.inputs import Blueprint, Inputs
+from icm.curiosity.lifelong.bonus import Bonus
 from icm.curiosity.lifelong.icm import ICM
-from icm.curiosity.transitions import shuffled_runs
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.transitions import Transitions, shuffled_runs
 from icm.nets.adam import FlatAdam
 from icm.system.devices import prefetched, resident
 
-AsSeen = Callable[[Transitions], Transitions]  # from raw rows on the host to what the models read
-Learn = Callable[[Transitions, AsSeen], None]
+Learn = Callable[[Transitions, Inputs], None]
 
 
 class TorchLearning:
-    def __init__(self, models: list[nn.Module], optimizer: FlatAdam, spaces: Spaces, settings: Settings) -> None:
-        self.models, self.optimizer, self.settings = nn.ModuleList(models), optimizer, settings.curiosity
-        self._num_envs = settings.env.num_envs
-        self._in_runs = bool(spaces.observations.images) and any(isinstance(model, ICM) for model in models)
+    def __init__(self, models: list[nn.Module], optimizer: FlatAdam, blueprint: Blueprint) -> None:
+        self.models, self.optimizer, self.settings = nn.ModuleList(models), optimizer, blueprint.settings
+        self._num_envs = blueprint.num_envs
+        self._in_runs = bool(blueprint.spaces.observations.images) and any(isinstance(model, ICM) for model in models)
 
-    def __call__(self, pairs: Transitions, as_seen: AsSeen) -> None:
+    def __call__(self, pairs: Transitions, inputs: Inputs) -> None:
         settings, device, count = self.settings, self.optimizer.weights.device, len(pairs.action)
         pairs = resident(pairs if self._in_runs else pairs._replace(successors=None), device)
         self.models.train()
         for _ in range(settings.epochs if self.models else 0):
             order = shuffled_runs(count, self._num_envs) if self._in_runs else torch.randperm(count)
-            for batch in map(as_seen, prefetched(map(pairs.take, order.split(settings.batch_size)), device)):
+            for batch in map(inputs, prefetched(map(pairs.take, order.split(settings.batch_size)), device)):
                 first, *others = (model.loss(batch) for model in cast("list[Bonus]", self.models))
                 self.optimizer.minimize(sum(others, first), settings.lr)
         self.models.eval()
 
 
-def choose_learning(models: nn.ModuleList, optimizer: FlatAdam, spaces: Spaces, settings: Settings) -> Learn:
+def choose_learning(models: nn.ModuleList, optimizer: FlatAdam, blueprint: Blueprint) -> Learn:
     """The kernels train the usual ICM on a dense encoder, and nothing else."""
-    own = settings.curiosity
+    own = blueprint.settings
     learners = [model for model in models if any(weight.requires_grad for weight in model.parameters())]
     usual = own.features == "inverse" and own.feature_size and not own.forward_trains_encoder
-    dense = not (spaces.observations.images or settings.policy.encoder)
-    allowed = settings.engine != "torch" and not why_no_kernels(optimizer.weights.device)
+    dense = not (blueprint.spaces.observations.images or blueprint.encoder.encoder)
+    allowed = blueprint.compiled and not why_no_kernels(optimizer.weights.device)
     if usual and dense and allowed and len(learners) == 1 and type(learners[0]) is ICM:
         from icm.compiled.icm import CompiledICM
 
-        return CompiledICM(learners[0], optimizer, spaces, settings.steps_per_update)
-    return TorchLearning(learners, optimizer, spaces, settings)
+        return CompiledICM(learners[0], optimizer, blueprint.spaces)
+    return TorchLearning(learners, optimizer, blueprint)

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from icm.config.settings import CuriositySettings
 from icm.maths.normalize import RunningMoments, standardize
-
-RECENT_EPISODES = 100
+from icm.rollout.updates import RECENT_EPISODES
 
 
 class BonusScaler:

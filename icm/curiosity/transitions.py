@@ -1,10 +1,33 @@
-"""Which rows of a rollout follow one another, so that an observation need not be encoded for both sides of a pair."""
+"""What a bonus reads. It knows which rows follow one another, so that a shared observation is encoded once."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from icm.rollout.rollout import Rollout
+from icm.rollout.storage import Observations
+from icm.system.nested import take_rows
+
 RUN_LENGTH = 8  # consecutive steps that are drawn together: 9 pictures rather than 16
+
+
+class Transitions(NamedTuple):
+    """Rows of (obs, next obs, action), normalised as the policy sees them unless the bonus is `exact`."""
+
+    obs: Observations
+    next_obs: Observations
+    action: Tensor
+    successors: np.ndarray | None = None  # if known: for each row, the row whose obs is its next obs, or -1
+
+    @classmethod
+    def of(cls, rollout: Rollout) -> "Transitions":
+        return cls(rollout.obs, rollout.next_obs, rollout.action, successor_rows(rollout.is_first))
+
+    def take(self, rows: slice | Tensor) -> "Transitions":
+        successors = None if self.successors is None else successors_among(self.successors, rows)
+        return Transitions(*take_rows((self.obs, self.next_obs, self.action), rows), successors)
 
 
 def successor_rows(starts: Tensor) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from icm.agents.evaluation import player_in
 from icm.config import Settings
 from icm.config.settings import EnvSettings
 from icm.envs.coordinates import Coordinates, find_coordinates
@@ -21,12 +20,11 @@ from icm.model_based.corrections import Corrections
 from icm.model_based.learned import LearnedModel
 from icm.model_based.real import RealEnv
 from icm.model_based.simulated import SimulatedModel
-from icm.runs.assembly import open_trainer
-from icm.runs.monitoring import Monitor
+from icm.runs.learner import training_envs
 
 
 @contextmanager
-def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[tuple[Adapter, Monitor]]:
+def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[Adapter]:
     """There is only one real environment, which serves the real episodes and the evaluations alike."""
     env, adapt = settings.env, settings.adapt
     if env.reward_weights:
@@ -38,21 +36,19 @@ def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[tup
         if adapt.learned:
             model = LearnedModel(task, env.id, adapt.horizon)
             # It has no simulator to start or to locate.
-            inside = settings.model_copy(update={"env": env.model_copy(update={"starts": (), "coordinates": ()})})
+            inside = env.model_copy(update={"starts": (), "coordinates": ()})
         else:
             build = partial(make_env, _bare(env, str(adapt.model), adapt.model_kwargs))
             replayed_in = stack.enter_context(closing_env(build()))
-            model, inside = SimulatedModel(task, replayed_in, build, (env.id, str(adapt.model))), settings
+            model, inside = SimulatedModel(task, replayed_in, build, (env.id, str(adapt.model))), env
         corrections = Corrections(model.layout, adapt, settings.seed)
-        trainer = stack.enter_context(open_trainer(inside, lambda **_: model.corrected(corrections)))
+        envs = stack.enter_context(training_envs(settings, inside, lambda **_: model.corrected(corrections)))
 
         axes, locate = _places(task, env, model)
         real = RealEnv(task, model.read_state, locate)
         wrapped = stack.enter_context(closing_env(make_env(env, lambda **_: real)))
-        statistics = partial(trainer.collector.envs.call_one, 0, "statistics")
-        player = player_in(wrapped, trainer.policy, settings, statistics, seed=settings.seed)
-        check_starts(player.env, env.starts)
-        yield Adapter(settings, trainer, model, corrections, real, player, axes), Monitor(trainer, player)
+        check_starts(wrapped, env.starts)
+        yield Adapter(settings, envs, model, corrections, real, wrapped, axes)
 
 
 def _bare(env: EnvSettings, env_id: str, kwargs: dict[str, Any]) -> EnvSettings:

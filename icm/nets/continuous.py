@@ -20,7 +20,7 @@ class Gaussian(NamedTuple):
     def choose(self, normal_noise: Tensor | None) -> Tensor:
         return self.mean if normal_noise is None else self.mean + self.log_std.exp() * normal_noise
 
-    def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """The log density of each row, [rows, 1], and the mean entropy."""
         z, count = (values - self.mean) * (-self.log_std).exp(), self.mean.shape[1]
         log_scale = self.log_std.sum() + HALF_LOG_TWO_PI * count
@@ -54,7 +54,7 @@ class Beta(NamedTuple):
         alpha, beta, noise = (part.cpu().numpy() for part in (*self, normal_noise))
         return torch.from_numpy(2 * betaincinv(alpha, beta, ndtr(noise)) - 1).to(self.alpha)
 
-    def judge(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, values: Tensor) -> tuple[Tensor, Tensor]:
         unit = torch.distributions.Beta(*self, validate_args=False)
         log_density = unit.log_prob((0.5 * values + 0.5).clamp(MARGIN, 1 - MARGIN)) - math.log(2)
         return log_density.sum(1, keepdim=True), (unit.entropy() + math.log(2)).sum(1).mean()

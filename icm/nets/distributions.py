@@ -128,7 +128,7 @@ class ActionDistribution(nn.Module):
             blocks.append(self.continuous(outputs).choose(None if noise is None else noise[:, coder.num_segments :]))
         return blocks[0] if len(blocks) == 1 else torch.cat(blocks, dim=1)
 
-    def judge(self, outputs: Tensor, allowed: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, allowed: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log probability of each action, [rows, 1], and the mean entropy."""
         coder, log_probs, entropies = self.coder, [], []
         if coder.num_segments:
@@ -136,7 +136,7 @@ class ActionDistribution(nn.Module):
             log_probs.append(log_probabilities.gather(2, coder.choices(actions)[..., None]).sum(1))
             entropies.append((log_probabilities.exp() * log_probabilities).sum() / -len(outputs))
         if coder.num_continuous:
-            log_density, entropy = self.continuous(outputs).judge(actions[:, coder.num_segments :])
+            log_density, entropy = self.continuous(outputs).log_prob_and_entropy(actions[:, coder.num_segments :])
             log_probs.append(log_density)
             entropies.append(entropy)
         return sum(log_probs[1:], log_probs[0]), sum(entropies[1:], entropies[0])

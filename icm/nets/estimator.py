@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 
-from icm.config import Settings
+from icm.config.settings import EstimatorSettings, PolicySettings
 from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError
 from icm.nets.dense import MLP
@@ -44,18 +44,20 @@ def swapped_loss(first: Tensor, second: Tensor, temperature: float, iterations: 
 class Estimator(nn.Module):
     """It takes normalised observations, and so predicts normalised values."""
 
-    def __init__(self, whole: ObservationLayout, history: ObservationLayout, settings: Settings) -> None:
+    def __init__(
+        self, whole: ObservationLayout, history: ObservationLayout, own: EstimatorSettings, policy: PolicySettings
+    ) -> None:
         super().__init__()
-        self.settings = own = settings.estimator
+        self.settings = own
         self.truth = View(whole, own.keys, "estimator.keys", newest=True)
         if others := [leaf for leaf in self.truth.layout.leaves if leaf.part != "vector"]:
             raise InputError(f"estimator.keys must hold amounts, but '{others[0].name}' is read as {others[0].kind}.")
         if seen := [leaf.name for leaf in self.truth.layout.leaves if history.kinds[leaf.name] != "ignore"]:
             raise InputError(f"estimator.keys: the actor reads '{seen[0]}' itself. Leave it out of policy.actor_keys.")
-        self.next_frame = View(whole, settings.policy.critic_keys, "policy.critic_keys", newest=True)
+        self.next_frame = View(whole, policy.critic_keys, "policy.critic_keys", newest=True)
         self.size = self.truth.layout.vector_size + own.latent_size
-        self.history_encoder = build_encoder(history, settings.policy)
-        self.next_encoder = build_encoder(self.next_frame.layout, settings.policy)
+        self.history_encoder = build_encoder(history, policy)
+        self.next_encoder = build_encoder(self.next_frame.layout, policy)
         self.source = MLP(self.history_encoder.width, own.hidden, self.size, elu)
         self.target = MLP(self.next_encoder.width, own.hidden, own.latent_size, elu)
         self.prototypes = nn.Parameter(normalize(torch.randn(own.prototypes, own.latent_size)))

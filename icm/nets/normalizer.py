@@ -1,5 +1,7 @@
 """Standardising observations as they are read. The storage keeps them raw."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -40,6 +42,16 @@ class ObservationNormalizer(nn.Module):
             self.moments.update(obs["vector"])
             self.shift.copy_(torch.where(self._columns, self.moments.mean, 0.0))
             self.scale.copy_(torch.where(self._columns, 1 / self.moments.std, 1.0))
+
+    @contextmanager
+    def held_until_done_with(self, obs: Observations) -> Iterator[None]:
+        """The statistics stay as they were while acting, and take `obs` in afterwards; or first, if there are none."""
+        is_empty = self.moments.count == 0
+        if is_empty:
+            self.update(obs)
+        yield
+        if not is_empty:
+            self.update(obs)
 
     def get_extra_state(self) -> dict[str, Any]:
         return self.moments.state_dict()

@@ -5,11 +5,12 @@ The critic shares the actor's encoder, unless it reads other parts of the observ
 
 import hashlib
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
-from icm.config.streams import reward_streams
+from icm.config.settings import EstimatorSettings, PolicySettings
+from icm.config.streams import Stream
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.dense import MLP, Features, seeded_torch
@@ -26,23 +27,32 @@ from icm.system.seeding import stream_seed
 class Policy(nn.Module):
     """Takes raw observations. `state` is the memory before the step, [rows, state_size]; zeros at a start."""
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        own: PolicySettings,
+        estimator: EstimatorSettings,
+        streams: list[Stream],
+        normalize_obs: bool,
+        seed: int,
+    ) -> None:
         super().__init__()
         if (dtype := torch.get_default_dtype()) != torch.float32:
             raise InputError(f"icm works in float32, but torch's default dtype has been set to {dtype}. Set it back.")
-        self.spaces, self.streams = spaces, reward_streams(settings)
-        whole, own, estimating = spaces.observations, settings.policy, bool(settings.estimator.keys)
-        self.normalizer = ObservationNormalizer(whole, settings.env.normalize_obs)
+        self.spaces, self.streams = spaces, streams
+        self.sequence_length = own.sequence_length
+        whole, estimating = spaces.observations, bool(estimator.keys)
+        self.normalizer = ObservationNormalizer(whole, normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, own.log_std, own.distribution)
         self.actor_view = View(whole, own.actor_keys, "policy.actor_keys")
         self.critic_view = View(whole, own.critic_keys, "policy.critic_keys")
         # With an estimator, the past reaches the actor through that alone.
         self.tower_view = View(self.actor_view.layout, (), "policy.actor_keys", newest=estimating)
         shared = not estimating and self.critic_view.layout.kinds == self.actor_view.layout.kinds
-        with seeded_torch(stream_seed(settings.seed, "policy weights")):
+        with seeded_torch(stream_seed(seed, "policy weights")):
             self.encoder = build_encoder(self.tower_view.layout, own)
             self.critic_encoder = None if shared else build_encoder(self.critic_view.layout, own)
-            self.estimator = Estimator(whole, self.actor_view.layout, settings) if estimating else None
+            self.estimator = Estimator(whole, self.actor_view.layout, estimator, own) if estimating else None
             width = self.encoder.width.widened(self.estimator.size if self.estimator else 0)
             self.memory = None if own.memory == "none" else Memory(width, self.distribution.coder.size, own)
             recalled = self.memory.size if self.memory else 0  # the towers see the present too, beside the past
@@ -91,9 +101,22 @@ class Policy(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         outputs = self.actor.forward(*features)
         actions = self.distribution.choose(outputs, allowed, noise)
+        return actions, outputs, self._with_action(state, actions)
+
+    @torch.no_grad()
+    def states_along(self, obs: dict[str, np.ndarray], actions: np.ndarray) -> Tensor:
+        """The state before each of an episode's first steps, and after the last."""
+        states = torch.zeros(len(actions) + 1, self.state_size, device=self.device)
+        for step in range(len(actions) if self.memory else 0):
+            row = {name: torch.from_numpy(part[step : step + 1]).to(self.device) for name, part in obs.items()}
+            _, state = self.perceive(self.actor_view(row), states[step : step + 1])
+            states[step + 1] = self._with_action(state, torch.from_numpy(actions[step : step + 1]).to(self.device))
+        return states
+
+    def _with_action(self, state: Tensor, actions: Tensor) -> Tensor:
         if self.memory and self.memory.action_size:
-            state = torch.cat([state, self.distribution.coder.encode(actions)], dim=1)
-        return actions, outputs, state
+            return torch.cat([state, self.distribution.coder.encode(actions)], dim=1)
+        return state
 
     def _present(self, obs: Observations) -> Features:
         if self.estimator is None:

@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
-from icm.config import Settings
+from icm.config.settings import EstimatorSettings
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
-from icm.rollout.storage import Observations, RolloutStorage
+from icm.rollout.rollout import Rollout
+from icm.rollout.storage import Observations
 from icm.system.devices import resident
 from icm.system.nested import sent, take_rows
 
@@ -13,13 +14,13 @@ from icm.system.nested import sent, take_rows
 class EstimatorLoss:
     """Squared error + latent_weight * swapped loss. The next frame is the true one, also at an episode's end."""
 
-    def __init__(self, policy: Policy, settings: Settings) -> None:
+    def __init__(self, policy: Policy, settings: EstimatorSettings) -> None:
         assert policy.estimator
-        self.policy, self.estimator, self.latent_weight = policy, policy.estimator, settings.estimator.latent_weight
+        self.policy, self.estimator, self.latent_weight = policy, policy.estimator, settings.latent_weight
         self._next_obs: Observations = {}
 
-    def prepare(self, storage: RolloutStorage) -> dict[str, float]:
-        self._next_obs = resident(storage.icm_tuple()[1], self.policy.device)
+    def prepare(self, rollout: Rollout) -> dict[str, float]:
+        self._next_obs = resident(rollout.next_obs, self.policy.device)
         return {}
 
     def __call__(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:

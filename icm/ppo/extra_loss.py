@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 from torch import Tensor
 
 from icm.nets.dense import Features
-from icm.rollout.storage import Batch, RolloutStorage
+from icm.rollout.rollout import Rollout
+from icm.rollout.storage import Batch
 
 
 class Minibatch(NamedTuple):
@@ -17,7 +18,7 @@ class Minibatch(NamedTuple):
 
 
 class ExtraLoss(Protocol):
-    def prepare(self, storage: RolloutStorage) -> dict[str, float]:
+    def prepare(self, rollout: Rollout) -> dict[str, float]:
         """Look at a rollout before its update. Returns figures to log, by tag."""
 
     def __call__(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:

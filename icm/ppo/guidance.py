@@ -8,15 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icm.config import Settings
-from icm.config.guidance import Prior
+from icm.config.guidance import GuidanceSettings, Prior
 from icm.config.labels import label
 from icm.envs.spaces.actions import ActionLayout, box_scaling
 from icm.errors import InputError
 from icm.nets.distributions import Parameters
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import Minibatch
-from icm.rollout.storage import RolloutStorage
+from icm.rollout.rollout import Rollout
 from icm.system.nested import take_rows
 
 _WANTED = {"categorical": "`probs`", "gaussian": "`mean` and `std`", "beta": "`alpha` and `beta`"}
@@ -83,9 +82,11 @@ class _PriorTable:
 class GuidanceLoss:
     """weight * the sum of KL(policy, prior) over guided rows and dimensions / all rows of the minibatch."""
 
-    def __init__(self, policy: Policy, settings: Settings) -> None:
-        self.settings, self.device, self.distribution = settings.guidance, policy.device, policy.distribution
-        table = _PriorTable(policy.spaces.actions, self.settings.priors, settings.policy.distribution)
+    def __init__(self, policy: Policy, settings: GuidanceSettings) -> None:
+        self.settings, self.device, self.distribution = settings, policy.device, policy.distribution
+        table = _PriorTable(
+            policy.spaces.actions, self.settings.priors, "beta" if policy.distribution.is_beta else "gaussian"
+        )
         self._numbers = table.rows
         self._guided, self._log_probabilities, self._pairs = (
             part.to(self.device) for part in (table.guided, table.log_probabilities, table.pairs)
@@ -93,10 +94,12 @@ class GuidanceLoss:
         self._reasons = torch.zeros(0, dtype=torch.int64)
         self._unguided: Counter[str] | None = Counter()  # None once there is no more to say
 
-    def prepare(self, storage: RolloutStorage) -> dict[str, float]:
-        endings = {row: self._numbers[why] for row, why in storage.end_reasons.items() if why in self._numbers}
-        self._warn_if_idle(storage, bool(endings))
-        reasons = last_steps(storage.fields.masks[:-1, :, 0].numpy(), endings, self.settings.steps)
+    def prepare(self, rollout: Rollout) -> dict[str, float]:
+        endings = {
+            row: self._numbers[end.reason] for row, end in rollout.endings.items() if end.reason in self._numbers
+        }
+        self._warn_if_idle(rollout, bool(endings))
+        reasons = last_steps(rollout.fields.masks[:-1, :, 0].numpy(), endings, self.settings.steps)
         self._reasons = torch.from_numpy(reasons).flatten().to(self.device)
         return {"guidance/share_of_steps": float((reasons >= 0).mean())}
 
@@ -108,11 +111,11 @@ class GuidanceLoss:
         mean = (divergences * self._guided[reasons] * (reasons >= 0)[:, None]).sum(1).mean()
         return self.settings.weight * mean, {"guidance/kl": mean}
 
-    def _warn_if_idle(self, storage: RolloutStorage, guided: bool) -> None:
+    def _warn_if_idle(self, rollout: Rollout, guided: bool) -> None:
         if guided or self._unguided is None:
             self._unguided = None
             return
-        self._unguided.update(storage.end_reasons.values())
+        self._unguided.update(ending.reason for ending in rollout.endings.values())
         if self._unguided.total() >= PATIENCE:
             met = ", ".join(reason for reason, _ in self._unguided.most_common(8))
             log.warning("No episode has yet ended for a reason in guidance.priors. The reasons so far: %s.", met)

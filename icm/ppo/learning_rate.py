@@ -21,7 +21,7 @@ def adapted_rate(rate: float, kl: float, target: float) -> float:
     return min(max(rate, SLOWEST), FASTEST)
 
 
-class Pace:
+class LearningRateSchedule:
     def __init__(self, settings: PPOSettings) -> None:
         self.settings, self.rate = settings, settings.lr
         self.adaptive, self.target = settings.lr_schedule == "adaptive", settings.kl_target

@@ -3,9 +3,6 @@
 import torch
 from torch import Tensor
 
-# What an engine reports for each minibatch, in this order.
-FIGURES = ("ppo/policy_loss", "ppo/value_loss", "ppo/entropy", "ppo/approx_kl", "ppo/clip_fraction", "ppo/grad_norm")
-
 
 def policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """-mean(min(r * A, clip(r, 1 - c, 1 + c) * A)), where r = new probability / old probability."""

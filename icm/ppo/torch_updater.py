@@ -1,103 +1,49 @@
-"""The reference engine: it runs any policy on any device."""
+"""The reference updater: it runs any policy on any device."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from icm.config import Settings
+from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
-from icm.nets.dense import Features
 from icm.nets.policy import Policy
 from icm.ppo import losses
-from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss, Minibatch
-from icm.ppo.guidance import GuidanceLoss
-from icm.ppo.imitation import ImitationLoss
-from icm.ppo.learning_rate import Pace
+from icm.ppo.learning_rate import LearningRateSchedule
 from icm.rollout.storage import RolloutStorage
+from icm.rollout.updates import PPO_FIGURES
 from icm.system.devices import prefetched, resident
 from icm.system.nested import sent, take_rows
 
 
-def wanted_losses(settings: Settings) -> list[Callable[[Policy, Settings], ExtraLoss]]:
-    wanted: dict[Callable[[Policy, Settings], ExtraLoss], object] = {
-        EstimatorLoss: settings.estimator.keys,
-        GuidanceLoss: settings.guidance.priors,
-        ImitationLoss: settings.imitation.weight,
-    }
-    return [loss for loss, is_on in wanted.items() if is_on]
+class TorchUpdater:
+    def __init__(
+        self,
+        policy: Policy,
+        optimizer: FlatAdam,
+        storage: RolloutStorage,
+        settings: PPOSettings,
+        extra_losses: Sequence[ExtraLoss] = (),
+    ) -> None:
+        self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
+        self.extra_losses, self.measures_kl = extra_losses, settings.kl_target is not None
 
-
-def extra_losses(policy: Policy, settings: Settings) -> list[ExtraLoss]:
-    return [loss(policy, settings) for loss in wanted_losses(settings)]
-
-
-class TorchEngine:
-    name = "torch"
-
-    def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, settings: Settings) -> None:
-        self.policy, self.optimizer, self.storage = policy, optimizer, storage
-        self.settings, self.sequence_length = settings.ppo, settings.policy.sequence_length
-        self.extra_losses, self.measures_kl = extra_losses(policy, settings), settings.ppo.kl_target is not None
-        self._outputs: list[Tensor] = []
-        self._features: list[Features] = []
-
-    def actor(self, noise: Tensor) -> Callable[[int], None]:
-        policy, fields, device = self.policy, self.storage.fields, self.policy.device
-        noise, allowed_flags = noise.to(device), fields.allowed.numpy()
-        no_state = fields.memory[0]
-        self._outputs, self._features = [], []
-        # Values are cheapest in one batch after the rollout, unless that would mean encoding every picture again.
-        settled = policy.normalizer.moments.count or not policy.normalizer.active  # the first rollout sets its scale
-        keeps_features = policy.spaces.observations.images and policy.critic_encoder is None and settled
-
-        @torch.no_grad()
-        def act(step: int) -> None:
-            obs = policy.actor_view.forward({name: part[step].to(device) for name, part in fields.obs.items()})
-            state = (fields.memory[step] * fields.masks[step]).to(device) if policy.memory else no_state
-            allowed = None if allowed_flags[step].all() else fields.allowed[step].to(device)
-            features, state = policy.perceive(obs, state)
-            fields.action[step], outputs, state = policy.decide(features, state, allowed, noise[step])
-            if keeps_features:
-                self._features.append(features)
-            self._outputs.append(outputs)
-            if policy.memory:
-                fields.memory[step + 1] = state
-
-        return act
-
-    @torch.no_grad()
-    def finish_acting(self) -> None:
-        fields, device = self.storage.fields, self.policy.device
-        allowed, actions = fields.allowed[:-1].flatten(0, 1), fields.action.flatten(0, 1)
-        distribution, outputs = self.policy.distribution, torch.cat(self._outputs)
-        log_probs, _ = distribution.judge(outputs, allowed.to(device), actions.to(device))
-        fields.action_log_probs.copy_(log_probs.view_as(fields.action_log_probs))
-        if self.measures_kl:
-            fields.distribution.copy_(distribution.record(outputs).view_as(fields.distribution))
-
-    @torch.no_grad()
-    def acted_values(self) -> Tensor | None:
-        features, self._features = self._features, []
-        return self.policy.critic(*Features.stacked(features)).cpu() if features else None
-
-    def update(self, advantages: Tensor, pace: Pace) -> dict[str, float]:
-        report = {tag: value for extra in self.extra_losses for tag, value in extra.prepare(self.storage).items()}
+    def update(self, advantages: Tensor, schedule: LearningRateSchedule) -> dict[str, float]:
         history: dict[str, list[Tensor]] = defaultdict(list)
         self.policy.train()
         for minibatch in self.minibatches(advantages, self.settings.epochs):
             # The first step is always taken: until then, any KL is rounding or dropout.
-            if self.measures_kl and history and not pace.allows_step(float(self._kl(minibatch).mean())):
+            if self.measures_kl and history and not schedule.allows_step(float(self._kl(minibatch).mean())):
                 break
             loss, figures = self.loss(minibatch)
-            figures["ppo/grad_norm"] = self.optimizer.minimize(loss, pace.rate, self.settings.max_grad_norm)
+            figures["ppo/grad_norm"] = self.optimizer.minimize(loss, schedule.rate, self.settings.max_grad_norm)
             for tag, value in figures.items():
                 history[tag].append(value.detach())
         self.policy.eval()
         means = torch.stack([torch.stack(values) for values in history.values()], dim=1).mean(0)
-        report |= dict(zip(history, means.tolist(), strict=True))
+        report = dict(zip(history, means.tolist(), strict=True))
         if self.measures_kl:
             with torch.no_grad():
                 report["ppo/kl"] = float(torch.cat([self._kl(part) for part in self.minibatches(advantages, 1)]).mean())
@@ -108,7 +54,7 @@ class TorchEngine:
         """The gradient of the policy loss in each minibatch of one pass, with its size. No weight changes."""
         for minibatch in self.minibatches(advantages, 1):
             self.optimizer.gradient.zero_()
-            log_ratio, _ = self._judge(minibatch)
+            log_ratio, _ = self._log_ratio_and_entropy(minibatch)
             losses.policy_loss(log_ratio, minibatch.batch.advantage, self.settings.clip).backward()
             yield self.optimizer.gradient, len(minibatch.rows)
 
@@ -126,7 +72,7 @@ class TorchEngine:
     def loss(self, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]:
         """policy loss + value_coef * value loss - entropy_coef * entropy + the extra losses."""
         settings, batch = self.settings, minibatch.batch
-        log_ratio, entropy = self._judge(minibatch)
+        log_ratio, entropy = self._log_ratio_and_entropy(minibatch)
         policy_loss = losses.policy_loss(log_ratio, batch.advantage, settings.clip)
         values = self.policy.critic(*minibatch.critic_features)
         value_loss = losses.value_loss(values, batch.value_pred, batch.returns, settings.value_clip)
@@ -134,14 +80,16 @@ class TorchEngine:
         if settings.entropy_coef:
             loss = loss.sub(entropy, alpha=settings.entropy_coef)
         known = (policy_loss, value_loss, entropy, *losses.ratio_figures(log_ratio, settings.clip))
-        figures = dict(zip(losses.FIGURES, known, strict=False))  # the gradient's norm follows
+        figures = dict(zip(PPO_FIGURES, known, strict=False))  # the gradient's norm follows
         for extra in self.extra_losses:
             term, more = extra(minibatch)
             loss, figures = loss + term, figures | more
         return loss, figures
 
-    def _judge(self, minibatch: Minibatch) -> tuple[Tensor, Tensor]:
-        log_prob, entropy = self.policy.distribution.judge(minibatch.outputs, minibatch.allowed, minibatch.batch.action)
+    def _log_ratio_and_entropy(self, minibatch: Minibatch) -> tuple[Tensor, Tensor]:
+        log_prob, entropy = self.policy.distribution.log_prob_and_entropy(
+            minibatch.outputs, minibatch.allowed, minibatch.batch.action
+        )
         return log_prob - minibatch.batch.old_log_prob, entropy
 
     @torch.no_grad()
@@ -154,5 +102,5 @@ class TorchEngine:
 
     def _row_lists(self) -> Iterable[tuple[list[int], list[int] | None]]:
         if self.policy.memory:
-            return self.storage.minibatch_sequences(self.sequence_length)
+            return self.storage.minibatch_sequences(self.policy.sequence_length)
         return ((rows, None) for rows in self.storage.minibatch_rows())

@@ -1,95 +1,84 @@
-"""From the environments into the storage."""
+"""From the environments into the storage. The seams for actors and for start sources are here."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from icm.config import Settings
-from icm.envs.coordinates import Coordinates
 from icm.envs.spaces.observations import Packed
-from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.episodes import Ending, Note
-from icm.errors import EnvError, InputError
-from icm.nets.distributions import draw_noise
-from icm.nets.policy import Policy
-from icm.ppo.engines import Engine
+from icm.envs.stepping.routes import Route, Trace
+from icm.errors import EnvError
+from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
-from icm.rollout.updates import Episode, found_reward
-from icm.system.resources import available_memory, format_bytes
+from icm.rollout.updates import Episode
 from icm.system.seeding import stream_seed
 
 log = logging.getLogger(__name__)
-WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
 
 
-def build_storage(policy: Policy, settings: Settings, device: str = "cpu") -> RolloutStorage:
-    """On the `meta` device it allocates nothing, and still knows its size."""
-    spaces = policy.spaces
-    parts = {
-        name: (shape, torch.from_numpy(np.zeros(0, dtype)).dtype)
-        for name, (shape, dtype) in spaces.observations.parts.items()
-    }
-    return RolloutStorage(
-        settings.rollout.num_steps,
-        settings.ppo.mini_batch_num,
-        parts,
-        num_envs=settings.env.num_envs,
-        num_streams=len(policy.streams),
-        action_size=spaces.actions.size,
-        action_dtype=torch.float32,
-        num_choices=spaces.actions.num_choices,
-        memory_size=policy.state_size,
-        distribution_size=0 if settings.ppo.kl_target is None else policy.distribution.recorded_size,
-        bonus_clip=settings.curiosity.clip,
-        device=device,
-    )
+class Actor(Protocol):
+    def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
+        """For one rollout: a function that reads slot t of the storage, and writes step t's action."""
+
+    def finish(self) -> None:
+        """Write whatever is cheaper to work out for the whole rollout at once."""
+
+    def values(self) -> Tensor | None:
+        """The value of each row of the rollout, if acting has left them cheap to work out."""
+
+    def memory_after(self, trace: Trace) -> Tensor | None:
+        """The recurrent state that the policy would have, had it taken those steps itself."""
 
 
-def require_room_for_rollout(policy: Policy, settings: Settings) -> None:
-    needed, available = WORKING_COPIES * build_storage(policy, settings, "meta").nbytes, available_memory()
-    kept = settings.imitation.steps + settings.imitation.episode_steps * settings.env.num_envs
-    if settings.imitation.weight and needed <= available < needed * (1 + kept / settings.steps_per_update):
-        raise InputError(
-            f"Self-imitation keeps {kept:,} steps, and {format_bytes(available)} of free memory is too little for "
-            "that. Lower imitation.steps or imitation.episode_steps."
-        )
-    if needed > available:
-        raise InputError(
-            f"A rollout of {settings.steps_per_update:,} steps needs about {format_bytes(needed)} of memory, and "
-            f"{format_bytes(available)} is free. Lower rollout.num_steps or env.num_envs, or shrink the observations."
-        )
+class StartSource(Protocol):
+    """Says where each episode begins. With `state_dict` and `load_state_dict`, checkpoints hold its state."""
+
+    def next_route(self, finished: Trace, follow: Callable[[Route], Trace]) -> Route | None:
+        """What to replay before the policy takes over, or None for the environment's own start.
+
+        It may first `follow` routes of its own in the environment that has just `finished`. Those steps count.
+        """
 
 
 class Collector:
     """Writes through NumPy views of the storage, since a tensor operation costs as much as a small env's step."""
 
-    def __init__(self, envs: Envs, storage: RolloutStorage, engine: Engine, spaces: Spaces, settings: Settings) -> None:
-        self.envs, self.storage, self.engine, self.spaces, self.seed = envs, storage, engine, spaces, settings.seed
-        fields = storage.fields
+    def __init__(
+        self, envs: Envs, storage: RolloutStorage, actor: Actor, seed: int, start_source: StartSource | None = None
+    ) -> None:
+        self.envs, self.storage, self.actor, self.start_source = envs, storage, actor, start_source
+        self._seed, fields = seed, storage.fields
         self._obs = {name: part.numpy() for name, part in fields.obs.items()}
         self._masks, self._allowed = fields.masks.numpy(), fields.allowed.numpy()
-        self._truncated, components = fields.truncated.numpy(), len(settings.env.reward_weights)
-        self._rewards = fields.extrinsic.numpy()[..., slice(components) if components else 0]
-        self._endings: list[tuple[int, int, Ending]] = []
+        self._truncated = fields.truncated.numpy()
+        self._endings: dict[int, Ending] = {}
+        self._start_steps: dict[int, int] = {}  # by an ending's row: the steps spent on starts before it
+        self._steps_on_starts = 0
         self._open_bonus = np.zeros(storage.num_envs)
         self.saw_action_masks = False
-        self.coordinates: Coordinates | None = envs.call("coordinates")[0]
+        self.step = 0  # as the rollout began, for errors
+        components = envs.settings.reward_weights
+        self._rewards = fields.extrinsic.numpy()[..., slice(len(components)) if components else 0]
+        if start_source:
+            envs.call("leave_starts_to_caller")
 
     def start(self) -> None:
         for obs, note in self.envs.call("start"):
-            self._place(obs, note, fresh=True)
+            self._place(0, obs, note)
+        self._masks[0] = self._open_bonus[:] = self.storage.fields.memory[0] = 0
 
-    def collect(self, update: int) -> None:
+    def collect(self, update: int) -> Rollout:
         storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
         actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
         next_obs = {name: part[1:, own] for name, part in self._obs.items()}
-        rng = np.random.default_rng(stream_seed(self.seed, "actions", update))
-        act = self.engine.actor(draw_noise(self.spaces.actions, self._rewards.shape[:2], rng))
-        self._endings = []
+        act = self.actor.begin(np.random.default_rng(stream_seed(self._seed, "actions", update)))
+        self._endings, self._start_steps, self._steps_on_starts = {}, {}, 0
         try:
             for step in range(storage.num_steps):
                 act(step)
@@ -99,38 +88,29 @@ class Collector:
                 if notes:
                     self._take_notes(step, notes)
         except EnvError as error:
-            steps = (update * storage.num_steps + step + 1) * storage.num_envs
+            steps = self.step + (step + 1) * storage.num_envs + self._steps_on_starts
             raise error.at(f"At step {steps}") from error.__cause__
         storage.step = storage.num_steps
-        self.engine.finish_acting()
+        self.actor.finish()
+        weight = torch.ones(storage.num_rows, 1)
+        weight[[row for row, ending in self._endings.items() if not ending.shown]] = 0
+        env_steps = storage.num_rows + self._steps_on_starts
+        self.step += env_steps
+        return Rollout(storage.fields, *storage.icm_tuple(), weight, self._endings, env_steps)
 
-    def finished_episodes(self, update: int) -> list[Episode]:
-        """The episodes that ended in this rollout. Call it once, after the bonus has been added."""
-        earned = self._open_bonus + self.storage.fields.bonus.numpy()[..., 0].cumsum(0, np.float64)
+    def finished_episodes(self, rollout: Rollout, first_step: int) -> list[Episode]:
+        """Those that the policy played whole. Call it once, after the bonus has been added."""
+        earned = self._open_bonus + rollout.fields.bonus.numpy()[..., 0].cumsum(0, np.float64)
         settled = np.zeros(self.storage.num_envs)
         episodes = []
-        for step, env, ending in self._endings:
-            number = update * self.storage.num_rows + step * self.storage.num_envs + env + 1
+        for row, ending in rollout.endings.items():
+            step, env = divmod(row, self.storage.num_envs)
             bonus, settled[env] = float(earned[step, env] - settled[env]), earned[step, env]
-            episodes.append(Episode(number, env, ending.episode_return, bonus, ending.length, ending.success))
+            if ending.whole:
+                number = first_step + self._start_steps[row] + row + 1
+                episodes.append(Episode(number, env, ending.episode_return, bonus, ending.length, ending.success))
         self._open_bonus = earned[-1] - settled
         return episodes
-
-    @property
-    def unseen_rows(self) -> list[int]:
-        """Those whose step gave no observation."""
-        return [step * self.storage.num_envs + env for step, env, ending in self._endings if not ending.shown]
-
-    @property
-    def endings(self) -> list[Ending]:
-        """Of those episodes, in the same order."""
-        return [ending for _, _, ending in self._endings]
-
-    def positions(self) -> np.ndarray | None:
-        """[rows, 2]: where each step of this rollout was taken from, if the task has coordinates."""
-        if self.coordinates is None:
-            return None
-        return np.stack(self.envs.call("take_positions", self.storage.num_steps), axis=1).reshape(-1, 2)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -146,28 +126,47 @@ class Collector:
         self._open_bonus, self.saw_action_masks = state["open_bonus"], state["saw_action_masks"]
         restored = self.envs.call("restore", state["envs"])
         for obs, note, exact in restored:
-            self._place(obs, note, fresh=not exact)
+            self._place(0, obs, note)
+            if not exact:
+                self._masks[0, note.env] = self._open_bonus[note.env] = self.storage.fields.memory[0, note.env] = 0
         if not all(exact for _, _, exact in restored):
             log.warning("The open episode could not be replayed exactly, so a fresh episode starts instead.")
 
-    def _place(self, obs: Packed, note: Note, fresh: bool) -> None:
+    def _place(self, slot: int, obs: Packed, note: Note) -> None:
         for name, part in obs.items():
-            self._obs[name][0, note.env] = part
-        self._allowed[0, note.env] = True if note.allowed is None else note.allowed
+            self._obs[name][slot, note.env] = part
+        self._allowed[slot, note.env] = True if note.allowed is None else note.allowed
         self.saw_action_masks |= note.allowed is not None
-        if fresh:
-            self._masks[0, note.env] = self._open_bonus[note.env] = 0
 
     def _take_notes(self, step: int, notes: Sequence[Note]) -> None:
         for env, allowed, ending in notes:
             if allowed is not None:
                 self._allowed[step + 1, env] = allowed
                 self.saw_action_masks = True
-            if ending is not None:
-                self._masks[step + 1, env], self._truncated[step, env] = 0, ending.truncated
-                final_obs = {name: torch.from_numpy(part) for name, part in ending.final_obs.items()}
-                row = step * self.storage.num_envs + env
-                self.storage.final_obs[row], self.storage.end_reasons[row] = final_obs, ending.reason
-                if found_reward(ending.success, ending.episode_return):
-                    self.storage.successes.append(row)
-                self._endings.append((step, env, ending))
+            if ending is None:
+                continue
+            row, memory = step * self.storage.num_envs + env, self.storage.fields.memory
+            self._masks[step + 1, env], self._truncated[step, env] = 0, ending.truncated
+            self.storage.final_obs[row] = {name: torch.from_numpy(part) for name, part in ending.final_obs.items()}
+            self._endings[row], self._start_steps[row] = ending, self._steps_on_starts
+            if memory.shape[2]:
+                self.storage.final_memory[row] = memory[step + 1, env].clone()
+                memory[step + 1, env] = 0
+            if self.start_source and ending.trace:
+                self._begin_episode(
+                    step + 1, env, self.start_source.next_route(ending.trace, partial(self._follow, env))
+                )
+
+    def _begin_episode(self, slot: int, env: int, route: Route | None) -> None:
+        trace = None if route is None else self._follow(env, route)
+        if trace is None or trace.ended:
+            self._place(slot, *self.envs.call_one(env, "start"))
+            return
+        self._place(slot, *self.envs.call_one(env, "hand_over"))
+        if (memory := self.actor.memory_after(trace)) is not None:
+            self.storage.fields.memory[slot, env] = memory
+
+    def _follow(self, env: int, route: Route) -> Trace:
+        trace = self.envs.call_one(env, "follow", route)
+        self._steps_on_starts += len(trace.actions)
+        return trace

@@ -24,7 +24,7 @@ class Fields:
     obs: Observations  # raw, never normalised
     masks: Tensor  # 0 where an episode starts
     allowed: Tensor  # the environment's action mask
-    memory: Tensor  # the recurrent state that the previous step left; multiply by `masks` to read it
+    memory: Tensor  # the recurrent state that the step starts from
     value_preds: Tensor
     returns: Tensor
     # num_steps slots: what step t did
@@ -165,8 +165,7 @@ class RolloutStorage:
         )
         # By row: the observation that ended an episode, whose slot now holds the next episode's first.
         self.final_obs: dict[int, Observations] = {}
-        self.end_reasons: dict[int, str] = {}  # by row too
-        self.successes: list[int] = []  # the rows that ended an episode which found its reward
+        self.final_memory: dict[int, Tensor] = {}  # and the recurrent state that goes with it
 
     @property
     def terminated(self) -> Tensor:
@@ -271,8 +270,7 @@ class RolloutStorage:
         fields.truncated.zero_()
         fields.bonus.zero_()
         self.final_obs.clear()
-        self.end_reasons.clear()
-        self.successes.clear()
+        self.final_memory.clear()
         self.step = 0
 
     # Reading
@@ -318,8 +316,7 @@ class RolloutStorage:
         stored = (fields.obs, fields.allowed, fields.memory, fields.action, fields.action_log_probs, fields.value_preds)
         whole = Batch(*stored, fields.returns, advantages.reshape(self.num_steps, self.num_envs, -1))
         chosen = slice(self.num_rows) if rows is None else torch.tensor(rows)
-        batch, masks = take_rows(each_tensor(_rows, (whole, fields.masks)), chosen)
-        return batch._replace(memory=batch.memory * masks)
+        return take_rows(each_tensor(_rows, whole), chosen)
 
     def feed_forward_generator(
         self, advantages: Tensor, *, generator: torch.Generator | None = None

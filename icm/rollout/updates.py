@@ -4,6 +4,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+RECENT_EPISODES = 100
+# What an updater reports for each minibatch, in this order.
+PPO_FIGURES = (
+    *("ppo/policy_loss", "ppo/value_loss", "ppo/entropy"),
+    *("ppo/approx_kl", "ppo/clip_fraction", "ppo/grad_norm"),
+)
+
 
 def found_reward(success: bool | None, episode_return: float) -> bool:
     """Where the task defines no success, a return above 0 counts."""
@@ -33,6 +40,7 @@ class Update:
     episodes: list[Episode]  # those that ended in this update's rollout
     mean_return: float | None  # of the last 100 episodes; None until one has ended
     details: list[dict[str, float | str]] = field(default_factory=list)  # the further columns of each episode
+    success_rate: float | None = None  # of the last 100 episodes; None where the task defines no success
 
 
 def episode_figures(episodes: list[Episode]) -> dict[str, float]:

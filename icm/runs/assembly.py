@@ -1,87 +1,103 @@
-"""From settings to a trainer that is ready for its first update."""
+"""From settings to the parts of a trainer. Each part is handed its own section, or plain values."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from icm.agents.agent import fitting_weights, read_checkpoint, saved_settings, saved_statistics
+import numpy as np
+import torch
+
 from icm.config import Settings
-from icm.envs.making import EnvFactory
+from icm.curiosity.curiosity import Curiosity
+from icm.curiosity.inputs import Blueprint
 from icm.envs.spaces.spaces import Spaces
-from icm.envs.stepping.opening import open_envs
 from icm.errors import InputError
+from icm.exploration.memory import SuccessMemory
 from icm.nets.policy import Policy
-from icm.rollout.collector import require_room_for_rollout
+from icm.ppo.estimation import EstimatorLoss
+from icm.ppo.extra_loss import ExtraLoss
+from icm.ppo.guidance import GuidanceLoss
+from icm.ppo.imitation import ImitationLoss
+from icm.rollout.collector import StartSource
+from icm.rollout.storage import RolloutStorage
 from icm.system.devices import choose_device
-from icm.system.resources import keep_freed_memory, limited_threads
-from icm.system.seeding import stream_seed
-from icm.training import Trainer
+from icm.system.resources import available_memory, format_bytes
 
-log = logging.getLogger(__name__)
+WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
 
 
-def build_policy(spaces: Spaces, settings: Settings) -> Policy:
+class Additions(NamedTuple):
+    """Parts from outside. A bonus needs no entry, since `curiosity.kind` can name its class."""
+
+    start_source: StartSource | None = None
+    extra_losses: Sequence[Callable[[Policy], ExtraLoss]] = ()
+
+
+def build_policy(spaces: Spaces, settings: Settings, device: str | None = None) -> Policy:
+    policy = Policy(
+        spaces, settings.policy, settings.estimator, settings.streams, settings.env.normalize_obs, settings.seed
+    )
     large_network = bool(spaces.observations.images or settings.policy.encoder)
-    return Policy(spaces, settings).to(choose_device(settings.device, large_network))
+    return policy.to(choose_device(device or settings.device, large_network))
 
 
-@contextmanager
-def open_trainer(
-    settings: Settings, factory: EnvFactory | None = None, build_spare: EnvFactory | None = None
-) -> Iterator[Trainer]:
-    """A trainer with fresh weights. Follow with `start` or `restore`. Leaving closes the environments."""
-    opening = open_envs(settings.env, stream_seed(settings.seed, "episodes"), factory, build_spare)
-    # The second limit is for any BLAS that the environment loaded.
-    with limited_threads(settings.threads), opening as envs, limited_threads(settings.threads):
-        policy = build_policy(envs.spaces, settings)
-        require_room_for_rollout(policy, settings)
-        if envs.spaces.observations.images:
-            keep_freed_memory()
-        for name, type_name in envs.spaces.left_out().items():
-            if settings.env.obs_kinds.get(name) != "ignore":
-                log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
-        yield Trainer(settings, policy, envs)
+def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
+    if settings.curiosity.kind == "none":
+        return None
+    compiled = settings.engine != "torch"
+    blueprint = Blueprint(
+        policy.spaces, settings.curiosity, settings.policy, settings.env.num_envs, policy.device, compiled
+    )
+    return Curiosity(blueprint, policy.normalizer, settings.seed)
 
 
-def start(trainer: Trainer) -> None:
-    """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
-    if source := trainer.settings.init_from:
-        state = read_checkpoint(source)
-        trainer.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), f"init_from: {source}")
-        theirs = saved_settings(state)
-        _require_same_inputs(trainer, theirs, source)
-        with fitting_weights(f"init_from: {source}"):
-            trainer.policy.load_state_dict(state["policy"])
-        if statistics := saved_statistics(state):
-            trainer.collector.envs.call("rewind", statistics)
-        # Values only stay true if rewards keep their scale.
-        trainer.reward_normalizer.moments.load_state_dict(state["reward_normalizer"]["moments"])
-        same_keys = set(theirs.curiosity.keys) == set(trainer.settings.curiosity.keys)
-        if (
-            trainer.curiosity
-            and "curiosity" in state
-            and not (same_keys and trainer.curiosity.adopt(state["curiosity"]))
-        ):
-            log.warning("The curiosity model in %s has another shape or other keys, so a fresh one is used.", source)
-    trainer.collector.start()
+def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory | None) -> list[ExtraLoss]:
+    losses: list[ExtraLoss] = []
+    if settings.estimator.keys:
+        losses.append(EstimatorLoss(policy, settings.estimator))
+    if settings.guidance.priors:
+        losses.append(GuidanceLoss(policy, settings.guidance))
+    if memory is not None:
+        losses.append(ImitationLoss(policy, settings.imitation, memory))
+    return losses
 
 
-def _require_same_inputs(trainer: Trainer, theirs: Settings, source: str) -> None:
-    """Weights of the right shape may still have been trained on something else."""
-    for key in ("env.normalize_obs", "policy.zero_is_absent", "policy.standardize_images", "policy.image_activation"):
-        if (wanted := attrgetter(key)(theirs)) != attrgetter(key)(trainer.settings):
-            raise InputError(f"init_from: the weights in {source} need {key}={str(wanted).lower()}.")
-    if theirs.policy.convolutions != trainer.settings.policy.convolutions:
-        raise InputError(f"init_from: the weights in {source} need the policy.convolutions of its config.yaml.")
-    layout = trainer.policy.spaces.observations
-    for key in ("policy.actor_keys", "policy.critic_keys", "estimator.keys"):
-        wanted, given = attrgetter(key)(theirs), attrgetter(key)(trainer.settings)
-        if layout.only(wanted, key, 1).kinds != layout.only(given, key, 1).kinds:
-            raise InputError(f"init_from: the weights in {source} need {key}=[{','.join(wanted)}].")
+def build_memory(settings: Settings) -> SuccessMemory | None:
+    return SuccessMemory(settings.imitation, settings.streams) if settings.imitation.weight else None
 
 
-def restore(trainer: Trainer, state: dict[str, Any]) -> None:
-    trainer.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
-    trainer.load_state_dict(state)
+def build_storage(policy: Policy, settings: Settings, device: str = "cpu") -> RolloutStorage:
+    """On the `meta` device it allocates nothing, and still knows its size."""
+    spaces = policy.spaces
+    parts = {
+        name: (shape, torch.from_numpy(np.zeros(0, dtype)).dtype)
+        for name, (shape, dtype) in spaces.observations.parts.items()
+    }
+    return RolloutStorage(
+        settings.rollout.num_steps,
+        settings.ppo.mini_batch_num,
+        parts,
+        num_envs=settings.env.num_envs,
+        num_streams=len(policy.streams),
+        action_size=spaces.actions.size,
+        action_dtype=torch.float32,
+        num_choices=spaces.actions.num_choices,
+        memory_size=policy.state_size,
+        distribution_size=0 if settings.ppo.kl_target is None else policy.distribution.recorded_size,
+        bonus_clip=settings.curiosity.clip,
+        device=device,
+    )
+
+
+def require_room_for_rollout(policy: Policy, settings: Settings) -> None:
+    needed, available = WORKING_COPIES * build_storage(policy, settings, "meta").nbytes, available_memory()
+    kept = settings.imitation.steps + settings.imitation.episode_steps * settings.env.num_envs
+    if settings.imitation.weight and needed <= available < needed * (1 + kept / settings.steps_per_update):
+        raise InputError(
+            f"Self-imitation keeps {kept:,} steps, and {format_bytes(available)} of free memory is too little for "
+            "that. Lower imitation.steps or imitation.episode_steps."
+        )
+    if needed > available:
+        raise InputError(
+            f"A rollout of {settings.steps_per_update:,} steps needs about {format_bytes(needed)} of memory, and "
+            f"{format_bytes(available)} is free. Lower rollout.num_steps or env.num_envs, or shrink the observations."
+        )

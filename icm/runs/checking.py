@@ -1,27 +1,28 @@
 """What `check` says: how an environment will be handled, and what is wrong with it."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
-import gymnasium as gym
-
 from icm.config import Settings
-from icm.config.settings import EnvSettings
-from icm.curiosity.curiosity import Curiosity, curious_keys
-from icm.envs.faults import ENV_FAILURES, closing_env, seeded_reset
+from icm.curiosity.inputs import curious_keys
+from icm.envs.faults import closing_env
 from icm.envs.making import make_env
 from icm.envs.spaces.actions import ActionLeaf, box_scaling
 from icm.envs.spaces.observations import Leaf, ObservationLayout
-from icm.envs.spaces.spaces import Spaces
 from icm.envs.spaces.trees import categories
-from icm.envs.stepping.probing import Probe, first_steps, probe
+from icm.envs.stepping.probing import Probe, first_steps, probe, spaces_after_reset
 from icm.errors import InputError
 from icm.nets.images import convolution_plan
-from icm.ppo.engines import why_not_compiled
-from icm.ppo.torch_updater import extra_losses
-from icm.rollout.collector import WORKING_COPIES, build_storage, require_room_for_rollout
-from icm.runs.assembly import build_policy
+from icm.ppo.engines import why_torch
+from icm.runs.assembly import (
+    WORKING_COPIES,
+    build_curiosity,
+    build_extra_losses,
+    build_memory,
+    build_policy,
+    build_storage,
+    require_room_for_rollout,
+)
 from icm.system.resources import available_memory, format_bytes, limited_threads
 
 
@@ -34,9 +35,9 @@ class Findings:
 def check_env(settings: Settings) -> Findings:
     with limited_threads(settings.threads):
         with closing_env(make_env(settings.env)) as twin:  # one at a time, since a process may hold no more
-            twins_steps = first_steps(twin, _spaces_after_reset(twin, settings.env), settings.env)
+            twins_steps = first_steps(twin, spaces_after_reset(twin, settings.env), settings.env)
         with closing_env(make_env(settings.env)) as env:
-            spaces = _spaces_after_reset(env, settings.env)
+            spaces = spaces_after_reset(env, settings.env)
             policy = build_policy(spaces, settings)
             trial = probe(env, twins_steps, spaces, settings.env)
     faults = list(trial.faults.values())
@@ -46,10 +47,9 @@ def check_env(settings: Settings) -> Findings:
         require_room_for_rollout(policy, settings)
     except InputError as error:
         faults.append(str(error))
-    extra_losses(policy, settings)  # which refuses a prior that does not fit
-    if settings.curiosity.kind != "none":
-        Curiosity(policy, settings)  # and this, a bonus that cannot be built
-    reason = "engine=torch is set" if settings.engine == "torch" else why_not_compiled(policy, settings)
+    losses = build_extra_losses(policy, settings, build_memory(settings))  # which refuses a prior that does not fit
+    build_curiosity(policy, settings)  # and this, a bonus that cannot be built
+    reason = why_torch(policy, settings.ppo, losses, "torch" if settings.engine == "torch" else "auto")
     if reason and settings.engine == "compiled":
         faults.append(f"engine=compiled cannot run this, because {reason}.")
     size = build_storage(policy, settings, "meta").nbytes
@@ -88,12 +88,6 @@ def check_env(settings: Settings) -> Findings:
                 ("Note", "No episode ended in so short a trial. If none ever does, set env.max_episode_steps.")
             )
     return Findings(facts, faults)
-
-
-def _spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
-    with suppress(*ENV_FAILURES):  # the trial meets it again, and explains it
-        seeded_reset(env, 0)
-    return Spaces.of(env, settings)
 
 
 def _describe_success(trial: Probe) -> str:

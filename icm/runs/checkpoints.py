@@ -134,4 +134,4 @@ def _read(path: Path) -> dict[str, Any]:
         if hashlib.sha256(content).hexdigest() != manifest["sha256"].get(name):
             raise Damaged(f"{name} does not match its checksum")
     state = restore_snapshot(Snapshot(json.loads(files[STATE]), safetensors.numpy.load(files[TENSORS])))
-    return migrated(state, manifest["format_version"])
+    return migrated(state, manifest["format_version"], manifest["step"])

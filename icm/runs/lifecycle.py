@@ -2,30 +2,27 @@
 
 import errno
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from icm.agents.agent import Agent, saved_settings
+from icm.agents.agent import Agent
 from icm.config import Settings
 from icm.config.loading import differing_keys, require_saveable
 from icm.envs.making import EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
-from icm.model_based.adapter import Adapter
-from icm.model_based.opening import open_adapter
 from icm.rollout.updates import Update
 from icm.runs import folder as run_folder
-from icm.runs.assembly import restore, start
 from icm.runs.checkpoints import Checkpoints
-from icm.runs.monitoring import Monitor, open_monitor
+from icm.runs.learner import Learner
 from icm.runs.recorder import Recorder
+from icm.runs.saved import agent_of, settings_in
 from icm.system.interrupts import Interrupts
-from icm.training import Trainer, train_to_end
 
+Opener = Callable[[Settings, EnvFactory | None], AbstractContextManager[Learner]]
 Callback = Callable[[Update], bool | None]
-OnStart = Callable[[Path, Trainer], None]
+OnStart = Callable[[Path, Learner], None]
 # A checkpoint's tensors and counters only make sense under the same values of these.
 _FIXED_ON_RESUME = (
     *(
@@ -48,6 +45,7 @@ log = logging.getLogger(__name__)
 
 
 def start_run(
+    open_learner: Opener,
     settings: Settings,
     out: Path | None,
     factory: EnvFactory | None = None,
@@ -59,16 +57,17 @@ def start_run(
     if out is not None:
         run_folder.require_free(out)
     interrupts = Interrupts()
-    with interrupts.watching(), _opened(settings, factory) as (learner, monitor):
-        start(monitor.trainer)
+    with interrupts.watching(), open_learner(settings, factory) as learner:
+        learner.start()
         interrupts.check()
         folder = run_folder.create_folder(out, settings)
         with run_folder.locked(folder):
             run_folder.require_free(folder)
-            return _run(folder, learner, monitor, interrupts, 0.0, callback, on_start)
+            return _run(folder, learner, interrupts, 0.0, callback, on_start)
 
 
 def resume_run(
+    open_learner: Opener,
     path: str | Path,
     total_steps: Any = None,
     factory: EnvFactory | None = None,
@@ -81,51 +80,39 @@ def resume_run(
     with run_folder.locked(folder):
         pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
     interrupts = Interrupts()
-    with interrupts.watching(), _opened(settings, factory) as (learner, monitor), run_folder.locked(folder):
+    with interrupts.watching(), open_learner(settings, factory) as learner, run_folder.locked(folder):
         found = Checkpoints(folder).load()
         if found is None:
             log.warning("There is no whole checkpoint in %s, so the run starts from step 0.", folder)
-            start(monitor.trainer)
-            return _run(folder, learner, monitor, interrupts, 0.0, callback, on_start)
-        step, state = found
-        _require_resumable(folder, settings, step, state)
-        if isinstance(learner, Adapter):
-            learner.load_own_state(state)
-        restore(monitor.trainer, state)
-        return _run(folder, learner, monitor, interrupts, state["seconds"], callback, on_start)
+            learner.start()
+            return _run(folder, learner, interrupts, 0.0, callback, on_start)
+        _, state = found
+        _require_resumable(folder, settings, state)
+        learner.restore(state)
+        return _run(folder, learner, interrupts, state["seconds"], callback, on_start)
 
 
-@contextmanager
-def _opened(settings: Settings, factory: EnvFactory | None) -> Iterator[tuple[Trainer | Adapter, Monitor]]:
-    if settings.adapt.model:
-        with open_adapter(settings, factory) as opened:
-            yield opened
-    else:
-        with open_monitor(settings, factory) as monitor:
-            yield monitor.trainer, monitor
-
-
-def _require_resumable(folder: Path, settings: Settings, step: int, state: dict[str, Any]) -> None:
-    for key in differing_keys(saved_settings(state), settings):
+def _require_resumable(folder: Path, settings: Settings, state: dict[str, Any]) -> None:
+    saved, step = settings_in(state), state["progress"]["step"]
+    for key in differing_keys(saved, settings):
         if key.startswith(_FIXED_ON_RESUME):
             raise InputError(
                 f"{key} cannot change within a run. Undo that edit of {folder / run_folder.CONFIG} "
                 "(the checkpoint's state.json has the old value), or start a new run."
             )
-    if settings.total_updates * settings.steps_per_update < step:
+    if settings.total_steps < saved.total_steps and settings.total_updates * settings.steps_per_update < step:
         raise InputError(f"The run is already at step {step:,}. --steps is the total, so give more than that.")
 
 
 def _run(
     folder: Path,
-    learner: Trainer | Adapter,
-    monitor: Monitor,
+    learner: Learner,
     interrupts: Interrupts,
     earlier_seconds: float,
     callback: Callback | None,
     on_start: OnStart | None,
 ) -> Agent:
-    trainer, recorder = monitor.trainer, None
+    recorder = None
     try:
         with interrupts.deferred():
             if not (folder / run_folder.CONFIG).exists() or run_folder.read_settings(folder) != learner.settings:
@@ -133,13 +120,12 @@ def _run(
             recorder = Recorder(folder.absolute(), learner, earlier_seconds)
         interrupts.check()
         if on_start:
-            on_start(folder, trainer)
-        evaluate = partial(monitor.evaluate_if_due, events=recorder.events)
-        train_to_end(learner, recorder, interrupts, evaluate, callback)
+            on_start(folder, learner)
+        _train_to_end(learner, recorder, interrupts, callback)
         with interrupts.deferred():
-            statistics = trainer.collector.envs.call_one(0, "statistics")
+            statistics = learner.envs.call_one(0, "statistics")
             recorder.checkpoint()
-            recorder.write_summary("finished" if trainer.finished else "stopped")
+            recorder.write_summary("finished" if learner.progress.finished else "stopped")
     except BaseException as error:
         failure = _as_reported(error, folder, interrupts)
         if recorder is not None:
@@ -148,7 +134,32 @@ def _run(
         if failure is error:
             raise
         raise failure from error
-    return Agent(trainer.policy, learner.settings, folder, trainer.step, statistics)
+    return agent_of(learner.policy, learner.settings, folder, learner.progress.step, statistics.copy)
+
+
+def _train_to_end(learner: Learner, recorder: Recorder, interrupts: Interrupts, callback: Callback | None) -> None:
+    settings = learner.settings
+    while not learner.progress.finished:
+        before, update = learner.progress.step, learner.update()
+        evaluates = learner.monitor and _is_due(settings.steps_between_evaluations or 1, before, update)
+        try:
+            if learner.monitor and evaluates:
+                learner.monitor.evaluate(update, recorder.events)
+        finally:  # the update is finished, whatever cuts its evaluation short
+            with interrupts.deferred():
+                recorder.log(update)
+                # An evaluated policy may be the best.
+                if evaluates or learner.precious or _is_due(settings.checkpoint.every_steps, before, update):
+                    recorder.checkpoint()
+                    recorder.write_summary("running")
+        interrupts.check()
+        if callback and (answer := callback(update)) is not None and not answer:
+            break
+
+
+def _is_due(every_steps: int, before: int, update: Update) -> bool:
+    """Whether the update passed a multiple of `every_steps`, or was the last."""
+    return update.step // every_steps > before // every_steps or update.step >= update.total_steps
 
 
 def _as_reported(error: BaseException, folder: Path, interrupts: Interrupts) -> BaseException:

@@ -5,18 +5,27 @@ from typing import Any
 State = dict[str, Any]
 
 
-def migrated(state: State, version: int) -> State:
+def migrated(state: State, version: int, step: int) -> State:
     for migrate in (_to_format_2,)[version - 1 :]:
-        migrate(state)
+        migrate(state, step)
     return state
 
 
-def _to_format_2(state: State) -> None:
-    state["extra_steps"] = 0
+def _to_format_2(state: State, step: int) -> None:
+    state["progress"] = {
+        "step": step,
+        "updates": state.pop("updates"),
+        "episodes": state.pop("episodes"),
+        "returns": state.pop("recent_returns"),
+        "successes": [],
+        "breakdown": state.pop("breakdown", {"reasons": []}),
+    }
+    if "imitation" in state["ppo"]:
+        state["memory"] = state["ppo"].pop("imitation")
+    state["collector"]["memory"] *= state["collector"]["masks"]
     state["spaces"]["reads_mask_key"] = False
-    state.setdefault("breakdown", {"reasons": []})
     for env in state["collector"]["envs"]:
-        env |= {"statistics": [], "statistics_at_reset": []}
+        env |= {"statistics": [], "statistics_at_reset": [], "seed": None, "replayed": 0}
     curiosity = state.get("curiosity", {})
     if curiosity:
         curiosity.setdefault("reads_all", True)  # the earliest runs read their goals too

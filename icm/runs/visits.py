@@ -7,8 +7,9 @@ CELLS_PER_SIDE = 24
 WIDEST_EXACT_GRID = 128
 
 
-def visit_rows(step: int, positions: np.ndarray, novelty: np.ndarray | None) -> list[tuple]:
-    """`positions` is [rows, 2], and `novelty` [rows]. A cell's x and y are the mean of its visits."""
+def visit_rows(step: int, by_env: list[np.ndarray], novelty: np.ndarray | None) -> list[tuple]:
+    """Each of `by_env` is [steps, 2], and `novelty` [rows]. A cell's x and y are the mean of its visits."""
+    positions = np.stack(by_env, axis=1).reshape(-1, 2)
     known = np.isfinite(positions).all(1)
     if not known.any():
         return []

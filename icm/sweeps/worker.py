@@ -81,7 +81,7 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
                 for name in own_modules(settings):
                     import_module(name)
                 code = code_sha256(settings)  # before the run, during which the user may edit
-                from icm.runs.lifecycle import start_run  # here, so that the sweep's own process does without torch
+                from icm.api import start_run  # here, so that the sweep's own process does without torch
 
                 start_run(settings, run, callback=watcher)
         except (Exception, SystemExit) as failure:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import icm
-from icm.agents.agent import SavedRun
-from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.transitions import Transitions
+from icm.runs.saved import SavedRun
 from tests.support import SMALL, cli
 
 QUICK = SMALL | {"engine": "torch"}
@@ -58,7 +58,9 @@ def test_minari_replays_the_episodes_with_their_states_and_bonus(pole):
         assert episode.terminations.tolist() == [False] * (len(episode) - 1) + [True]
         obs = run.policy.normalizer.shift.new_tensor(episode.observations)
         pairs = Transitions({"vector": obs[:-1]}, {"vector": obs[1:]}, obs.new_tensor(episode.actions)[:, None])
-        np.testing.assert_allclose(episode.infos["bonus"], [0, *run.curiosity().model_scores(pairs)[0]], rtol=1e-5)
+        np.testing.assert_allclose(
+            episode.infos["bonus"], [0, *run.curiosity(run.agent()).model_scores(pairs)[0]], rtol=1e-5
+        )
 
 
 def test_episodes_take_the_starts_in_turn_and_a_cut_one_is_truncated(pole, tmp_path):

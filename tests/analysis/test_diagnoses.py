@@ -10,9 +10,9 @@ from click.testing import CliRunner
 from icm.analysis.diagnoses import diagnose
 from icm.analysis.report import write_report
 from icm.analysis.runs import read_run
+from icm.api import start_run
 from icm.cli import main
 from icm.config import load_settings
-from icm.runs.lifecycle import start_run
 
 SMALL = "total_steps=6144 rollout.num_steps=512 ppo.mini_batch_num=8 curiosity.batch_size=64"
 CARTPOLE = f"{SMALL} env.id=CartPole-v1"

@@ -17,10 +17,10 @@ from icm.compiled.jit import source_key
 from icm.compiled.matmul import matmul, transpose
 from icm.compiled.one_hot import usual_positions
 from icm.config.settings import PPOSettings
-from icm.nets.distributions import draw_noise
-from icm.ppo.learning_rate import Pace
-from icm.ppo.losses import FIGURES
-from icm.ppo.torch_updater import TorchEngine
+from icm.ppo.learning_rate import LearningRateSchedule
+from icm.ppo.torch_actor import TorchActor
+from icm.ppo.torch_updater import TorchUpdater
+from icm.rollout.updates import PPO_FIGURES
 from tests.support import ROOT, trainer_for
 from tests.tiny_envs import Masked, Sampled
 
@@ -76,8 +76,8 @@ def update_with(engine, optimizer, advantages):
     buffers = (optimizer.weights, optimizer.mean, optimizer.square)
     before, steps = [buffer.clone() for buffer in buffers], optimizer.steps
     torch.manual_seed(3)
-    figures = engine.update(advantages, Pace(PPOSettings(lr=1e-3)))
-    figures = torch.tensor([figures[name] for name in FIGURES])
+    figures = engine.update(advantages, LearningRateSchedule(PPOSettings(lr=1e-3)))
+    figures = torch.tensor([figures[name] for name in PPO_FIGURES])
     result = optimizer.gradient.clone(), optimizer.mean.clone(), optimizer.square.sqrt(), optimizer.weights - before[0]
     for buffer, old in zip(buffers, before, strict=True):
         buffer.copy_(old)
@@ -86,7 +86,9 @@ def update_with(engine, optimizer, advantages):
 
 
 def both_engines(trainer):
-    return trainer.ppo.engine, TorchEngine(trainer.policy, trainer.ppo.optimizer, trainer.storage, trainer.settings)
+    return trainer.ppo.engine.updater, TorchUpdater(
+        trainer.policy, trainer.ppo.optimizer, trainer.storage, trainer.settings.ppo
+    )
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -116,14 +118,13 @@ def test_the_same_noise_gives_the_same_actions(task):
     with trainer_for(TASKS[task], VARIANTS["odd sizes"] | {"engine": "compiled"}) as trainer:
         collected(trainer)
         fields, results = trainer.storage.fields, []
-        noise = draw_noise(trainer.policy.spaces.actions, (64, 3), np.random.default_rng(0))
-        for engine in both_engines(trainer):
+        for actor in (trainer.ppo.engine.actor, TorchActor(trainer.policy, trainer.storage)):
             fields.action.fill_(torch.nan)
             fields.action_log_probs.fill_(torch.nan)
-            act = engine.actor(noise)
+            act = actor.begin(np.random.default_rng(0))
             for step in range(64):
                 act(step)
-            engine.finish_acting()
+            actor.finish()
             results.append((fields.action.clone(), fields.action_log_probs.clone()))
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from icm.curiosity.episodic import Elliptical, FirstVisit, NoveltyDifference, fingerprints
+from icm.curiosity.episodic.gates import Elliptical, FirstVisit, NoveltyDifference, fingerprints
 
 
 def column(*values):

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 import icm
-from icm.agents.agent import SavedRun
 from icm.config import load_settings
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.runs.assembly import open_trainer, restore
+from icm.curiosity.transitions import Transitions
+from icm.runs.learner import open_learner
+from icm.runs.saved import SavedRun
 from tests.support import SMALL, rows, trainer_for
 
 pytest.importorskip("gymnasium_robotics")
@@ -28,15 +28,15 @@ def test_the_policy_sees_the_goal_and_curiosity_does_not():
 def test_the_success_rate_is_logged(tmp_path):
     icm.train(MAZE, 128, 0, tmp_path, SMALL | {"env.max_episode_steps": 5})
     assert [row["episode/success_rate"] for row in rows(tmp_path / "progress.csv")] == ["0", "0"]
-    assert not SavedRun(tmp_path).curiosity().view.is_whole
+    run = SavedRun(tmp_path)
+    assert not run.curiosity(run.agent()).inputs.view.is_whole
 
 
 def test_a_run_whose_curiosity_read_the_goal_goes_on_reading_it():
     with trainer_for(MAZE, {"curiosity.keys": ["observation", "achieved_goal", "desired_goal"]}) as trainer:
         trainer.update()
         state = trainer.state_dict()
-        del state["curiosity"]["reads_all"], state["breakdown"]  # as the earliest checkpoints are
-        with open_trainer(load_settings(values=SMALL | {"env.id": MAZE})) as resumed:
-            restore(resumed, state)
+        with open_learner(load_settings(values=SMALL | {"env.id": MAZE})) as resumed:
+            resumed.restore(state)
             first, second = (each.update().metrics["curiosity/forward_loss"] for each in (resumed, trainer))
     assert first == second

@@ -3,8 +3,8 @@ import torch
 from gymnasium import spaces
 
 from icm.config.settings import CuriositySettings
-from icm.curiosity.lifelong.bonus import Transitions
 from icm.curiosity.scaling import BonusScaler
+from icm.curiosity.transitions import Transitions
 from tests.support import trainer_for
 from tests.tiny_envs import Counter, Sampled
 

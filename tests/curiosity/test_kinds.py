@@ -7,8 +7,8 @@ import icm
 from icm import InputError
 from icm.config import load_settings
 from icm.config.settings import CuriositySettings
-from icm.curiosity.lifelong.bonus import Transitions
 from icm.curiosity.scaling import BonusScaler
+from icm.curiosity.transitions import Transitions
 from icm.envs.making import make_env
 from tests.support import ENGINES, SMALL, outcome, trainer_for
 from tests.tiny_envs import Counter, Sampled
@@ -96,7 +96,7 @@ def test_the_bonus_has_a_value_and_a_discount_of_its_own(engine, across, bonus_v
     learning = {"rollout.gamma": 0.9, "ppo.lr": 0.02, "ppo.epochs": 5, "total_steps": 2500, "engine": engine}
     raw = {"env.normalize_obs": False, "env.normalize_reward": False}
     with trainer_for(lambda: Counter(length=2), learning | raw | {"curiosity": curiosity}) as trainer:
-        while not trainer.finished:
+        while not trainer.progress.finished:
             trainer.update()
         values = trainer.policy.critic(torch.tensor([[0.0], [1.0]]))
     assert values.T.flatten().tolist() == pytest.approx([1.9, 1.0, *bonus_values], abs=0.02)

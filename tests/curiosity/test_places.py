@@ -4,9 +4,9 @@ import torch
 from gymnasium import spaces
 
 import icm
-from icm.agents.agent import read_checkpoint
-from icm.curiosity.features.places import nearby_rows
+from icm.curiosity.episodic.places import nearby_rows
 from icm.curiosity.transitions import successor_rows
+from icm.runs.saved import SavedRun
 from tests.support import SMALL, trainer_for
 
 PLACES = {"curiosity.kind": "constant", "curiosity.episodic": "places"}
@@ -54,6 +54,6 @@ def test_learning_stops_at_the_given_step():
 
 def test_init_from_carries_the_places_over(tmp_path):
     icm.train(Rooms, 64, 0, tmp_path, SMALL | PLACES)
-    saved = read_checkpoint(tmp_path)["curiosity"]["places"]["features"]
+    saved = SavedRun(tmp_path).state["curiosity"]["places"]["features"]
     with trainer_for(Rooms, PLACES | {"init_from": tmp_path, "seed": 1}) as trainer:
         torch.testing.assert_close(dict(trainer.curiosity.places.features.state_dict()), saved)

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from icm.compiled.icm import CompiledICM
 from icm.curiosity.learning import TorchLearning
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.curiosity.transitions import shuffled_runs, successor_rows, successors_among
+from icm.curiosity.transitions import Transitions, shuffled_runs, successor_rows, successors_among
 from tests.support import trainer_for
 from tests.tiny_envs import Sampled
 
@@ -34,9 +33,7 @@ VARIANTS = {
 
 
 def rollout(trainer):
-    trainer.collector.collect(0)
-    starts = trainer.storage.fields.masks[:-1, :, 0] == 0
-    return Transitions(*trainer.storage.icm_tuple(), successor_rows(starts))
+    return Transitions.of(trainer.collector.collect(0))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -86,7 +83,7 @@ def test_a_shared_picture_is_encoded_once_for_the_same_loss_and_gradient():
     settings = {"env.num_envs": 2, "env.max_episode_steps": 9, "policy.image_features": 8}
     with trainer_for(lambda: Sampled(PICTURE, spaces.Discrete(3)), settings) as trainer:
         batch = rollout(trainer).take(shuffled_runs(128, 2)[:64])
-        icm, encoded, results = trainer.curiosity.icm, [], []
+        icm, encoded, results = trainer.curiosity.bonus, [], []
         icm.features.register_forward_hook(lambda module, given, features: encoded.append(len(features)))
         for pairs in (batch, batch._replace(successors=None)):
             trainer.curiosity.optimizer.gradient.zero_()

@@ -41,7 +41,7 @@ def test_each_component_has_its_own_value_and_discount(engine):
     env = {"reward_weights": [2, 0.5], "reward_gammas": [0.5, None], "normalize_reward": False}
     settings = {"env": env, "rollout.gamma": 1, "ppo.lr": 0.02, "ppo.epochs": 10, "curiosity.kind": "none"}
     with trainer_for(two_rewards, settings | {"engine": engine, "total_steps": 1920}) as trainer:
-        while not trainer.finished:
+        while not trainer.progress.finished:
             update = trainer.update()
         values = trainer.policy.critic(trainer.policy.normalizer({"vector": torch.tensor([[0.0], [1], [2]])})["vector"])
     torch.testing.assert_close(values, torch.tensor([[3.5, -3], [3, -2], [2, -1]]), atol=0.1, rtol=0)

@@ -64,7 +64,7 @@ def test_values_from_acting_are_those_of_a_second_pass(memory):
     settings = {"policy.memory": memory, "env.num_envs": 2, "env.max_episode_steps": 9, "policy.image_features": 8}
     with trainer_for(lambda: Sampled(space, spaces.Discrete(3)), settings) as trainer:
         trainer.collector.collect(0)
-        assert trainer.ppo.engine.acted_values() is None  # the statistics are about to change
+        assert trainer.ppo.engine.actor.values() is None  # the statistics are about to change
         trainer.storage.after_update()
         trainer.update()
         trainer.collector.collect(1)

@@ -33,7 +33,9 @@ def test_flat_adam_matches_torchs():
 
 
 def test_log_probability_and_entropy_match_torchs_distributions():
-    log_prob, entropy = ActionDistribution(LAYOUT, -0.5).judge(OUTPUTS, ALLOWED, torch.tensor([[1, 2, 0.1, 1.5]]))
+    log_prob, entropy = ActionDistribution(LAYOUT, -0.5).log_prob_and_entropy(
+        OUTPUTS, ALLOWED, torch.tensor([[1, 2, 0.1, 1.5]])
+    )
     first, second = Categorical(logits=OUTPUTS[0, :2]), Categorical(logits=OUTPUTS[0, [2, 4]])
     normal, one = Normal(OUTPUTS[0, 5:], np.exp(-0.5)), torch.tensor(1)
     expected = first.log_prob(one) + second.log_prob(one) + normal.log_prob(torch.tensor([0.1, 1.5])).sum()
@@ -65,7 +67,9 @@ def test_training_on_sequences_sees_what_acting_saw(memory):
         for rows, lengths in storage.minibatch_sequences(5):
             batch = storage.batch(storage.fields.bonus, rows)
             outputs = policy.actor(*policy.features(batch.obs, batch.memory, lengths)[0])
-            torch.testing.assert_close(policy.distribution.judge(outputs, None, batch.action)[0], batch.old_log_prob)
+            torch.testing.assert_close(
+                policy.distribution.log_prob_and_entropy(outputs, None, batch.action)[0], batch.old_log_prob
+            )
 
 
 def test_a_large_one_hot_layer_equals_its_written_out_form():
@@ -85,6 +89,6 @@ def test_absent_categories_never_get_weights(engine):
 
     with trainer_for(grid, {"policy.zero_is_absent": True, "engine": engine}) as trainer:
         trainer.update()
-        layers = trainer.policy.actor[0], trainer.policy.critic[0], trainer.curiosity.icm.features.head[0]
+        layers = trainer.policy.actor[0], trainer.policy.critic[0], trainer.curiosity.bonus.features.head[0]
     for layer in layers:
         assert (layer.weight.abs().amax(1) < 1e-9).tolist() == [True, False, False] * 4

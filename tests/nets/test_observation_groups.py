@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import icm
 from icm import InputError
-from icm.curiosity.lifelong.bonus import Transitions
+from icm.curiosity.transitions import Transitions
 from icm.envs.spaces.observations import FrameStack, ObservationLayout
 from icm.nets.estimator import sinkhorn, swapped_loss
 from icm.nets.views import View
@@ -41,7 +41,7 @@ def test_a_privileged_key_changes_values_and_never_an_action(setup):
         secret = View(layout, ["secret"], "keys")
         trainer.collector.collect(1)
         for _ in range(2):
-            act = trainer.ppo.engine.actor(torch.zeros(64, 1, 2))
+            act = trainer.ppo.engine.actor.begin(np.random.default_rng(0))
             for step in range(64):
                 act(step)
             trainer.ppo.compute_returns()
@@ -116,7 +116,7 @@ def test_the_estimator_learns_velocity_from_positions():
 
 def test_ppo_does_not_train_the_estimator():
     with trainer_for(ROVER, ESTIMATOR) as trainer:
-        trainer.ppo.engine.extra_losses.clear()
+        trainer.ppo.extra_losses.clear()
         estimator, actor = trainer.policy.estimator, trainer.policy.actor
         before = [torch.nn.utils.parameters_to_vector(part.parameters()) for part in (estimator, actor)]
         trainer.update()

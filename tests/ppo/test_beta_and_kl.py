@@ -11,7 +11,7 @@ from icm.config.settings import PPOSettings
 from icm.envs.spaces.actions import ActionLayout
 from icm.nets.continuous import Beta, Gaussian
 from icm.nets.distributions import ActionDistribution
-from icm.ppo.learning_rate import Pace, adapted_rate
+from icm.ppo.learning_rate import LearningRateSchedule, adapted_rate
 from icm.ppo.noise_scale import NoiseScale, noise_and_signal
 from tests.support import ENGINES, SMALL, outcome, rows, trainer_for
 from tests.tiny_envs import Cue, Masked, Sampled
@@ -24,7 +24,7 @@ def pair(first, second):
 def test_beta_by_hand():
     # Beta(2, 1) has the density 2u on [0, 1], and so (x + 1) / 2 on [-1, 1]. Its median is at u = sqrt(1/2).
     rising = Beta(*pair(2, 1))
-    log_density, entropy = rising.judge(torch.tensor([[0.5]]))
+    log_density, entropy = rising.log_prob_and_entropy(torch.tensor([[0.5]]))
     assert (float(log_density), float(entropy)) == pytest.approx((math.log(0.75), 0.5))
     assert float(rising.choose(None)) == pytest.approx(1 / 3)
     assert float(rising.choose(torch.zeros(1, 1))) == pytest.approx(2 * 0.5**0.5 - 1)
@@ -42,7 +42,7 @@ def test_beta_is_finite_at_the_bounds(output):
     outputs = torch.tensor([[output, 0.0], [0.0, output]], requires_grad=True)
     beta = Beta.of_outputs(outputs)
     for values in (torch.ones(2, 1), -torch.ones(2, 1), beta.choose(None).detach()):
-        log_density, entropy = beta.judge(values)
+        log_density, entropy = beta.log_prob_and_entropy(values)
         (gradient,) = torch.autograd.grad(log_density.sum() + entropy, outputs, retain_graph=True)
         assert log_density.isfinite().all() and gradient.isfinite().all()
     with torch.no_grad():
@@ -85,12 +85,15 @@ def test_the_logged_kl_is_exact(env, form):
     settings = {"ppo": {"target_kl": 100, "lr": 0.01}, "policy.distribution": form, "rollout.num_steps": 2048}
     with trainer_for(env, settings) as trainer:
         trainer.update()
-        trainer.collector.collect(1)
+        rollout = trainer.collector.collect(1)
         trainer.ppo.compute_returns()
-        logged = trainer.ppo.update(1, 0)["ppo/kl"]
+        logged = trainer.ppo.update(rollout, 1, 0)["ppo/kl"]
         batch, policy = trainer.storage.batch(trainer.storage.fields.bonus), trainer.policy
         outputs = policy.actor(*policy.features(batch.obs, batch.memory)[0]).detach()
-        log_ratio = policy.distribution.judge(outputs, batch.allowed, batch.action)[0].detach() - batch.old_log_prob
+        log_ratio = (
+            policy.distribution.log_prob_and_entropy(outputs, batch.allowed, batch.action)[0].detach()
+            - batch.old_log_prob
+        )
     assert logged > 1e-4
     assert logged == pytest.approx(float((log_ratio.expm1() - log_ratio).mean()), rel=0.2)
 
@@ -120,8 +123,8 @@ def test_the_adaptive_rule(rate, kl, wanted):
     ],
 )
 def test_the_early_stop_is_at_one_and_a_half_targets(settings, stops):
-    pace = Pace(PPOSettings(**settings))
-    assert (pace.allows_step(0.0149), pace.allows_step(0.0151)) == (True, not stops)
+    schedule = LearningRateSchedule(PPOSettings(**settings))
+    assert (schedule.allows_step(0.0149), schedule.allows_step(0.0151)) == (True, not stops)
 
 
 def test_an_update_stops_early_and_the_rate_adapts_at_each_minibatch():
@@ -154,6 +157,6 @@ def test_the_noise_scale_is_logged_and_changes_nothing(tmp_path, engine):
 def test_an_edited_rate_restarts_the_adaptive_one():
     saved = {"rate": 5e-3, "start": 1e-3}
     for start, wanted in ((1e-3, 5e-3), (1e-5, 1e-5)):
-        pace = Pace(PPOSettings(lr_schedule="adaptive", lr=start))
-        pace.load_state_dict(saved)
-        assert pace.rate == wanted
+        schedule = LearningRateSchedule(PPOSettings(lr_schedule="adaptive", lr=start))
+        schedule.load_state_dict(saved)
+        assert schedule.rate == wanted

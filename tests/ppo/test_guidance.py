@@ -44,9 +44,9 @@ def test_last_steps_stay_within_their_episode_and_env():
 def test_the_loss_by_hand(form, prior, kl):
     guidance = {"priors": {"hit a wall": prior}, "steps": 3, "weight": 0.5}
     with trainer_for(Crashing, {"guidance": guidance, "policy.distribution": form}) as trainer:
-        trainer.collector.collect(0)
-        (loss,) = trainer.ppo.engine.extra_losses
-        assert loss.prepare(trainer.storage) == {"guidance/share_of_steps": 3 / 8}
+        rollout = trainer.collector.collect(0)
+        (loss,) = trainer.ppo.extra_losses
+        assert loss.prepare(rollout) == {"guidance/share_of_steps": 3 / 8}
     rest = [0.0] * 2 if form == "gaussian" else [math.log(math.e - 1)] * 4
     outputs = torch.tensor([[0.0, 0.0, *rest]] * 8, requires_grad=True)
     term, _ = loss(Minibatch(list(range(8)), None, None, outputs, None))

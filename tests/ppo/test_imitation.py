@@ -41,7 +41,7 @@ class Lock(gym.Env):
 
 
 def imitation(trainer):
-    return trainer.ppo.engine.extra_losses[0]
+    return trainer.ppo.extra_losses[0]
 
 
 @pytest.mark.parametrize("curiosity", [{"kind": "none"}, {"scale": 0.5}, {"scale": 0.5, "value_head": True}])
@@ -50,7 +50,7 @@ def test_only_successes_are_kept_whole_across_rollouts_and_without_the_bonus(cur
         EveryOther, PLAIN | {"rollout.num_steps": 2, "env.num_envs": 2, "curiosity": curiosity}
     ) as trainer:
         counts = [trainer.update().metrics["imitation/steps_kept"] for _ in range(8)]
-    kept = imitation(trainer).kept
+    kept = trainer.memory.kept
     assert counts == [0] * 4 + [10] * 4
     assert kept["obs"]["vector"][:, 0].tolist() == [0, 1, 2, 3, 4] * 2
     assert kept["returns"][:, 0].tolist() == pytest.approx([0.5, 1, 2, 4, 8] * 2, abs=1e-5)
@@ -59,8 +59,8 @@ def test_only_successes_are_kept_whole_across_rollouts_and_without_the_bonus(cur
 def test_the_limits_keep_an_episodes_last_steps_and_the_newest_episodes():
     with trainer_for(EveryOther, PLAIN | {"imitation.episode_steps": 3, "imitation.steps": 7}) as trainer:
         trainer.update()
-    assert imitation(trainer).kept["obs"]["vector"][:, 0].tolist() == [4, 2, 3, 4, 2, 3, 4]
-    assert len(imitation(trainer).recent["action"]) == 3
+    assert trainer.memory.kept["obs"]["vector"][:, 0].tolist() == [4, 2, 3, 4, 2, 3, 4]
+    assert len(trainer.memory.recent["action"]) == 3
 
 
 @pytest.mark.parametrize(
@@ -98,4 +98,4 @@ def test_a_success_that_was_cut_off_counts_the_value_beyond():
         trainer.ppo.optimizer.weights.zero_()
         trainer.policy.critic[-1].bias.data.fill_(-4)
         trainer.update()
-    assert imitation(trainer).kept["returns"][:4, 0].tolist() == [-1, -2, -1, -2]
+    assert trainer.memory.kept["returns"][:4, 0].tolist() == [-1, -2, -1, -2]

@@ -5,12 +5,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from icm.curiosity.curiosity import Curiosity
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.curiosity.transitions import successor_rows
+from icm.curiosity.transitions import Transitions
 from icm.nets.adam import FlatAdam
-from icm.nets.policy import Policy
-from icm.ppo.torch_updater import TorchEngine
+from icm.ppo.torch_updater import TorchUpdater
+from icm.runs.assembly import build_curiosity, build_extra_losses, build_memory, build_policy
 from icm.system.devices import choose_device, prefetched, resident
 from icm.system.nested import take_rows
 from tests.support import trainer_for
@@ -54,13 +52,14 @@ def test_a_rollout_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
 def test_no_minibatch_reads_a_value_back_from_the_device(more):
     values = {"env.max_episode_steps": 9, "policy.image_features": 8, "curiosity.batch_size": 32} | more
     with trainer_for(lambda: Sampled(SPACE, spaces.Discrete(3)), values) as trainer:
-        trainer.collector.collect(0)
-    storage, settings = trainer.storage, trainer.settings
-    policy = Policy(trainer.policy.spaces, settings).to(META)
-    engine, curiosity = TorchEngine(policy, FlatAdam(policy), storage, settings), Curiosity(policy, settings)
-    for extra in engine.extra_losses:
-        extra.prepare(storage)
+        rollout = trainer.collector.collect(0)
+    settings = trainer.settings
+    policy = build_policy(trainer.policy.spaces, settings).to(META)
+    losses, curiosity = build_extra_losses(policy, settings, build_memory(settings)), build_curiosity(policy, settings)
+    engine = TorchUpdater(policy, FlatAdam(policy), trainer.storage, settings.ppo, losses)
+    for extra in losses:
+        extra.prepare(rollout)
     for minibatch in engine.minibatches(torch.ones(64, 1), 2):
         engine.optimizer.minimize(engine.loss(minibatch)[0], 1e-3, 0.5)
-    curiosity.learn(Transitions(*storage.icm_tuple(), successor_rows(storage.fields.masks[:-1, :, 0] == 0)), 0)
+    curiosity.learn(Transitions.of(rollout), 0)
     assert engine.optimizer.steps >= 4 and curiosity.optimizer.steps == 2

@@ -55,7 +55,7 @@ def defaults_of(number: int) -> dict[str, Any]:
 
 def flat_settings(document: Document) -> dict[str, Any]:
     """One of our own files, whose keys are nested and exact, by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in document.value.items():
         is_nested = is_section(all_keys()[name].annotation)
         flat |= {f"{name}.{key}": item for key, item in value.items()} if is_nested else {name: value}

@@ -2,13 +2,13 @@
 
 from torch import Tensor
 
-from icm.config import Settings
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.lifelong.bonus import Bonus
+from icm.curiosity.transitions import Transitions
 
 
 class Constant(Bonus):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
 
     def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:

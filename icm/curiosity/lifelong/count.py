@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icm.config import Settings
-from icm.curiosity.episodic import fingerprints
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.episodic.gates import fingerprints
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.lifelong.bonus import Bonus
+from icm.curiosity.transitions import Transitions
 
 SLOTS = 2**18  # pairs are hashed into these, so memory stays fixed; two that collide share a count
 
@@ -19,9 +19,9 @@ class Count(Bonus):
     exact = True
     counts: Tensor
 
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.frames, self.choices = spaces.observations.frames, len(spaces.actions.choices)
+        self.frames, self.choices = blueprint.spaces.observations.frames, len(blueprint.spaces.actions.choices)
         self.register_buffer("counts", torch.zeros(SLOTS, dtype=torch.int32))
 
     def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:

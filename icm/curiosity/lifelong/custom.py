@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.lifelong.bonus import Bonus
+from icm.curiosity.transitions import Transitions
 from icm.errors import InputError, one_line
 from icm.nets.distributions import ActionCoder
 from icm.nets.unpacking import Unpacker
@@ -15,14 +15,14 @@ from icm.system.imports import import_callable
 
 
 class CustomBonus(Bonus):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        path = settings.curiosity.kind
-        self.unpack, self.coder = Unpacker(spaces.observations), ActionCoder(spaces.actions)
+        path = blueprint.settings.kind
+        self.unpack, self.coder = Unpacker(blueprint.spaces.observations), ActionCoder(blueprint.spaces.actions)
         build = import_callable(path)
-        blank = Transitions(self.unpack.blank, self.unpack.blank, torch.zeros(2, spaces.actions.size))
+        blank = Transitions(self.unpack.blank, self.unpack.blank, torch.zeros(2, blueprint.spaces.actions.size))
         try:
-            self.module = build(self.unpack.space, self.coder.size, **settings.curiosity.kwargs)
+            self.module = build(self.unpack.space, self.coder.size, **blueprint.settings.kwargs)
             with torch.no_grad():
                 self.eval().score(blank)
         except Exception as error:

@@ -6,15 +6,14 @@ Where the outcome is noise, every model learns its mean. Their error stays, but 
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
+from icm.curiosity.inputs import Blueprint
 from icm.curiosity.lifelong.icm import ICM
-from icm.envs.spaces.spaces import Spaces
 
 
 class Disagreement(ICM):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
-        super().__init__(spaces, settings)
-        self.other_models = nn.ModuleList(self.new_forward_model() for _ in range(settings.curiosity.ensemble_size - 1))
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.other_models = nn.ModuleList(self.new_forward_model() for _ in range(blueprint.settings.ensemble_size - 1))
 
     def predict(self, inputs: Tensor) -> Tensor:
         """[models, rows, features]."""

@@ -8,22 +8,20 @@ the bonus.
 import torch
 from torch import Tensor
 
-from icm.config import Settings
-from icm.curiosity.features.net import FeatureNet
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.features import FEATURES
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.lifelong.bonus import Bonus
+from icm.curiosity.transitions import Transitions
 from icm.nets.dense import MLP, Width
 from icm.nets.distributions import ActionCoder
 
 
 class ICM(Bonus):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.settings = own = settings.curiosity
-        self.features = FeatureNet(spaces, settings, raw=own.features == "raw")
-        if own.features != "inverse":
-            self.features.requires_grad_(False)
-        self.coder = ActionCoder(spaces.actions)
+        self.settings = own = blueprint.settings
+        self.features = FEATURES[own.features](blueprint)
+        self.coder = ActionCoder(blueprint.spaces.actions)
         self.inverse_model = MLP(Width(2 * self.features.size), own.hidden, self.coder.size, torch.relu)
         self.forward_model = self.new_forward_model()
 

@@ -5,18 +5,18 @@ It asks only how unfamiliar the next observation is, so a random transition to f
 
 from torch import Tensor
 
-from icm.config import Settings
-from icm.curiosity.features.net import FeatureNet
-from icm.curiosity.lifelong.bonus import Bonus, Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.features import FeatureNet
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.lifelong.bonus import Bonus
+from icm.curiosity.transitions import Transitions
 from icm.errors import InputError
 
 
 class RND(Bonus):
-    def __init__(self, spaces: Spaces, settings: Settings) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.target = FeatureNet(spaces, settings).requires_grad_(False)
-        self.predictor = FeatureNet(spaces, settings)
+        self.target = FeatureNet(blueprint).requires_grad_(False)
+        self.predictor = FeatureNet(blueprint)
         if not list(self.predictor.parameters()):
             raise InputError("curiosity.kind=rnd has no network to imitate here. Set curiosity.feature_size.")
 

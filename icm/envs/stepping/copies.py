@@ -24,6 +24,7 @@ SAME_ENV_TWICE = "The factory returned the same environment twice. Build a new o
 class Envs(ABC):
     """Environments that reset themselves, so that no step is spent on a reset."""
 
+    settings: EnvSettings
     spaces: Spaces
     rows: int | slice = slice(None)  # how `step` is indexed along the env axis: a lone copy drops that axis
     spare: gym.Env | None = None  # one more, in this process, for evaluation
@@ -51,7 +52,7 @@ class Copies(Envs):
     """The copies with these indices, in this process."""
 
     def __init__(self, indices: range, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
-        self._indices, self._settings, self._seeds = indices, settings, seeds
+        self._indices, self.settings, self._seeds = indices, settings, seeds
         with ExitStack() as self._closing:
             env = make_env(settings, factory)
             self._closing.callback(close_env, env)
@@ -80,7 +81,7 @@ class Copies(Envs):
     def require_apart(self, other: Episodes) -> int:
         """Returns the steps that it took to be sure."""
         first = self._episodes[0]
-        if self._settings.legacy or not may_share(first.env, other.env):
+        if self.settings.legacy or not may_share(first.env, other.env):
             return 0
         trial = SharingTrial(first.call, other.call, self.spaces.actions)
         if trial.mixes():

@@ -17,12 +17,14 @@ from icm.envs.spaces.observations import FrameStack, Packed
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
 from icm.envs.stepping.endings import SuccessWatch, read_flag
+from icm.envs.stepping.routes import Route, Trace
 from icm.envs.stepping.tallies import Details, Tally, end_reason
 from icm.envs.wrapper_state import CarriedStateWatch, RunningWrappers, Statistics
 from icm.errors import EnvError
 from icm.system.seeding import episode_seed
 
 MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
+MAX_TRACED_STEPS = 10_000  # of a longer episode, a trace holds only the beginning
 
 
 class Ending(NamedTuple):
@@ -33,6 +35,8 @@ class Ending(NamedTuple):
     success: bool | None
     details: Details
     shown: bool = True  # False if the last step gave no observation, and `final_obs` is the one before
+    whole: bool = True  # False if it began with a route
+    trace: Trace | None = None  # only where starts are left to the caller
 
     @property
     def reason(self) -> str:
@@ -68,7 +72,7 @@ class Episodes:
         if spaces is None:
             if index == 0:
                 check_starts(env, settings.starts)
-            self._first_reset = self._reset(0)
+            self._first_reset = self._reset(self._seed_of(0))
             spaces = Spaces.of(env, settings)
         self.spaces = spaces
         self._stack = stack = FrameStack(spaces.observations.frames)
@@ -82,6 +86,8 @@ class Episodes:
         self._positions: list[Any] = []  # before each step since `take_positions`, and now
         self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None
         self._actions = bytearray()
+        self._seed, self._replayed = 0, 0  # of the open episode
+        self._history: list[tuple[Packed, np.ndarray | None, float]] | None = None  # its observations, masks, returns
         self._return, self._length = 0.0, 0
         self._obs: Packed = {}
         self._allowed: np.ndarray | None = None
@@ -89,16 +95,47 @@ class Episodes:
     def call(self, method: str, *args: Any) -> Any:
         return getattr(self, method)(*args)
 
+    def leave_starts_to_caller(self) -> None:
+        """From now on an ending brings its trace, and the caller answers with `start`, or `follow` and `hand_over`."""
+        self._history = []
+
     def start(self) -> tuple[Packed, Note]:
-        """Begin the next episode."""
+        """Begin the next episode, from the environment's own start."""
         self._number += 1
+        self._begin(self._seed_of(self._number))
+        return self.hand_over()
+
+    def follow(self, route: Route) -> Trace:
+        """Begin an episode, and take the route's actions while it lasts. A masked one gives way to a random one."""
+        self._begin(route.seed)
+        layout, locate = self.spaces.actions, self._locate
+        self._replayed = len(route.actions)
+        kept = len(self._positions)
+        for action in route.actions:
+            if self._allowed is not None and not layout.permits(self._allowed, action):
+                action = layout.random_row(np.random.default_rng([route.seed, self._length]), self._allowed)
+            notes = self.step(action)[2]
+            if notes and notes[0].ending and notes[0].ending.trace:
+                trace = notes[0].ending.trace
+                break
+        else:
+            trace = self._trace(ended=False, terminated=False, success=None)
+        if locate:  # the heat maps are of the policy's steps
+            del self._positions[kept - 1 : -1]
+        return trace
+
+    def hand_over(self) -> tuple[Packed, Note]:
+        return self._obs, Note(self.index, self._allowed)
+
+    def _begin(self, seed: int) -> None:
+        self._seed, self._replayed = seed, 0
         self._actions.clear()
         self._stack.clear()
         self._success.clear()
         if self._tally:
             self._tally.clear()
         self._return, self._length = 0.0, 0
-        obs, info = self._first_reset or self._reset(self._number)
+        obs, info = self._first_reset or self._reset(seed)
         self._first_reset = None
         self._carried.note_start()
         try:
@@ -108,8 +145,9 @@ class Episodes:
                 self._positions[-1:] = [self._locate(obs, info)]
         except ENV_FAILURES as error:
             self._space_watch.explain()
-            raise env_error(error, f"in reset(seed={self._seed_of(self._number)})") from error
-        return self._obs, Note(self.index, self._allowed)
+            raise env_error(error, f"in reset(seed={seed})") from error
+        if self._history is not None:
+            self._history = [(self._obs, self._allowed, 0.0)]
 
     def step(self, action: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
         """After an ending, the observation is the next episode's first, and the note holds the final one.
@@ -140,6 +178,8 @@ class Episodes:
             if not ended:
                 masked = self._masks.beyond_info or (info and "action_mask" in info)
                 self._allowed = self._masks(obs, info) if masked else None
+                if self._history is not None and self._length < MAX_TRACED_STEPS:
+                    self._history.append((self._obs, self._allowed, self._return))
                 return self._obs, reward, () if self._allowed is None else (Note(self.index, self._allowed),)
             self._space_watch.check_actions()
             success = self._success.result(info or {}, self._return)
@@ -147,8 +187,19 @@ class Episodes:
         except ENV_FAILURES as error:
             self._space_watch.explain()
             raise env_error(error, f"in step {self._length} of its episode") from error
-        ending = Ending(self._obs, not terminated, self._return, self._length, success, details, shown)
+        ending = Ending(
+            self._obs, not terminated, self._return, self._length, success, details, shown, not self._replayed
+        )
         self._carried.note_end()
+        if self._history is not None:
+            self._history.append((self._obs, None, self._return))
+            is_complete = self._length <= MAX_TRACED_STEPS
+            trace = (
+                self._trace(ended=True, terminated=terminated, success=success)
+                if is_complete
+                else self._trace(False, False, None, -1)
+            )
+            return self._obs, reward, (Note(self.index, None, ending._replace(trace=trace)),)
         obs, note = self.start()
         return obs, reward, (Note(self.index, note.allowed, ending),)
 
@@ -170,21 +221,29 @@ class Episodes:
 
     def state_dict(self) -> dict[str, Any]:
         actions = np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self.spaces.actions.size)
-        state = {"episode": self._number, "actions": actions, "fingerprint": self._fingerprint()}
+        state = {
+            "episode": self._number,
+            "actions": actions,
+            "fingerprint": self._fingerprint(),
+            "seed": self._seed,
+            "replayed": self._replayed,
+        }
         return state | {"statistics_at_reset": self._statistics, "statistics": self.statistics()}
 
     def restore(self, states: list[dict[str, Any]]) -> tuple[Packed, Note, bool]:
         """Replay this env's open episode. If that leads somewhere else, start a new one and say False."""
         state = states[self.index]
         self.rewind()
-        self._number = state["episode"] - 1
+        self._number = state["episode"]
         self._running.load(state["statistics_at_reset"])
-        self.start()
+        self._begin(self._seed_of(self._number) if state["seed"] is None else state["seed"])
+        self._replayed = state["replayed"]
         with suppress(EnvError):  # once a replay has strayed, its actions may be illegal
             for action in state["actions"]:
-                if self._number != state["episode"] or not self.spaces.actions.permits(self._allowed, action):
+                if not self.spaces.actions.permits(self._allowed, action):
                     break
-                self.step(action)
+                if any(note.ending for note in self.step(action)[2]):
+                    break
         if self._fingerprint() == state["fingerprint"]:
             return self._obs, Note(self.index, self._allowed), True
         self._running.load(state["statistics"])
@@ -193,8 +252,19 @@ class Episodes:
     def _seed_of(self, episode: int) -> int:
         return episode_seed(self._seeds, episode * self._settings.num_envs + self.index)
 
-    def _reset(self, episode: int) -> tuple[Any, dict[str, Any]]:
-        seed = self._seed_of(episode)
+    def _trace(self, ended: bool, terminated: bool, success: bool | None, last: int | None = None) -> Trace:
+        assert self._history
+        obs, masks, returns = zip(*self._history[:last], strict=True)
+        layout = self.spaces.actions
+        actions = np.frombuffer(self._actions, np.float32).reshape(-1, layout.size)[: len(obs) - 1].copy()
+        allowed = None
+        if any(mask is not None for mask in masks):
+            allowed = np.array([np.ones(layout.num_choices, bool) if mask is None else mask for mask in masks])
+        stacked = {name: np.array([step[name] for step in obs]) for name in obs[0]}
+        replayed = min(self._replayed, len(actions))
+        return Trace(self._seed, actions, stacked, allowed, np.diff(returns), replayed, ended, terminated, success)
+
+    def _reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
         self._statistics = self._running.statistics()
         try:
             return reset_at(self.env, draw_start(self._settings.starts, seed), seed)

@@ -1,6 +1,7 @@
 """Trying an environment with random actions, to time it and to find its faults."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,6 +96,12 @@ class _Prober:
                     "Widen the space's bounds, or clip the values.",
                 )
         return b"".join(part.tobytes() for part in packed.values())
+
+
+def spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
+    with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
+        seeded_reset(env, 0)
+    return Spaces.of(env, settings)
 
 
 def first_steps(env: gym.Env, spaces: Spaces, settings: EnvSettings) -> list[bytes] | None:

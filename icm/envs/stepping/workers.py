@@ -32,6 +32,7 @@ _CLOSING = "closing"
 class Workers(Envs):
     def __init__(self, processes: int, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
         self._size = -(-settings.num_envs // processes)  # of a group; the last may be smaller
+        self.settings = settings
         self._workers: list[_Worker] = []
         spec = None if factory else gym.registry.get(settings.id)
         try:

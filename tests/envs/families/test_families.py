@@ -195,7 +195,7 @@ def test_the_open_episode_is_replayed_exactly(env_id):
     settings = {"rollout.num_steps": 24, "ppo.epochs": 1, "curiosity.kind": "none"}
     with trainer_for(env_id, settings) as first, trainer_for(env_id, settings) as second:
         first.update()
-        second.load_state_dict(first.state_dict())
+        second.restore(first.state_dict())
         for trainer in (first, second):
             trainer.update()
         assert first.policy.sha256() == second.policy.sha256()

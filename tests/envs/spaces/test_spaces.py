@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import icm
 from icm import InputError
-from icm.agents.agent import Agent
 from icm.envs.spaces.actions import ActionLayout, BadMask
 from icm.envs.spaces.observations import BadObservation, FrameStack, ObservationLayout
 from icm.envs.spaces.trees import space_from_state, space_to_state
@@ -23,7 +22,7 @@ def learn(env, changes, updates):
     with trainer_for(lambda: env, QUICK | changes) as trainer:
         for _ in range(updates):
             trainer.update()
-        agent = Agent(trainer.policy, trainer.settings, None, trainer.step)
+        agent = trainer.agent()
         return [agent.act(obs) for obs in env.observations], trainer
 
 
@@ -83,7 +82,7 @@ ACTIONS = {
 def test_flat_observations_are_learned(name, engine):
     actions, trainer = learn(Cue(*FLAT_OBSERVATIONS[name]), {"engine": engine}, 8)
     assert actions == [0, 1]
-    assert trainer.mean_return > 0.8
+    assert trainer.progress.mean_return > 0.8
 
 
 @pytest.mark.parametrize("name", IMAGES)
@@ -92,7 +91,7 @@ def test_images_are_learned_and_stay_in_their_dtype(name):
     actions, trainer = learn(Cue(space, observations), {"ppo.lr": 2e-3}, 7)
     stored = trainer.storage.fields.obs["image/obs"].numpy()
     assert (actions, stored.shape[2:], stored.dtype) == ([0, 1], shape, space.dtype)
-    assert trainer.mean_return > 0.7
+    assert trainer.progress.mean_return > 0.7
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -209,7 +208,7 @@ def test_any_nested_spaces_train(observation_space, action_space, engine, frames
         before = trainer.policy.sha256()
         trainer.update()
         assert trainer.policy.sha256() != before
-        assert action_space.contains(Agent(trainer.policy, trainer.settings, None, 0).act(observation_space.sample()))
+        assert action_space.contains(trainer.agent().act(observation_space.sample()))
 
 
 @given(nested_spaces)

@@ -115,8 +115,9 @@ def test_it_passes_check():
 @pytest.mark.parametrize("task", [habits.SharedByClass, habits.SharedByGlobal])
 @pytest.mark.parametrize("settings", [{"env.num_envs": 2}, {"evaluation.every_steps": 128}])
 def test_copies_that_share_a_world_train_as_if_they_did_not(tmp_path, caplog, task, settings):
+    steady = {"ppo.lr_schedule": "constant", "curiosity.decay": 0}  # the steps of the trial move any schedule
     for name, env in (("shared", task), ("sound", habits.Quiz)):
-        icm.train(env, 512, 0, tmp_path / name, LEARNING | settings)
+        icm.train(env, 512, 0, tmp_path / name, LEARNING | steady | settings)
     assert outcome(tmp_path / "shared")[0] == outcome(tmp_path / "sound")[0]
     assert caplog.text.count("step one world") == 1
 

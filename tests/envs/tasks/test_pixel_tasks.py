@@ -95,7 +95,7 @@ def test_a_doom_run_resumes_to_the_same_weights(tmp_path):
 def test_the_papers_model_has_its_sizes_and_its_bonus():
     with assembly.open_trainer(load_settings("doom-paper", ["env.num_envs=1", "rollout.num_steps=8"])) as trainer:
         assembly.start(trainer)
-        metrics, model, policy = trainer.update().metrics, trainer.curiosity.icm, trainer.policy
+        metrics, model, policy = trainer.update().metrics, trainer.curiosity.bonus, trainer.policy
     assert (policy.encoder.width.dense, policy.memory.size, model.features.size) == (288, 256, 288)
     assert [tuple(layer.weight.shape) for layer in model.inverse_model] == [(576, 256), (256, 4)]
     assert [tuple(layer.weight.shape) for layer in model.forward_model] == [(292, 256), (256, 288)]

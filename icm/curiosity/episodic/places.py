@@ -11,11 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
-from icm.curiosity.features.net import FeatureNet
-from icm.curiosity.learning import AsSeen
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.features import FeatureNet
+from icm.curiosity.inputs import Blueprint, Inputs
+from icm.curiosity.transitions import Transitions
 from icm.nets.adam import FlatAdam
 from icm.system.nested import take_rows
 
@@ -41,9 +39,9 @@ def nearby_rows(successors: np.ndarray, num_envs: int, span: int, count: int) ->
 
 
 class Places:
-    def __init__(self, spaces: Spaces, settings: Settings, device: torch.device) -> None:
-        self.settings, self.num_envs = settings.curiosity, settings.env.num_envs
-        self.features = PlaceNet(spaces, settings, size=self.settings.place_size).to(device).eval()
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.settings, self.num_envs = blueprint.settings, blueprint.num_envs
+        self.features = PlaceNet(blueprint, size=self.settings.place_size).to(blueprint.device).eval()
         self.optimizer = FlatAdam(self.features)
 
     def loss(self, pairs: Transitions) -> Tensor:
@@ -51,14 +49,14 @@ class Places:
         here, nearby = self.features.of_pairs(pairs)
         return -(here @ nearby.T / TEMPERATURE).log_softmax(1).diagonal().mean()
 
-    def learn(self, rollout: Transitions, as_seen: AsSeen) -> None:
+    def learn(self, rollout: Transitions, inputs: Inputs) -> None:
         assert rollout.successors is not None
         batches = -(-len(rollout.action) // (ROWS_PER_PAIR * PAIRS))
         for _ in range(self.settings.epochs * batches):
             rows, partners = nearby_rows(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
             here, action = take_rows((rollout.obs, rollout.action), rows)
             pairs = Transitions(here, take_rows(rollout.obs, partners), action)
-            self.optimizer.minimize(self.loss(as_seen(pairs)), self.settings.lr)
+            self.optimizer.minimize(self.loss(inputs(pairs)), self.settings.lr)
 
     def state_dict(self) -> dict[str, Any]:
         return {"features": self.features.state_dict(), "optimizer": self.optimizer.state_dict()}

@@ -1,12 +1,13 @@
 """Observations as the features that bonuses measure surprise in."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icm.config import Settings
-from icm.curiosity.lifelong.bonus import Transitions
-from icm.envs.spaces.spaces import Spaces
+from icm.curiosity.inputs import Blueprint
+from icm.curiosity.transitions import Transitions
 from icm.nets.dense import MLP
 from icm.nets.encoders import Encoder, build_encoder
 from icm.rollout.storage import Observations
@@ -16,10 +17,10 @@ from icm.system.nested import sent
 class FeatureNet(nn.Module):
     """It shares no weights with the policy, so neither disturbs the other. `raw` has no weights at all."""
 
-    def __init__(self, spaces: Spaces, settings: Settings, raw: bool = False, size: int | None = None) -> None:
+    def __init__(self, blueprint: Blueprint, raw: bool = False, size: int | None = None) -> None:
         super().__init__()
-        own, layout = settings.curiosity, spaces.observations
-        self.encoder = Encoder(layout, None) if raw else build_encoder(layout, settings.policy)
+        own, layout = blueprint.settings, blueprint.spaces.observations
+        self.encoder = Encoder(layout, None) if raw else build_encoder(layout, blueprint.encoder)
         size = None if raw else size or own.feature_size
         self.size = size or self.encoder.width.total
         self.head = MLP(self.encoder.width, own.hidden, size, torch.relu) if size else None
@@ -40,3 +41,10 @@ class FeatureNet(nn.Module):
         loose, after_rows = sent((torch.from_numpy(unshared), torch.from_numpy(places)), action.device)
         features = self({name: torch.cat([part, next_obs[name].index_select(0, loose)]) for name, part in obs.items()})
         return features[:rows], features.index_select(0, after_rows)
+
+
+FEATURES: dict[str, Callable[[Blueprint], FeatureNet]] = {
+    "inverse": FeatureNet,  # the ICM's inverse model trains it
+    "random": lambda blueprint: FeatureNet(blueprint).requires_grad_(False),
+    "raw": lambda blueprint: FeatureNet(blueprint, raw=True),
+}

@@ -1,0 +1,1 @@
+"""What multiplies the lifelong bonus: how new a step is within its episode."""

@@ -1,1 +1,0 @@
-"""What observations are turned into before novelty is measured."""

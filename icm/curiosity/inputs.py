@@ -1,0 +1,43 @@
+"""What the parts of curiosity are built from, and how observations reach them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from icm.config.settings import CuriositySettings, PolicySettings
+from icm.curiosity.transitions import Transitions
+from icm.envs.spaces.observations import ObservationLayout
+from icm.envs.spaces.spaces import Spaces
+from icm.nets.normalizer import ObservationNormalizer
+from icm.nets.views import View
+from icm.system.nested import sent
+
+
+class Blueprint(NamedTuple):
+    spaces: Spaces
+    settings: CuriositySettings
+    encoder: PolicySettings = PolicySettings()  # how images and categories are encoded
+    num_envs: int = 1
+    device: torch.device = torch.device("cpu")
+    compiled: bool = True  # whether kernels may train the models
+
+
+def curious_keys(layout: ObservationLayout, settings: CuriositySettings) -> Sequence[str]:
+    """A goal is left out unless it is asked for: a new one would make every familiar place look new."""
+    roots = {name.partition(".")[0] for name in layout.kinds}
+    if settings.keys or not {"observation", "achieved_goal", "desired_goal"} <= roots:
+        return settings.keys
+    return [leaf.name for leaf in layout.leaves if leaf.path[0] != "desired_goal"]
+
+
+class Inputs:
+    """From raw rows on the host to what the models read: the chosen keys, normalised, on their device."""
+
+    def __init__(self, view: View, normalizer: ObservationNormalizer, device: torch.device) -> None:
+        self.view, self._normalizer, self._device = view.to(device), normalizer, device
+
+    def __call__(self, batch: Transitions, raw: bool = False) -> Transitions:
+        batch = sent(batch, self._device)
+        obs, next_obs = (self.view(side if raw else self._normalizer(side)) for side in (batch.obs, batch.next_obs))
+        return batch._replace(obs=obs, next_obs=next_obs)

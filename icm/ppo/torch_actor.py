@@ -1,0 +1,62 @@
+"""The reference actor: it runs any policy on any device."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icm.envs.stepping.routes import Trace
+from icm.nets.dense import Features
+from icm.nets.distributions import draw_noise
+from icm.nets.policy import Policy
+from icm.rollout.storage import RolloutStorage
+
+
+class TorchActor:
+    def __init__(self, policy: Policy, storage: RolloutStorage) -> None:
+        self.policy, self.storage = policy, storage
+        self._outputs: list[Tensor] = []
+        self._features: list[Features] = []
+
+    def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
+        policy, fields, device = self.policy, self.storage.fields, self.policy.device
+        noise = draw_noise(policy.spaces.actions, fields.action.shape[:2], rng).to(device)
+        allowed_flags, no_state = fields.allowed.numpy(), fields.memory[0]
+        self._outputs, self._features = [], []
+        # Values are cheapest in one batch after the rollout, unless that would mean encoding every picture again.
+        settled = policy.normalizer.moments.count or not policy.normalizer.active  # the first rollout sets its scale
+        keeps_features = policy.spaces.observations.images and policy.critic_encoder is None and settled
+
+        @torch.no_grad()
+        def act(step: int) -> None:
+            obs = policy.actor_view.forward({name: part[step].to(device) for name, part in fields.obs.items()})
+            state = fields.memory[step].to(device) if policy.memory else no_state
+            allowed = None if allowed_flags[step].all() else fields.allowed[step].to(device)
+            features, state = policy.perceive(obs, state)
+            fields.action[step], outputs, state = policy.decide(features, state, allowed, noise[step])
+            if keeps_features:
+                self._features.append(features)
+            self._outputs.append(outputs)
+            if policy.memory:
+                fields.memory[step + 1] = state
+
+        return act
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        fields, device = self.storage.fields, self.policy.device
+        allowed, actions = fields.allowed[:-1].flatten(0, 1), fields.action.flatten(0, 1)
+        distribution, outputs = self.policy.distribution, torch.cat(self._outputs)
+        log_probs, _ = distribution.log_prob_and_entropy(outputs, allowed.to(device), actions.to(device))
+        fields.action_log_probs.copy_(log_probs.view_as(fields.action_log_probs))
+        if fields.distribution.shape[2]:
+            fields.distribution.copy_(distribution.record(outputs).view_as(fields.distribution))
+
+    @torch.no_grad()
+    def values(self) -> Tensor | None:
+        features, self._features = self._features, []
+        return self.policy.critic(*Features.stacked(features)).cpu() if features else None
+
+    def memory_after(self, trace: Trace) -> Tensor | None:
+        return self.policy.states_along(trace.obs, trace.actions)[-1].cpu() if self.policy.memory else None

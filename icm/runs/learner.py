@@ -1,0 +1,153 @@
+"""A trainer as a run sees it: built from settings, with a state to save and figures to record."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from icm.agents.agent import Agent
+from icm.config import Settings
+from icm.config.settings import EnvSettings
+from icm.envs.making import EnvFactory, make_env
+from icm.envs.spaces.spaces import Spaces
+from icm.envs.stepping.copies import Envs
+from icm.envs.stepping.opening import open_envs
+from icm.ppo.ppo import PPO
+from icm.rollout.collector import Collector
+from icm.rollout.progress import Progress
+from icm.rollout.rewards import RewardScaler
+from icm.rollout.updates import Update
+from icm.runs import assembly, visits
+from icm.runs.folder import VISITS
+from icm.runs.monitoring import Monitor
+from icm.runs.saved import agent_of, take_weights
+from icm.system.resources import keep_freed_memory, limited_threads
+from icm.system.seeding import stream_seed
+from icm.training import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Learner(Trainer):
+    """It has fresh weights. Follow with `start` or `restore`."""
+
+    def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
+        additions = additions or assembly.Additions()
+        policy = assembly.build_policy(envs.spaces, settings)
+        assembly.require_room_for_rollout(policy, settings)
+        storage, memory = assembly.build_storage(policy, settings), assembly.build_memory(settings)
+        losses = [
+            *assembly.build_extra_losses(policy, settings, memory),
+            *(new(policy) for new in additions.extra_losses),
+        ]
+        engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
+        ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine)
+        super().__init__(
+            policy,
+            storage,
+            Collector(envs, storage, ppo.engine.actor, settings.seed, additions.start_source),
+            RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight),
+            assembly.build_curiosity(policy, settings),
+            ppo,
+            Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps),
+        )
+        self.settings, self.envs, self.memory, self.collector.step = settings, envs, memory, envs.probe_steps
+        self.monitor = Monitor(self.agent(), envs.spare, settings, self.curiosity) if envs.spare else None
+        self._axes = envs.call_one(0, "coordinates")
+        self.table_columns: dict[str, Sequence[str]] = {VISITS: visits.COLUMNS} if self._axes else {}
+        self.table_rows: dict[str, list[tuple]] = {}  # the last update's, by file
+        self.precious = False  # whether the last update is too costly to lose
+        relying = {"curiosity.yields": self.curiosity and settings.curiosity.yields, "imitation": memory is not None}
+        self._relying_on_success = [name for name, is_on in relying.items() if is_on]
+        self._say_what_was_chosen()
+
+    def start(self) -> None:
+        """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
+        if self.settings.init_from:
+            take_weights(self, self.settings, self.settings.init_from)
+        self.collector.start()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
+        for name, part in self._parts().items():
+            if name in state:  # it may have been switched on since
+                part.load_state_dict(state[name])
+        self.collector.step = self.progress.step
+
+    def update(self) -> Update:
+        update = super().update()
+        if self._axes:
+            positions = self.envs.call("take_positions", self.storage.num_steps)
+            novelty = self.curiosity.last_novelty[:, 0].numpy() if self.curiosity else None
+            self.table_rows = {VISITS: visits.visit_rows(update.step, positions, novelty)}
+        if self._relying_on_success and any(one.success is None and one.found_reward for one in update.episodes):
+            log.warning(
+                "The task reports no success, so for %s every episode that returns more than 0 counts as one. "
+                'If that is wrong, set env.success_return, or report info["is_success"].',
+                " and ".join(self._relying_on_success),
+            )
+            self._relying_on_success = []
+        return update
+
+    def agent(self, folder: Path = Path()) -> Agent:
+        """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
+        statistics = partial(self.envs.call_one, 0, "statistics")
+        return agent_of(self.policy, self.settings, folder, self.progress.step, statistics)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "steps": self.progress.step,
+            "episodes": self.progress.episodes,
+            "mean_return": self.progress.mean_return,
+            "engine": self.ppo.engine.name,
+            "device": str(self.policy.device),
+            "weights_sha256": self.policy.sha256(),
+        } | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in (self._parts() | {"spaces": self.policy.spaces}).items()}
+
+    def _parts(self) -> dict[str, Any]:
+        parts = {
+            "progress": self.progress,
+            "policy": self.policy,
+            "ppo": self.ppo,
+            "curiosity": self.curiosity,
+            "memory": self.memory,
+            "reward_normalizer": self.reward_scaler.normalizer,
+            "start_source": self.collector.start_source,
+            "collector": self.collector,
+        }
+        return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
+
+    def _say_what_was_chosen(self) -> None:
+        for name, type_name in self.envs.spaces.left_out().items():
+            if self.settings.env.obs_kinds.get(name) != "ignore":
+                log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
+        if self.ppo.engine.why_torch and self.settings.engine == "auto":
+            log.warning("Using the torch engine, because %s.", self.ppo.engine.why_torch)
+
+
+@contextmanager
+def training_envs(
+    settings: Settings, env: EnvSettings, factory: EnvFactory | None, build_spare: EnvFactory | None = None
+) -> Iterator[Envs]:
+    """Open, and within the run's limit of threads."""
+    opening = open_envs(env, stream_seed(settings.seed, "episodes"), factory, build_spare)
+    # The second limit is for any BLAS that the environment loaded.
+    with limited_threads(settings.threads), opening as envs, limited_threads(settings.threads):
+        if envs.spaces.observations.images:
+            keep_freed_memory()
+        yield envs
+
+
+@contextmanager
+def open_learner(
+    settings: Settings, factory: EnvFactory | None = None, additions: assembly.Additions | None = None
+) -> Iterator[Learner]:
+    render_mode = "rgb_array" if settings.evaluation.gif else None
+    build_spare = partial(make_env, settings.env, factory, render_mode) if settings.evaluation.every_steps else None
+    with training_envs(settings, settings.env, factory, build_spare) as envs:
+        yield Learner(settings, envs, additions)

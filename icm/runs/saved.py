@@ -1,0 +1,101 @@
+"""Using what a run has saved: as an agent, or as the start of another run."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from icm.agents.agent import Agent
+from icm.config import Settings
+from icm.config.loading import settings_from_yaml
+from icm.curiosity.curiosity import Curiosity
+from icm.envs.spaces.spaces import Spaces
+from icm.envs.wrapper_state import Statistics
+from icm.errors import InputError
+from icm.nets.policy import Policy
+from icm.runs.assembly import build_curiosity, build_policy
+from icm.runs.checkpoints import Checkpoints
+from icm.runs.folder import existing_run
+from icm.training import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class SavedRun:
+    """One checkpoint. Its policy is built on the CPU, and needs no environment."""
+
+    def __init__(self, folder: str | Path, best: bool = False) -> None:
+        self.folder = existing_run(folder)
+        found = Checkpoints(self.folder).load(best)
+        if found is None:
+            raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
+        self.step, self.state = found
+        self.settings = settings_in(self.state)
+        self.spaces = Spaces.from_state(self.state["spaces"])
+        self.statistics: Statistics = self.state["collector"]["envs"][0]["statistics"]
+
+    def agent(self) -> Agent:
+        policy = build_policy(self.spaces, self.settings, "cpu")
+        with _fitting_weights(str(self.folder)):
+            policy.load_state_dict(self.state["policy"])
+        return agent_of(policy, self.settings, self.folder, self.step, self.statistics.copy)
+
+    def curiosity(self, agent: Agent) -> Curiosity | None:
+        if curiosity := build_curiosity(agent._policy, self.settings):
+            curiosity.load_state_dict(self.state["curiosity"])
+        return curiosity
+
+
+def settings_in(state: dict[str, Any]) -> Settings:
+    return settings_from_yaml(state["settings"], "the checkpoint's settings")
+
+
+def agent_of(
+    policy: Policy, settings: Settings, folder: Path, step: int, statistics: Callable[[], Statistics]
+) -> Agent:
+    return Agent(policy, settings.env, folder, step, statistics, settings.evaluation.max_steps, settings.threads)
+
+
+def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:
+    """The policy, the statistics of observations and rewards, and the curiosity model if it fits."""
+    run = SavedRun(source)
+    trainer.policy.spaces.require_same_as(run.spaces, f"init_from: {source}")
+    _require_same_inputs(settings, run, source)
+    with _fitting_weights(f"init_from: {source}"):
+        trainer.policy.load_state_dict(run.state["policy"])
+    if run.statistics:
+        trainer.collector.envs.call("rewind", run.statistics)
+    # Values only stay true if rewards keep their scale.
+    trainer.reward_scaler.normalizer.moments.load_state_dict(run.state["reward_normalizer"]["moments"])
+    same_keys = set(run.settings.curiosity.keys) == set(settings.curiosity.keys)
+    if (
+        trainer.curiosity
+        and "curiosity" in run.state
+        and not (same_keys and trainer.curiosity.adopt(run.state["curiosity"]))
+    ):
+        log.warning("The curiosity model in %s has another shape or other keys, so a fresh one is used.", source)
+
+
+def _require_same_inputs(ours: Settings, run: SavedRun, source: str) -> None:
+    """Weights of the right shape may still have been trained on something else."""
+    theirs, layout = run.settings, run.spaces.observations
+    for key in ("env.normalize_obs", "policy.zero_is_absent", "policy.standardize_images", "policy.image_activation"):
+        if (wanted := attrgetter(key)(theirs)) != attrgetter(key)(ours):
+            raise InputError(f"init_from: the weights in {source} need {key}={str(wanted).lower()}.")
+    if theirs.policy.convolutions != ours.policy.convolutions:
+        raise InputError(f"init_from: the weights in {source} need the policy.convolutions of its config.yaml.")
+    for key in ("policy.actor_keys", "policy.critic_keys", "estimator.keys"):
+        wanted, given = attrgetter(key)(theirs), attrgetter(key)(ours)
+        if layout.only(wanted, key, 1).kinds != layout.only(given, key, 1).kinds:
+            raise InputError(f"init_from: the weights in {source} need {key}=[{','.join(wanted)}].")
+
+
+@contextmanager
+def _fitting_weights(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        detail = str(error).splitlines()[-1].strip()[:200]
+        raise InputError(f"{owner} has weights for another network; use its `policy` settings. ({detail})") from error
