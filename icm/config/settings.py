@@ -271,6 +271,9 @@ class CuriositySettings(Section):
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
     batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
     learn_steps: int | None = Field(None, ge=0, description="The models stop learning after this step. null: never.")
+    legacy: bool = Field(
+        False, description="Keep [the details of format 1's bonuses](runs.md#older-runs). Set for runs saved by it."
+    )
 
     @property
     def own_class(self) -> str | None:

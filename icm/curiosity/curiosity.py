@@ -123,10 +123,12 @@ class Curiosity:
 
     def learn(self, transitions: Transitions, update: int) -> None:
         limit = self.settings.learn_steps
-        if limit is not None and update * len(transitions.action) >= limit:
+        stopped = limit is not None and update * len(transitions.action) >= limit
+        if self.bonus.exact and not (stopped and self.settings.legacy):
+            for rows in row_chunks(transitions.obs):
+                self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
+        if stopped:
             return
-        for rows in row_chunks(transitions.obs) if self.bonus.exact else ():
-            self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
         with seeded_torch(stream_seed(self._seed, "curiosity minibatches", update)):
             self.learning(transitions, self.inputs)
             if self.places:

@@ -36,7 +36,14 @@ _FIXED_ON_RESUME = (
     ),
     *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
     *("curiosity.kwargs", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
-    *("curiosity.keys", "curiosity.place_size", "estimator.", "env.reward_weights", "env.reward_names"),
+    *(
+        "curiosity.keys",
+        "curiosity.legacy",
+        "curiosity.place_size",
+        "estimator.",
+        "env.reward_weights",
+        "env.reward_names",
+    ),
     *("adapt.model", "adapt.corrections", "adapt.hidden"),
 )
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)

@@ -131,3 +131,9 @@ def test_the_tv_shows_fresh_noise_only_while_it_is_watched():
     assert (first[0], second[0], moved) == (0, 0, (1, bytes(32)))
     assert len({first, second}) == 2
     assert watch() == [first, second, moved]
+
+
+def test_counts_go_on_after_the_models_have_stopped_learning():
+    with trainer_for(Counter, {"curiosity": {"kind": "count", "learn_steps": 0}}) as trainer:
+        trainer.update()
+    assert trainer.curiosity.bonus.counts.sum() == 64

@@ -27,7 +27,7 @@ estimator:
   {keys: [], hidden: [128, 64], latent_size: 16, latent_weight: 1.0, prototypes: 32, iterations: 3, temperature: 0.1}
 ppo: {noise_scale: false}
 guidance: {priors: [], steps: 20, weight: 0.05}
-curiosity: {keys: []}
+curiosity: {keys: [], legacy: true}
 checkpoint: {every_steps: 100000, keep: 3}
 evaluation: {every_steps: null, episodes: 10, starts: [], max_steps: null, gif: false}
 adapt:
