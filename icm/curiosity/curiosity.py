@@ -68,7 +68,7 @@ class Curiosity:
 
     @property
     def weights(self) -> list[Tensor]:
-        return [self.optimizer.weights]
+        return [learner.optimizer.weights for learner in (self, self.places) if learner]
 
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}

@@ -1,5 +1,6 @@
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 from gymnasium import spaces
 
@@ -32,7 +33,7 @@ def test_partners_are_near_and_never_in_another_episode_or_environment():
     starts[8, 1] = True
     torch.manual_seed(0)
     rows, partners = nearby_rows(successor_rows(starts), 3, 4, 2000)
-    assert set((partners - rows).tolist()) == set(range(-12, 13, 3))
+    assert set((partners - rows).tolist()) == set(range(-12, 13, 3)) - {0}
     assert ((rows // 3 < 8) == (partners // 3 < 8))[rows % 3 == 1].all()
 
 
@@ -57,3 +58,17 @@ def test_init_from_carries_the_places_over(tmp_path):
     saved = SavedRun(tmp_path).state["curiosity"]["places"]["features"]
     with trainer_for(Rooms, PLACES | {"init_from": tmp_path, "seed": 1}) as trainer:
         torch.testing.assert_close(dict(trainer.curiosity.places.features.state_dict()), saved)
+
+
+def test_episodes_of_one_step_teach_no_places():
+    with trainer_for(Rooms, PLACES | {"env.max_episode_steps": 1}) as trainer:
+        trainer.update()
+    assert trainer.curiosity.places.optimizer.steps == 0
+
+
+def test_places_that_diverge_are_named_at_once():
+    with (
+        trainer_for(Rooms, PLACES | {"curiosity.lr": 1e30, "curiosity.epochs": 4}) as trainer,
+        pytest.raises(icm.RunError, match="At step 64: the curiosity update left weights that are NaN"),
+    ):
+        trainer.update()

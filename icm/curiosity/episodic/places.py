@@ -29,7 +29,22 @@ class PlaceNet(FeatureNet):
 
 
 def nearby_rows(successors: np.ndarray, num_envs: int, span: int, count: int) -> tuple[Tensor, Tensor]:
-    """Random rows, and for each a row up to `span` steps before or after it in the same episode."""
+    """Random rows, and for each another row up to `span` steps before or after it in the same episode.
+
+    None at all, if no episode has two steps.
+    """
+    is_last = torch.from_numpy(successors < 0).view(-1, num_envs)
+    steps = torch.arange(len(is_last))[:, None].expand_as(is_last)
+    before = (steps - torch.where(is_last.roll(1, 0), steps, 0).cummax(0).values).clamp(max=span).flatten()
+    after = (torch.where(is_last, steps, len(steps)).flip(0).cummin(0).values.flip(0) - steps).clamp(max=span).flatten()
+    eligible = (before + after).nonzero()[:, 0]
+    rows = eligible[torch.randint(len(eligible), (count,))] if len(eligible) else eligible
+    offsets = torch.randint(2**62, rows.shape) % (before + after)[rows] - before[rows]
+    return rows, rows + (offsets + (offsets >= 0)) * num_envs
+
+
+def _legacy_rows(successors: np.ndarray, num_envs: int, span: int, count: int) -> tuple[Tensor, Tensor]:
+    """A row whose partner would lie in another episode is paired with itself."""
     ends = torch.from_numpy(successors < 0).view(-1, num_envs).long()
     episodes = (ends.cumsum(0) - ends).flatten()
     rows = torch.randint(len(episodes), (count,))
@@ -51,9 +66,12 @@ class Places:
 
     def learn(self, rollout: Transitions, inputs: Inputs) -> None:
         assert rollout.successors is not None
+        draw = _legacy_rows if self.settings.legacy else nearby_rows
         batches = -(-len(rollout.action) // (ROWS_PER_PAIR * PAIRS))
         for _ in range(self.settings.epochs * batches):
-            rows, partners = nearby_rows(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
+            rows, partners = draw(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
+            if not len(rows):
+                return
             here, action = take_rows((rollout.obs, rollout.action), rows)
             pairs = Transitions(here, take_rows(rollout.obs, partners), action)
             self.optimizer.minimize(self.loss(inputs(pairs)), self.settings.lr)
