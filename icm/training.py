@@ -37,9 +37,9 @@ class Trainer:
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
-                    bonus, figures = curiosity.score(transitions, rollout.is_first, progress.share, rollout.weight)
+                    bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
                     progress.report(figures)
-                    storage.update_reward(bonus)  # clips it, and adds it
+                    storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
                 self.ppo.compute_returns()
             with progress.timing("policy_update"):

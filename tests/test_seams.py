@@ -109,7 +109,7 @@ def test_curiosity_needs_only_spaces_and_its_own_settings(kind, features, episod
     transitions = Transitions(
         {"vector": obs[:-1]}, {"vector": obs[1:]}, torch.zeros(32, 1), np.append(range(1, 32), -1)
     )
-    bonus, _ = curiosity.score(transitions, (torch.arange(32) == 0)[:, None], 0.0)
+    bonus, _ = curiosity.score(transitions, (torch.arange(32) == 0)[:, None], 0, 0.0)
     before = curiosity.model_scores(transitions)[0].mean()
     curiosity.learn(transitions, 0)
     assert float(bonus.std(correction=0)) == pytest.approx(0.01, rel=1e-3)

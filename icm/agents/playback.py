@@ -4,6 +4,7 @@ import io
 import math
 import sys
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -74,7 +75,8 @@ def require_rendering(player: Player, mode: str) -> None:
 def record_gif(player: Player, curiosity: Curiosity | None, episode: int = 0) -> tuple[bytes, Outcome]:
     """The chart shows the bonus before scaling, because the scale may have decayed to zero."""
     reel = _Reel(player, curiosity)
-    outcome = player.play(episode, reel.watch)
+    with curiosity.onlooking() if curiosity else nullcontext():
+        outcome = player.play(episode, reel.watch)
     reel.capture()  # the ending, whatever the stride
     pages = [_page(frame, step, reel) for step, frame in reel.frames.items()]
     # Browsers slow down any frame shorter than 20 ms.

@@ -1,7 +1,9 @@
 """A bonus over rollouts: features, times a lifelong part, times an episodic part. It needs no policy and no PPO."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,7 @@ from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.views import View
-from icm.system.seeding import stream_seed
+from icm.system.seeding import seeded_globals, stream_seed
 
 LIFELONG: dict[str, Callable[[Blueprint], Bonus]] = {
     "icm": ICM,
@@ -52,7 +54,7 @@ class Curiosity:
         view = View(whole.spaces.observations, keys, "curiosity.keys")
         self.inputs = Inputs(view, self._normalizer, whole.device)
         blueprint = whole._replace(spaces=Spaces(view.layout, whole.spaces.actions))
-        with seeded_torch(stream_seed(self._seed, "curiosity weights")):
+        with self._seeded("curiosity weights", 0):
             self.bonus = LIFELONG.get(self.settings.kind, CustomBonus)(blueprint)
             build_episodic = EPISODIC.get(self.settings.episodic)
             self.episodic = build_episodic(blueprint, self.bonus) if build_episodic else None
@@ -79,11 +81,12 @@ class Curiosity:
         return parts
 
     def score(
-        self, transitions: Transitions, is_first: Tensor, progress: float, weight: Tensor | float = 1.0
+        self, transitions: Transitions, is_first: Tensor, update: int, progress: float
     ) -> tuple[Tensor, dict[str, float]]:
-        """The scaled bonus of each row, times its `weight`, before the clip. `is_first` is [time, env]."""
-        self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
-        bonus = self.scaler(self.last_novelty, progress) * weight
+        """The scaled bonus of each row, before the clip. `is_first` is [time, env]."""
+        with self._seeded("curiosity scores", update):
+            self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
+        bonus = self.scaler(self.last_novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
@@ -129,7 +132,7 @@ class Curiosity:
                 self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
         if stopped:
             return
-        with seeded_torch(stream_seed(self._seed, "curiosity minibatches", update)):
+        with self._seeded("curiosity minibatches", update):
             self.learning(transitions, self.inputs)
             if self.places:
                 self.places.learn(transitions, self.inputs)
@@ -153,6 +156,22 @@ class Curiosity:
         for module, weights in matched if fits else ():
             module.load_state_dict(weights)
         return fits
+
+    @contextmanager
+    def onlooking(self) -> Iterator[None]:
+        """For scoring an episode outside of training. The user's own bonus may change as it scores, so a copy does."""
+        bonus = self.bonus
+        self.bonus = copy.deepcopy(bonus) if self.settings.own_class else bonus
+        try:
+            with self._seeded("onlooking", 0):
+                yield
+        finally:
+            self.bonus = bonus
+
+    def _seeded(self, stream: str, update: int) -> AbstractContextManager[None]:
+        """The user's own bonus may draw from any global generator."""
+        seed = stream_seed(self._seed, stream, update)
+        return seeded_globals(seed) if self.settings.own_class else seeded_torch(seed)
 
     def _parts(self) -> dict[str, Any]:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}

@@ -34,3 +34,14 @@ def global_generators_kept() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Make the global generators of Python, NumPy and torch follow `seed` for a while."""
+    with global_generators_kept():
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+        yield

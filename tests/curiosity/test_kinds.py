@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -137,3 +139,23 @@ def test_counts_go_on_after_the_models_have_stopped_learning():
     with trainer_for(Counter, {"curiosity": {"kind": "count", "learn_steps": 0}}) as trainer:
         trainer.update()
     assert trainer.curiosity.bonus.counts.sum() == 64
+
+
+class Restless(torch.nn.Module):
+    """It draws from every global generator, and changes as it scores."""
+
+    def __init__(self, observation_space, action_size):
+        super().__init__()
+        self.calls = 0
+
+    def score(self, obs, next_obs, action):
+        self.calls += 1
+        return (torch.rand(len(action)) + random.random() + np.random.rand()) ** self.calls
+
+
+def test_your_own_bonus_repeats_itself_and_is_not_changed_by_a_gif(tmp_path):
+    settings = SMALL | {"curiosity.kind": f"{__name__}:Restless", "env.kwargs.size": 4}
+    icm.train("DeepSea-v0", 192, 0, tmp_path / "plain", settings)
+    torch.rand(1), random.random(), np.random.rand()
+    icm.train("DeepSea-v0", 192, 0, tmp_path / "gif", settings | {"evaluation": {"every_steps": 64, "gif": True}})
+    assert outcome(tmp_path / "plain") == outcome(tmp_path / "gif")

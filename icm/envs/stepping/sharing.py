@@ -2,7 +2,6 @@
 
 import dis
 import inspect
-import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,7 +15,7 @@ from icm.envs.registry import FAMILIES
 from icm.envs.spaces.actions import ActionLayout
 from icm.envs.wrapper_state import wrappers_of
 from icm.errors import EnvError, InputError
-from icm.system.seeding import global_generators_kept
+from icm.system.seeding import global_generators_kept, seeded_globals
 
 TRIAL_STEPS = 16
 Call = Callable[..., Any]  # a method of one copy's `Episodes`, by its name and arguments
@@ -82,7 +81,7 @@ class SharingTrial:
     def mixes(self) -> bool:
         """False too for a copy that does not repeat itself even when it is alone."""
         mixes = False
-        with global_generators_kept(), suppress(EnvError):  # training meets a fault of one copy alone again
+        with suppress(EnvError):  # training meets a fault of one copy alone again
             alone = self._trace(disturbed=False)
             mixes = self._differs_when_disturbed(alone) and self._trace(disturbed=False) == alone
         self._first("rewind")
@@ -96,15 +95,14 @@ class SharingTrial:
             return True
 
     def _trace(self, disturbed: bool) -> list[Any]:
-        random.seed(0)
-        np.random.seed(0)
         ours, theirs = self._play(self._first, seed=0), self._play(self._second, seed=1)
         trace = []
-        for seen in ours:
-            trace.append(seen)
-            if disturbed:
-                with global_generators_kept():  # drawing from the same generator mixes no worlds
-                    next(theirs)
+        with seeded_globals(0):
+            for seen in ours:
+                trace.append(seen)
+                if disturbed:
+                    with global_generators_kept():  # drawing from the same generator mixes no worlds
+                        next(theirs)
         return trace
 
     def _play(self, call: Call, seed: int) -> Iterator[Any]:
