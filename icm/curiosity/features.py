@@ -1,6 +1,7 @@
 """Observations as the features that bonuses measure surprise in."""
 
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 import torch
@@ -43,8 +44,19 @@ class FeatureNet(nn.Module):
         return features[:rows], features.index_select(0, after_rows)
 
 
+class RandomFeatures(FeatureNet):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.requires_grad_(False)
+        self._drifts = blueprint.settings.legacy
+
+    def train(self, mode: bool = True) -> Self:
+        """Never, since BatchNorm in the user's encoder would move without any gradient."""
+        return super().train(mode and self._drifts)
+
+
 FEATURES: dict[str, Callable[[Blueprint], FeatureNet]] = {
     "inverse": FeatureNet,  # the ICM's inverse model trains it
-    "random": lambda blueprint: FeatureNet(blueprint).requires_grad_(False),
+    "random": RandomFeatures,
     "raw": lambda blueprint: FeatureNet(blueprint, raw=True),
 }

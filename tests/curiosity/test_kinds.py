@@ -159,3 +159,13 @@ def test_your_own_bonus_repeats_itself_and_is_not_changed_by_a_gif(tmp_path):
     torch.rand(1), random.random(), np.random.rand()
     icm.train("DeepSea-v0", 192, 0, tmp_path / "gif", settings | {"evaluation": {"every_steps": 64, "gif": True}})
     assert outcome(tmp_path / "plain") == outcome(tmp_path / "gif")
+
+
+def batch_norm(observation_space):
+    return torch.nn.BatchNorm1d(observation_space.shape[0])
+
+
+def test_random_features_stay_as_they_are_with_batch_norm():
+    with trainer_for(Counter, {"curiosity.features": "random", "policy.encoder": f"{__name__}:batch_norm"}) as trainer:
+        trainer.update()
+    assert trainer.curiosity.bonus.features.encoder.module.num_batches_tracked == 0
