@@ -104,6 +104,8 @@ class Curiosity:
         scores, figures = self.model_scores(transitions)
         novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
+            if self.bonus.squared and not self.settings.legacy:  # NovelD compares the distances themselves
+                novelty = np.sqrt(2 * novelty)
             novelty = episodes["difference"](novelty, is_first)
         if self.episodic:
             described = self.episodic.describe(transitions, self.inputs)

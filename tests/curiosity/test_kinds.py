@@ -169,3 +169,11 @@ def test_random_features_stay_as_they_are_with_batch_norm():
     with trainer_for(Counter, {"curiosity.features": "random", "policy.encoder": f"{__name__}:batch_norm"}) as trainer:
         trainer.update()
     assert trainer.curiosity.bonus.features.encoder.module.num_batches_tracked == 0
+
+
+def test_noveld_compares_distances_and_not_their_squares():
+    settings = {"curiosity": {"features": "raw", "noveld": 0.5}, "env.normalize_obs": False}
+    with trainer_for(Counter, settings) as trainer:
+        trainer.curiosity.optimizer.weights.zero_()  # so the error's length is the next observation: 1, 2, 3
+        trainer.update()
+    assert trainer.curiosity.last_novelty[:3, 0].tolist() == [1 - 0.5, 2 - 0.5, 3 - 1]

@@ -7,6 +7,7 @@ from icm.curiosity.transitions import Transitions
 
 class Bonus(nn.Module):
     exact = False  # it compares raw observations, and learns by `remember`
+    squared = False  # its score is half a squared distance, or a variance
 
     def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
         """The raw novelty of each row, [rows], and any figures to log about these rows."""

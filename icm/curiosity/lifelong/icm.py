@@ -17,6 +17,8 @@ from icm.nets.distributions import ActionCoder
 
 
 class ICM(Bonus):
+    squared = True
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.settings = own = blueprint.settings

@@ -13,6 +13,8 @@ from icm.errors import InputError
 
 
 class RND(Bonus):
+    squared = True
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.target = FeatureNet(blueprint).requires_grad_(False)
