@@ -84,6 +84,8 @@ class Curiosity:
         self, transitions: Transitions, is_first: Tensor, update: int, progress: float
     ) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip. `is_first` is [time, env]."""
+        for rows in row_chunks(transitions.obs) if self.bonus.whitens else ():
+            self.bonus.take_statistics(self.inputs(transitions.take(rows)))
         with self._seeded("curiosity scores", update):
             self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
         bonus = self.scaler(self.last_novelty, progress)

@@ -177,3 +177,13 @@ def test_noveld_compares_distances_and_not_their_squares():
         trainer.curiosity.optimizer.weights.zero_()  # so the error's length is the next observation: 1, 2, 3
         trainer.update()
     assert trainer.curiosity.last_novelty[:3, 0].tolist() == [1 - 0.5, 2 - 0.5, 3 - 1]
+
+
+def test_rnd_whitens_each_pixel():
+    space = spaces.Box(100, 103, (8, 8, 3), np.uint8)
+    settings = {"curiosity.kind": "rnd", "env.obs_kinds": {"obs": "image"}, "policy.image_features": 4}
+    with trainer_for(lambda: Sampled(space, spaces.Discrete(2)), settings) as trainer:
+        seen = []
+        trainer.curiosity.bonus.target.encoder.images[0][0].register_forward_hook(lambda *call: seen.append(call[2]))
+        trainer.update()
+    assert seen[0].mean(0).abs().max() < 1e-3 and (seen[0].std(0, correction=0) - 1).abs().max() < 1e-3
