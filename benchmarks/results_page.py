@@ -37,7 +37,6 @@ def table(studies: dict[str, Study]) -> str:
     for name, study in studies.items():
         goal = "" if study.mark is None else f", mark {study.mark:,g}"
         task = f"[{study.title}](../benchmarks/sweeps/{name}.yaml){goal}"
-        task += f" within {steps_text(study.within)}" if study.within else ""
         for variant, rows in _by_variant(name, study).items():
             reached = [float(row["steps_to_mark"] or math.inf) for row in rows]
             cells = [task, variant, steps_text(int(rows[0]["steps"]))]

@@ -7,27 +7,26 @@ ABLATION = ("the preset", "plain PPO", "ICM alone", "episodic part alone")
 
 @dataclass(frozen=True)
 class Study:
-    """`variants` names the sweep file's grid, in its order. `mark` is a mean return, to be passed `within` steps."""
+    """`variants` names the sweep file's grid, in its order. `mark` is a mean return."""
 
     title: str
     variants: tuple[str, ...] = ("the preset",)
     mark: float | None = None
-    within: int | None = None
     measures: tuple[str, ...] = ()  # further columns; see MEASURES in sweep_results.py
 
 
 # By section of docs/results.md, and then by the sweep file's name.
 SECTIONS = {
     "exploration": {
-        "deepsea": Study("DeepSea 20", ("the preset, a count", *ABLATION[1:]), 0.9, 150_000),
-        "deepsea-30": Study("DeepSea 30", ("the preset, a count",), 0.9, 300_000),
-        "frozenlake": Study("FrozenLake 12x12", ABLATION, 0.9, 60_000),
-        "doorkey": Study("DoorKey-8x8", ABLATION, 0.9, 150_000),
-        "doorkey-16x16": Study("DoorKey-16x16", ABLATION[:1], 0.9, 2_000_000),
-        "multiroom": Study("MultiRoom-N6", ABLATION, 0.55, 500_000),
-        "keycorridor": Study("KeyCorridorS3R3", ABLATION, 0.85, 300_000),
-        "keycorridor-s4r3": Study("KeyCorridorS4R3", ABLATION[:1], 0.85, 1_000_000),
-        "keycorridor-hard": Study("KeyCorridorS6R3", ABLATION[:1], 0.8, 5_000_000),
+        "deepsea": Study("DeepSea 20", ("the preset, a count", *ABLATION[1:]), 0.9),
+        "deepsea-30": Study("DeepSea 30", ("the preset, a count",), 0.9),
+        "frozenlake": Study("FrozenLake 12x12", ABLATION, 0.9),
+        "doorkey": Study("DoorKey-8x8", ABLATION, 0.9),
+        "doorkey-16x16": Study("DoorKey-16x16", ABLATION[:1], 0.9),
+        "multiroom": Study("MultiRoom-N6", ABLATION, 0.55),
+        "keycorridor": Study("KeyCorridorS3R3", ABLATION, 0.85),
+        "keycorridor-s4r3": Study("KeyCorridorS4R3", ABLATION[:1], 0.85),
+        "keycorridor-hard": Study("KeyCorridorS6R3", ABLATION[:1], 0.8),
         "noisy-tv": Study("MultiRoom-N4-S5 with a TV", (*ABLATION, "the preset, no TV"), 0.6),
     },
     "dense": {
@@ -58,8 +57,8 @@ SECTIONS = {
         ),
     },
     "goals": {
-        "pointmaze": Study("PointMaze, U", ABLATION[:2], 0.9, 2_000_000),
-        "pointmaze-medium": Study("PointMaze, medium", ABLATION[:2], 0.7, 2_000_000),
+        "pointmaze": Study("PointMaze, U", ABLATION[:2], 0.9),
+        "pointmaze-medium": Study("PointMaze, medium", ABLATION[:2], 0.7),
     },
 }
 STUDIES = {name: study for section in SECTIONS.values() for name, study in section.items()}

@@ -1,6 +1,6 @@
 """Learning, seed by seed: `python -m benchmarks.sweep_results [NAME]...`.
 
-Runs each named sweep of benchmarks/sweeps/ with `icm sweep`, which finishes what is missing, and boils its run folders
+Runs each named sweep of benchmarks/sweeps/ with `sweep`, which finishes what is missing, and boils its run folders
 down to benchmarks/results/sweeps/. Then redraws the tables and curves of docs/results.md from those CSV files; without
 a name it does only that.
 """

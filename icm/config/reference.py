@@ -8,16 +8,24 @@ from icm.config.keys import all_keys
 from icm.config.section import accepted_values, is_section
 
 MARKER = "<!-- Generated from icm/config/settings.py by `python -m icm.config.reference docs/settings.md`. -->"
+EVERYDAY = (
+    *("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "env.success_return", "env.frame_stack"),
+    *("env.num_envs", "total_steps", "seed", "policy.memory", "curiosity.kind", "evaluation.every_steps"),
+)
+
+
+def _row(key: str) -> str:
+    field = all_keys()[key]
+    default = json.dumps(field.default).replace('"', "")
+    return f"| `{key}` | `{default}` | {accepted_values(field)} | {field.description} |"
 
 
 def settings_page(page: str) -> str:
     """`page`, with everything after the marker written afresh."""
-    by_section: dict[str, list[str]] = {"": []}
+    by_section: dict[str, list[str]] = {"The ones that you may need": list(map(_row, EVERYDAY)), "": []}
     for key, field in all_keys().items():
-        if not is_section(field.annotation):
-            default = json.dumps(field.default).replace('"', "")
-            row = f"| `{key}` | `{default}` | {accepted_values(field)} | {field.description} |"
-            by_section.setdefault(key.rpartition(".")[0], []).append(row)
+        if not is_section(field.annotation) and key not in EVERYDAY:
+            by_section.setdefault(key.rpartition(".")[0], []).append(_row(key))
     lines = [page.partition(MARKER)[0] + MARKER]
     for section, rows in by_section.items():
         lines += [
