@@ -102,6 +102,11 @@ def test_a_transposed_observation_is_refused_and_a_flat_one_is_not(tmp_path):
     assert icm.train(lambda: Cue(space, [np.zeros(12)] * 2), 64, 0, tmp_path, SMALL).step == 64
 
 
+def test_several_copies_may_set_their_spaces_in_reset(tmp_path):
+    icm.train(habits.SpacesSetInReset, 128, 0, tmp_path, SMALL | {"env.num_envs": 2, "evaluation.every_steps": 128})
+    assert rows(tmp_path / "visits.csv")
+
+
 class Growing(habits.Quiz):
     def __init__(self, what):
         self.what, self.episodes, self.action_space = what, 0, spaces.Discrete(2)

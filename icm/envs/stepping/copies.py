@@ -59,15 +59,19 @@ class Copies(Envs):
             self._episodes = [Episodes(env, settings, seeds, indices[0])]
             self.spaces = self._episodes[0].spaces
             for index in indices[1:]:
-                env = self.another(partial(make_env, settings, factory), SAME_ENV_TWICE)
-                self._episodes.append(Episodes(env, settings, seeds, index, self.spaces))
+                env = self._another(partial(make_env, settings, factory), SAME_ENV_TWICE)
+                self._episodes.append(Episodes(env, settings, seeds, index, self._episodes[0]))
             if len(indices) > 1:
-                self.probe_steps = self.require_apart(self._episodes[1])
+                self.probe_steps = self._require_apart(self._episodes[1])
             self._closing = self._closing.pop_all()
         parts = self.spaces.observations.parts
         self._obs = {name: np.zeros((len(indices), *shape), dtype) for name, (shape, dtype) in parts.items()}
 
-    def another(self, build: EnvFactory, if_same: str) -> gym.Env:
+    def add_spare(self, build: EnvFactory) -> None:
+        self.spare = self._another(build, f"Evaluation needs an environment of its own. {SAME_ENV_TWICE}")
+        self._require_apart(Episodes(self.spare, self.settings, self._seeds, len(self._indices), self._episodes[0]))
+
+    def _another(self, build: EnvFactory, if_same: str) -> gym.Env:
         """One more environment in this process, which is closed with the others."""
         try:
             env = build()
@@ -78,7 +82,7 @@ class Copies(Envs):
         self._closing.callback(close_env, env)
         return env
 
-    def require_apart(self, other: Episodes) -> int:
+    def _require_apart(self, other: Episodes) -> int:
         """Returns the steps that it took to be sure."""
         first = self._episodes[0]
         if self.settings.legacy or not may_share(first.env, other.env):

@@ -57,11 +57,11 @@ class Episodes:
     Every episode starts from a seed of its own. That seed and the actions since are then all that a
     checkpoint needs; pickling would silently lose the state of simulators such as MuJoCo and ALE.
 
-    Without `spaces` they are read after the first reset, which is where some environments set them.
+    Spaces are read after the first reset, where some environments set them. Later copies are `like` the first.
     """
 
     def __init__(
-        self, env: gym.Env, settings: EnvSettings, seeds: int, index: int, spaces: Spaces | None = None
+        self, env: gym.Env, settings: EnvSettings, seeds: int, index: int, like: "Episodes | None" = None
     ) -> None:
         self.env, self.index = env, index
         self._settings, self._seeds = settings, seeds
@@ -69,19 +69,19 @@ class Episodes:
         self._running = RunningWrappers(env)
         self._first_statistics = self._statistics = self._running.statistics()  # as they were before the last reset
         self._first_reset: tuple[Any, dict[str, Any]] | None = None
-        if spaces is None:
+        if like is None:
             if index == 0:
                 check_starts(env, settings.starts)
             self._first_reset = self._reset(self._seed_of(0))
-            spaces = Spaces.of(env, settings)
-        self.spaces = spaces
+        spaces = like.spaces if like else Spaces.of(env, settings)
+        self.spaces: Spaces = spaces
         self._stack = stack = FrameStack(spaces.observations.frames)
         self._decode, pack = spaces.actions.decode, spaces.observations.pack
         self._observe = pack if stack.frames == 1 else lambda obs: stack.push(pack(obs))
         self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
         self._space_watch = SpaceWatch(env, spaces)
         self._carried = CarriedStateWatch(env if index == 0 else env.unwrapped)
-        self._coordinates = find_coordinates(env, settings)
+        self._coordinates: Coordinates | None = like.coordinates() if like else find_coordinates(env, settings)
         self._locate = self._coordinates and self._coordinates.reader(env)
         self._positions: list[Any] = []  # before each step since `take_positions`, and now
         self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None

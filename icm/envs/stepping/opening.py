@@ -8,8 +8,7 @@ from functools import partial
 from icm.config.settings import EnvSettings
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory
-from icm.envs.stepping.copies import SAME_ENV_TWICE, Copies, Envs, OneCopy
-from icm.envs.stepping.episodes import Episodes
+from icm.envs.stepping.copies import Copies, Envs, OneCopy
 from icm.envs.stepping.sharing import CannotShare, OneWorld, SharingTrial
 from icm.envs.stepping.workers import Workers
 from icm.errors import InputError
@@ -48,8 +47,7 @@ def _as_set(
     ) as envs:
         if build_spare:
             with global_generators_kept():
-                envs.spare = envs.another(build_spare, f"Evaluation needs an environment of its own. {SAME_ENV_TWICE}")
-                envs.require_apart(Episodes(envs.spare, settings, seeds, count, envs.spaces))
+                envs.add_spare(build_spare)
         yield envs
 
 
