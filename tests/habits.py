@@ -137,6 +137,31 @@ class SharedByGlobal(Quiz):
         return action == ANSWER
 
 
+def post(answer):
+    SharedByClass.board[0] = answer
+
+
+class SharedByFunction(Quiz):
+    answer = property(lambda self: posted(), lambda self, value: post(value))
+
+
+def posted():
+    return SharedByClass.board[0]
+
+
+class Game:
+    state: ClassVar = {}
+
+
+class SharedByPart(Quiz):
+    """Each copy has a game of its own, whose state lies in the game's class."""
+
+    answer = property(lambda self: self.game.state["answer"], lambda self, value: self.game.state.update(answer=value))
+
+    def __init__(self):
+        self.game = Game()
+
+
 class SharedByFile(Quiz):
     """No process keeps its copies apart."""
 

@@ -1,10 +1,10 @@
 """Noticing copies of an environment that step one world between them."""
 
 import dis
-import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -37,37 +37,62 @@ def may_share(first: gym.Env, second: gym.Env) -> bool:
     """Whether their code shows any way to reach one another. Only then are steps spent on finding out."""
     layers = [[*wrappers_of(env), env.unwrapped] for env in (first, second)]
     for ours, theirs in zip(*layers, strict=False):
-        classes = [kind for kind in type(ours).__mro__ if kind.__module__.partition(".")[0] not in _TRUSTED]
-        common = [value for name, value in vars(ours).items() if vars(theirs).get(name) is value and name != "metadata"]
-        if classes and any(map(_may_change, [*common, *(value for kind in classes for value in _reached_by(kind))])):
+        if _is_trusted(type(ours).__module__):
+            continue
+        held = {name: value for name, value in vars(ours).items() if name not in ("metadata", "env")}
+        common = [value for name, value in held.items() if vars(theirs).get(name) is value]
+        if any(map(_may_change, _reached_from([type(ours), *common, *map(type, held.values())]))):
             return True
     return False
 
 
-def _reached_by(kind: type) -> Iterator[Any]:
-    """The class's own attributes, and the globals that its methods name."""
+def _is_trusted(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _TRUSTED
+
+
+def _reached_from(values: list[Any]) -> Iterator[Any]:
+    """The values, and all that the classes and functions among them lead to."""
+    seen = {}
+    while values:
+        value = values.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        yield value
+        if isinstance(value, staticmethod | classmethod):
+            values.append(value.__func__)
+        elif isinstance(value, FunctionType) and not _is_trusted(value.__module__):
+            values += _named_in(value)
+        elif isinstance(value, type) and not _is_trusted(value.__module__) and not issubclass(value, Enum | tuple):
+            values += [*value.__bases__, *_members_of(value)]
+
+
+def _members_of(kind: type) -> Iterator[Any]:
     for name, member in vars(kind).items():
-        if not name.startswith(("__", "_abc")) and name != "metadata":
+        if isinstance(member, property):
+            yield from (member.fget, member.fset)
+        elif isinstance(member, FunctionType) or not (name.startswith(("__", "_abc")) or name == "metadata"):
             yield member
-        for function in (member.fget, member.fset) if isinstance(member, property) else (member,):
-            if isinstance(function, FunctionType):
-                yield from _named_in(function, kind)
 
 
-def _named_in(function: FunctionType, owner: type) -> Iterator[Any]:
+def _named_in(function: FunctionType) -> Iterator[Any]:
+    """Its globals and its closure, and the namespace of any module or class that it may write to."""
+    own_class = ("__class__", "cls", *function.__qualname__.split(".")[-2:-1])
     for instruction in dis.get_instructions(function):
         if instruction.opname == "STORE_GLOBAL":
             yield function.__globals__
-        elif instruction.opname in ("LOAD_GLOBAL", "LOAD_ATTR") and instruction.argval in (owner.__name__, "__class__"):
-            yield vars(owner)
+        elif instruction.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_FAST") and instruction.argval in own_class:
+            yield function.__globals__  # stands for the class, which a function does not know
         elif instruction.opname == "LOAD_GLOBAL":
             yield function.__globals__.get(instruction.argval)
-    yield from inspect.getclosurevars(function).nonlocals.values()
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it is still empty
+            yield cell.cell_contents
 
 
 def _may_change(value: Any) -> bool:
     if isinstance(value, ModuleType):
-        return value.__name__.partition(".")[0] not in _TRUSTED  # such as a physics engine with a default client
+        return not _is_trusted(value.__name__)  # such as a physics engine with a default client
     return not (isinstance(value, _UNCHANGING) or callable(value) or hasattr(value, "__get__"))
 
 

@@ -122,6 +122,12 @@ def test_copies_that_share_a_world_train_as_if_they_did_not(tmp_path, caplog, ta
     assert caplog.text.count("step one world") == 1
 
 
+@pytest.mark.parametrize("task", [habits.SharedByFunction, habits.SharedByPart])
+def test_a_world_behind_a_function_or_another_class_is_found(tmp_path, caplog, task):
+    icm.train(task, 128, 0, tmp_path, SMALL | {"env.num_envs": 2})
+    assert "step one world" in caplog.text
+
+
 def test_a_world_that_no_process_keeps_apart_is_refused(tmp_path):
     path = tmp_path / "world.npy"
     with pytest.raises(InputError, match="one world between them, even from separate processes"):
