@@ -14,7 +14,7 @@ from icm.envs.families.adapters import adapted
 from icm.envs.families.atari import quicken_reset
 from icm.envs.families.doom import TidyDoom, is_doom
 from icm.envs.families.minigrid_view import quicken_view
-from icm.envs.faults import close_env, env_error
+from icm.envs.faults import ENV_FAILURES, close_env, env_error
 from icm.envs.foreign import remedy_for
 from icm.envs.registry import find_env
 from icm.envs.rewards import with_single_reward
@@ -96,7 +96,7 @@ def _build(what: str, builder: Callable[..., Any], /, *args: Any, **kwargs: Any)
     except (TypeError, ValueError, AssertionError, gym.error.Error) as error:  # how arguments are refused
         reason = one_line(error).partition(" was raised from the environment creator")[0]
         raise InputError(f"{what} could not be built: {reason}", users_frames(error)) from error
-    except Exception as error:
+    except ENV_FAILURES as error:
         raise env_error(error, "while being built") from error
     if not isinstance(env, gym.Env):
         if callable(getattr(env, "close", None)):

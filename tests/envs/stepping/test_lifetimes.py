@@ -108,6 +108,16 @@ def test_a_simulator_that_allows_one_copy_gets_a_process_for_each(tmp_path, capl
     assert not habits.Licensed.running
 
 
+def test_so_does_one_whose_second_copy_exits(tmp_path, caplog):
+    def factory():
+        if habits.Licensed.running:
+            raise SystemExit("already running")
+        return habits.Licensed()
+
+    assert icm.train(factory, 128, 0, tmp_path, SMALL | {"env.num_envs": 2}).step >= 128
+    assert "a process of its own" in caplog.text
+
+
 def test_it_passes_check():
     assert cli("check", "--env", "tests.habits:Licensed").exit_code == 0
 
