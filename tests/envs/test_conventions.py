@@ -136,6 +136,15 @@ def test_a_space_that_changes_stops_the_run(tmp_path, what, message):
 
 
 @pytest.mark.parametrize(
+    "task", [lambda: Growing("actions"), lambda: Cue(spaces.Box(0, 1, (2, 6)), [np.zeros((6, 2))] * 2)]
+)
+def test_a_run_of_format_1_is_not_stopped_by_what_its_release_let_pass(tmp_path, task):
+    icm.train(task, 64, 0, tmp_path, SMALL | {"format": 1})
+    assert icm.resume(tmp_path, 128, env=task).step == 128
+    assert icm.evaluate(tmp_path, 4, env=task).episodes == 4
+
+
+@pytest.mark.parametrize(
     ("flag", "message"),
     [(np.zeros(2, bool), r"`terminated` has shape \(2,\)"), ([False] * 3, r"shape \(3,\)"), ({"a": False}, "mapping")],
 )

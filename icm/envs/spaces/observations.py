@@ -36,6 +36,7 @@ class Leaf:
     kind: str
     part: str  # the packed array that holds it
     columns: slice  # its place in one frame of `vector` or `codes`
+    any_shape: bool = False  # of the right size will do
 
     @cached_property
     def axes(self) -> tuple[int, ...]:
@@ -55,7 +56,7 @@ class ObservationLayout:
     def __init__(
         self, space: Space, kinds: Mapping[str, str] | None = None, frames: int = 1, legacy: bool = False
     ) -> None:
-        self.space, self.frames = space, frames
+        self.space, self.frames, self.legacy = space, frames, legacy
         self.kinds = _choose_kinds(space, kinds or {}, legacy)
         self.leaves: list[Leaf] = []
         used: dict[str, int] = {}
@@ -66,7 +67,7 @@ class ObservationLayout:
                 part = {"image": f"image/{name}", "categories": "codes"}.get(kind, "vector")
                 start = used.get(part, 0)
                 used[part] = start + math.prod(leaf_space.shape or ())
-                self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part])))
+                self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part]), legacy))
         if not self.leaves:
             raise InputError(f"Nothing in the observation space {space} can be encoded. Wrap it into numbers.")
         self.images = [leaf for leaf in self.leaves if leaf.kind == "image"]
@@ -105,7 +106,7 @@ class ObservationLayout:
         if len(kept) == len(names) and frames == self.frames:
             return self
         kinds = {name: kind if name in kept else "ignore" for name, kind in self.kinds.items()}
-        return ObservationLayout(self.space, kinds, frames)
+        return ObservationLayout(self.space, kinds, frames, self.legacy)
 
     @property
     def parts(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -223,10 +224,11 @@ def _as_declared(obs: Any, leaf: Leaf, dtype_kinds: str) -> np.ndarray | int | N
     return given if type(given) in (int, np.int64) and leaf.shape == () and abs(given) < 2**62 else None
 
 
-def _same_order(given: tuple[int, ...], declared: tuple[int, ...]) -> bool:
+def _can_reshape(given: tuple[int, ...], leaf: Leaf) -> bool:
     """Axes of length 1 and flattening move no value. Any other difference, such as a transposition, may."""
-    ours, theirs = ([size for size in shape if size != 1] for shape in (given, declared))
-    return math.prod(given) == math.prod(declared) and (ours == theirs or min(len(ours), len(theirs)) <= 1)
+    ours, theirs = ([size for size in shape if size != 1] for shape in (given, leaf.shape))
+    same_order = ours == theirs or min(len(ours), len(theirs)) <= 1
+    return math.prod(given) == math.prod(leaf.shape) and (same_order or leaf.any_shape)
 
 
 def _read(obs: Any, leaf: Leaf, dtype: Any) -> np.ndarray:
@@ -235,7 +237,7 @@ def _read(obs: Any, leaf: Leaf, dtype: Any) -> np.ndarray:
         values = given.astype(dtype, copy=False)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise BadObservation(f"observation '{leaf.name}' is missing or is not made of numbers ({error})") from None
-    if values.shape != leaf.shape and (leaf.kind == "image" or not _same_order(values.shape, leaf.shape)):
+    if values.shape != leaf.shape and (leaf.kind == "image" or not _can_reshape(values.shape, leaf)):
         raise BadObservation(f"observation '{leaf.name}' has shape {values.shape}, but its space has {leaf.shape}")
     # Dropping a pixel's fraction does no harm, unless the picture has been scaled to [0, 1].
     cut = given.dtype.kind == "f" != values.dtype.kind and (given != values).any()

@@ -83,7 +83,8 @@ class Spaces:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Spaces":
-        layout = ObservationLayout(space_from_state(state["observation_space"]), state["kinds"], state["frames"])
+        space, legacy = space_from_state(state["observation_space"]), not state["reads_mask_key"]
+        layout = ObservationLayout(space, state["kinds"], state["frames"], legacy)
         return cls(layout, ActionLayout(space_from_state(state["action_space"])), state["reads_mask_key"])
 
 
@@ -95,11 +96,11 @@ class SpaceWatch:
         self._observation_sizes = _sizes(spaces.observations.space)
         self._checked: Any = None
         self._checked_size: Any = None  # a Discrete's `n` may be changed in place
-        self._warned = False
+        self._warned, self._legacy = False, spaces.observations.legacy
 
     def check_actions(self, warn: bool = True) -> None:
         space, layout = self._env.action_space, self._actions
-        if space is self._checked and getattr(space, "n", None) is self._checked_size:
+        if self._legacy or (space is self._checked and getattr(space, "n", None) is self._checked_size):
             return
         self._checked, self._checked_size = space, getattr(space, "n", None)
         now = ActionLayout(space)

@@ -72,7 +72,8 @@ class Episodes:
         if like is None:
             if index == 0:
                 check_starts(env, settings.starts)
-            self._first_reset = self._reset(self._seed_of(0))
+            if not settings.legacy:
+                self._first_reset = self._reset(self._seed_of(0))
         spaces = like.spaces if like else Spaces.of(env, settings)
         self.spaces: Spaces = spaces
         self._stack = stack = FrameStack(spaces.observations.frames)

@@ -99,8 +99,9 @@ class _Prober:
 
 
 def spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
-    with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
-        seeded_reset(env, 0)
+    if not settings.legacy:
+        with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
+            seeded_reset(env, 0)
     return Spaces.of(env, settings)
 
 
