@@ -13,6 +13,7 @@ from icm import InputError, RunError
 from icm.config import load_settings
 from icm.envs.making import make_env
 from icm.envs.spaces.leaf_kinds import guess_kind
+from icm.envs.stepping.endings import read_flag
 from icm.system.seeding import episode_seed, stream_seed
 from tests import habits
 from tests.support import SMALL, cli, outcome, rows, trainer_for
@@ -142,6 +143,10 @@ def test_a_run_of_format_1_is_not_stopped_by_what_its_release_let_pass(tmp_path,
     icm.train(task, 64, 0, tmp_path, SMALL | {"format": 1})
     assert icm.resume(tmp_path, 128, env=task).step == 128
     assert icm.evaluate(tmp_path, 4, env=task).episodes == 4
+
+
+def test_an_empty_mapping_for_a_flag_is_false():
+    assert read_flag({}, "truncated") is False
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def read_flag(flag: Any, name: str) -> bool:
     """A list or a mapping of flags would otherwise count as true at every step."""
     if type(flag) in _FLAG_TYPES:
         return bool(flag)
-    if isinstance(flag, dict):
+    if isinstance(flag, dict) and flag:
         raise EnvError(f"The environment's `{name}` is a mapping, as for several agents. Return one flag.")
     shape = np.shape(flag)
     if np.prod(shape) != 1:
