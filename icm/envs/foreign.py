@@ -4,9 +4,10 @@ from typing import Any
 
 import gymnasium as gym
 
+# Shimmy takes only the old package's spaces, so it cannot help a gymnasium.Env.
 OLD_API_ADVICE = (
-    "It looks like the old Gym API: port it to Gymnasium, or pip install shimmy and return "
-    "shimmy.GymV21CompatibilityV0(env=env) from a factory."
+    "It looks like the old Gym API. Let reset(self, *, seed=None, options=None) return (obs, info), "
+    "and step return (obs, reward, terminated, truncated, info)."
 )
 
 
@@ -28,8 +29,14 @@ def remedy_for(thing: Any) -> str | None:
             "It follows dm_env. Wrap it in a gymnasium.Env whose step turns the TimeStep t into "
             "(t.observation, t.reward, t.last() and t.discount == 0, t.last(), {})."
         )
+    if "gym" in _packages(getattr(thing, "action_space", None)) and not isinstance(thing, gym.Env):
+        return (
+            "It is of the old Gym: pip install shimmy, and return shimmy.GymV26CompatibilityV0(env=env), with "
+            "disable_env_checker=True in any gym.make. If step returns 4 values, use GymV21CompatibilityV0, "
+            "which needs a method seed(seed)."
+        )
     if hasattr(thing, "step") and not isinstance(thing, gym.Env):
-        return OLD_API_ADVICE + " For Gym 0.26, that is GymV26CompatibilityV0."
+        return "Make it a subclass of gymnasium.Env, with spaces from gymnasium."
     return None
 
 

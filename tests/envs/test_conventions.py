@@ -20,6 +20,7 @@ from tests.support import SMALL, cli, outcome, rows, trainer_for
 from tests.tiny_envs import Counter, Cue
 
 LEARNING = SMALL | {"rollout.num_steps": 128, "ppo.lr": 0.01, "ppo.epochs": 4}
+OLD_SPACE = type("Discrete", (), {"__module__": "gym.spaces.discrete"})()
 
 
 def exported(run):
@@ -249,7 +250,8 @@ def test_an_instance_is_told_from_its_class():
 @pytest.mark.parametrize(
     ("name", "members", "remedy"),
     [
-        ("Old", ["step"], "GymV21CompatibilityV0"),
+        ("Old", ["step", "action_space"], "GymV26CompatibilityV0.*disable_env_checker.*GymV21CompatibilityV0"),
+        ("Plain", ["step"], "subclass of gymnasium.Env"),
         ("VecEnv", ["step"], "vector environment.*env.num_envs"),
         ("Dm", ["step", "observation_spec", "action_spec"], "dm_env.*t.observation"),
         ("Control", ["step", "observation_spec", "action_spec", "physics"], "DmControlCompatibilityV0"),
@@ -257,7 +259,7 @@ def test_an_instance_is_told_from_its_class():
 )
 def test_another_librarys_environment_gets_its_remedy_and_is_closed(name, members, remedy):
     closed = []
-    foreign = type(name, (), dict.fromkeys(members) | {"close": lambda self: closed.append(self)})
+    foreign = type(name, (), dict.fromkeys(members, OLD_SPACE) | {"close": lambda self: closed.append(self)})
     for given in (foreign, foreign()):
         with pytest.raises(InputError, match=remedy):
             icm.train(given)
@@ -266,7 +268,12 @@ def test_another_librarys_environment_gets_its_remedy_and_is_closed(name, member
 
 def test_a_space_of_the_old_gym_is_named():
     class OldSpaces(habits.Quiz):
-        action_space = type("Discrete", (), {"__module__": "gym.spaces.discrete"})()
+        action_space = OLD_SPACE
 
     with pytest.raises(InputError, match="`action_space` from the old gym package"):
         icm.train(OldSpaces)
+
+
+def test_four_values_from_a_gymnasium_env_get_the_signature_since_shimmy_would_refuse_it(tmp_path):
+    with pytest.raises(RunError, match=r"step return \(obs, reward, terminated, truncated, info\)"):
+        icm.train("tests.tiny_envs:OldStep", 64, 0, tmp_path, SMALL)
