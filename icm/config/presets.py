@@ -27,15 +27,20 @@ def is_preset(file: Path) -> bool:
     return file.stem in presets() and file.resolve() == presets()[file.stem].resolve()
 
 
-@cache
 def read_preset(file: Path) -> Document:
+    """A checkout's presets may be edited between two runs of one process."""
+    return _read_once(file, file.read_bytes())
+
+
+@cache
+def _read_once(file: Path, content: bytes) -> Document:
     return read_yaml_file(file)
 
 
 def find_config(name: str | Path, beside: Path | None = None) -> Path:
     """The file of that name if there is one, else the preset. `beside` is the file that names it."""
     path, known = user_path(name), presets()
-    if beside and is_preset(beside):
+    if beside and is_preset(beside) and str(name) in known:
         return known[str(name)]
     if beside and (beside.parent / path).is_file():
         return beside.parent / path

@@ -25,9 +25,9 @@ def settle(draft: SettingsDraft, factory: EnvFactory | None = None) -> Settings:
     """On a task that its own arguments and wrappers do not fit, a preset gives its recipe alone."""
     settings = draft.resolve() if factory else check_env_names(draft.resolve())
     preset = draft.from_presets()
-    if preset.keys().isdisjoint(_MAY_NOT_FIT) or (not factory and _same_family(preset["env.id"], settings.env.id)):
+    if "env.id" not in preset or preset.keys().isdisjoint(_MAY_NOT_FIT):
         return settings
-    if _fits(settings, factory):
+    if (not factory and _same_family(preset["env.id"], settings.env.id)) or _fits(settings, factory):
         return settings
     left_out = ", ".join(key for key in TASK_KEYS if key in preset)
     log.warning("The preset's %s are for %s, and are left out.", left_out, preset["env.id"])

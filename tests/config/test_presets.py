@@ -59,3 +59,14 @@ def test_a_task_that_takes_the_presets_arguments_still_gets_them():
 def test_classic_names_no_task():
     assert "id:" not in presets()["classic"].read_text()
     assert "id: Acrobot-v1" in cli("config", "--config", "acrobot", "--config", "classic").stdout
+
+
+def test_a_file_of_ones_own_among_the_presets_is_read_like_any_other(tmp_path, monkeypatch):
+    mine = tmp_path / "mine.yaml"
+    monkeypatch.setitem(presets(), "mine", mine)
+    for size in (3, 4):
+        mine.write_text(f"env: {{kwargs: {{size: {size}}}}}")
+        assert f"size: {size}" in cli("config", "--config", mine, "--env", f"{__name__}:Sized").stdout
+    mine.write_text("preset: acrobot.yml")
+    with pytest.raises(InputError, match="Did you mean 'acrobot'"):
+        load_settings(mine)
