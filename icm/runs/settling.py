@@ -63,5 +63,9 @@ def _fits(settings: Settings, factory: EnvFactory | None) -> bool:
         episodes.start()
         for keys in (settings.policy.actor_keys, settings.estimator.keys):
             episodes.spaces.observations.only(keys, "", 1)
+        if settings.guidance.priors:
+            from icm.runs.assembly import build_extra_losses, build_policy  # which load torch
+
+            build_extra_losses(build_policy(episodes.spaces, settings, "cpu"), settings, None)
         return not settings.env.reward_weights or env.has_wrapper_attr("reward_space")
     return False

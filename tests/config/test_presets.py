@@ -52,6 +52,11 @@ def test_a_recipe_goes_onto_another_task(tmp_path, caplog, preset):
     assert f"are for {recipe.env.id}, and are left out" in caplog.text
 
 
+def test_priors_over_other_actions_are_left_out(tmp_path):
+    icm.train("tests.habits:Quiz", 64, 0, tmp_path, SMALL | {"env.num_envs": 1}, config="lander-guided")
+    assert not read_settings(tmp_path).guidance.priors
+
+
 def test_a_task_that_takes_the_presets_arguments_still_gets_them():
     assert "size: 20" in cli("config", "--config", "deepsea", "--env", f"{__name__}:Sized").stdout
 
