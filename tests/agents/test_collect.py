@@ -56,7 +56,7 @@ def test_minari_replays_the_episodes_with_their_states_and_bonus(pole):
         np.testing.assert_array_equal(episode.observations, replayed)
         np.testing.assert_array_equal(episode.infos["state"].astype(np.float32), replayed)
         assert episode.terminations.tolist() == [False] * (len(episode) - 1) + [True]
-        obs = run.policy.normalizer.shift.new_tensor(episode.observations)
+        obs = run.agent()._policy.normalizer.shift.new_tensor(episode.observations)
         pairs = Transitions({"vector": obs[:-1]}, {"vector": obs[1:]}, obs.new_tensor(episode.actions)[:, None])
         np.testing.assert_allclose(
             episode.infos["bonus"], [0, *run.curiosity(run.agent()).model_scores(pairs)[0]], rtol=1e-5

@@ -49,7 +49,7 @@ def test_a_runs_config_repeats_it_and_its_folder_is_never_overwritten(tmp_path):
 
 def test_config_stacks_the_preset_and_flags():
     text = cli("config", "--config", "deepsea", "--env", "frozenlake", "--steps", "1.5M", "--set", "ppo.lr=1e-5").stdout
-    for line in ("  id: FrozenLake-v1", "    size: 20", "total_steps: 1500000", "  lr: 1.0e-05"):
+    for line in ("  id: FrozenLake-v1", "  kind: count", "total_steps: 1500000", "  lr: 1.0e-05"):
         assert line in text.splitlines()
     assert [line.split()[0] for line in cli("config", "--list").stdout.splitlines()] == list(presets())
 
@@ -83,7 +83,7 @@ def test_a_failing_environment_shows_its_own_frames_and_debug_shows_ours(tmp_pat
     assert plain.exit_code == debug.exit_code == 1
     assert "in look_up_the_map" in plain.stderr
     assert "At step 100" in plain.stderr.splitlines()[-1]
-    assert ("rollout.py" in plain.stderr, "rollout.py" in debug.stderr) == (False, True)
+    assert ("collector.py" in plain.stderr, "collector.py" in debug.stderr) == (False, True)
 
 
 def test_json_is_alone_on_stdout_even_if_the_environment_prints(tmp_path):

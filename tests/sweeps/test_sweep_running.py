@@ -84,7 +84,7 @@ def test_results_are_never_mixed_or_overwritten(project):
     assert result.exit_code == 2 and "Another process is already writing" in result.stderr
     assert (project.written(), project.rows()) == (before, table)
 
-    for content, message in [('{"format_version": 2}', "Upgrade icm"), ("{", "Remove its folder")]:
+    for content, message in [('{"format_version": 99}', "Upgrade icm"), ("{", "Remove its folder")]:
         (project.out / "seed=0" / "trial.json").write_text(content)
         result = project.sweep(seeds=[0, 1])
         assert result.exit_code == 2 and message in result.stderr

@@ -15,7 +15,7 @@ from icm.config.settings import EnvSettings
 from icm.envs.making import make_env
 from icm.envs.simulators import find_simulator
 from icm.envs.wrappers import WhiteNoise
-from icm.runs import assembly
+from icm.runs.learner import open_learner
 from tests.support import SMALL, cli, outcome
 from tests.tiny_envs import Sampled
 
@@ -93,8 +93,8 @@ def test_a_doom_run_resumes_to_the_same_weights(tmp_path):
 
 
 def test_the_papers_model_has_its_sizes_and_its_bonus():
-    with assembly.open_trainer(load_settings("doom-paper", ["env.num_envs=1", "rollout.num_steps=8"])) as trainer:
-        assembly.start(trainer)
+    with open_learner(load_settings("doom-paper", ["env.num_envs=1", "rollout.num_steps=8"])) as trainer:
+        trainer.start()
         metrics, model, policy = trainer.update().metrics, trainer.curiosity.bonus, trainer.policy
     assert (policy.encoder.width.dense, policy.memory.size, model.features.size) == (288, 256, 288)
     assert [tuple(layer.weight.shape) for layer in model.inverse_model] == [(576, 256), (256, 4)]
