@@ -6,6 +6,7 @@ import torch
 
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.transitions import Transitions
+from icm.exploration.recipe import Plan, Recipe
 from icm.nets.policy import Policy
 from icm.ppo.ppo import PPO
 from icm.rollout.collector import Collector
@@ -26,24 +27,29 @@ class Trainer:
     curiosity: Curiosity | None
     ppo: PPO
     progress: Progress
+    recipe: Recipe | None
 
     @torch.enable_grad()
     def update(self) -> Update:
-        storage, curiosity, progress = self.storage, self.curiosity, self.progress
+        storage, curiosity, recipe, progress = self.storage, self.curiosity, self.recipe, self.progress
         with progress.timing("collect"):
             rollout = self.collector.collect(progress.updates)
             transitions = Transitions.of(rollout)
-            progress.report(self.reward_scaler(rollout))
+            plan = recipe.plan(rollout, progress.updates) if recipe else Plan()
+            progress.report(self.reward_scaler(rollout, plan.rewards))
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
-                    bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
+                    bonus, figures = curiosity.score(
+                        transitions, rollout.is_first, progress.updates, progress.share, plan.bonus_left
+                    )
                     progress.report(figures)
                     storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
                 self.ppo.compute_returns()
             with progress.timing("policy_update"):
-                progress.report(self.ppo.update(rollout, progress.updates, progress.share))
+                progress.report(self.ppo.update(rollout, progress.updates, progress.share, plan.steering))
+                progress.report(recipe.imitate(progress.updates) | recipe.figures(rollout) if recipe else {})
                 progress.require_finite("ppo", [self.ppo.optimizer.weights])
             if curiosity:
                 with progress.timing("curiosity_update"):

@@ -7,6 +7,8 @@ import numpy as np
 
 from icm.analysis.runs import Run
 from icm.analysis.scores import WINDOW, first_return, recent_means
+from icm.analysis.stalls import stall
+from icm.config.exploration import DENSE_SCALE, SPARSE_SCALE
 
 _FEWEST_UPDATES = 4  # before which nothing has settled
 _DROWNING_RATIO = 3.0
@@ -28,11 +30,18 @@ class Diagnosis(NamedTuple):
 
 def diagnose(run: Run) -> list[Diagnosis]:
     checks = (_no_reward, _bonus_drowns, _bonus_clipped, _features_collapsed, _inverse_at_chance, _entropy_collapsed)
+    if stalled := stall(run):  # which says more than that no reward was seen
+        return [Diagnosis("The task is not solved", *stalled), *filter(None, (check(run) for check in checks[1:]))]
     return [diagnosis for check in checks if (diagnosis := check(run))]
 
 
+def _scale(run: Run) -> float:
+    scale, sparse = run.settings.curiosity.scale, len(run.logged("exploration/recent_success"))
+    return (SPARSE_SCALE if sparse else DENSE_SCALE) if scale == "auto" else scale
+
+
 def _no_reward(run: Run) -> Diagnosis | None:
-    lowest, highest = _logged(run, "reward/min"), _logged(run, "reward/max")
+    lowest, highest = run.logged("reward/min"), run.logged("reward/max")
     curiosity, goal = run.settings.curiosity, run.settings.env.success_return
     if not (len(lowest) and len(highest)) or highest.max() > 0 or run.ever_succeeded or not curiosity.extrinsic_weight:
         return None
@@ -51,7 +60,7 @@ def _no_reward(run: Run) -> Diagnosis | None:
         remedy = "Try --set env.normalize_reward=false: normalising makes even tiny costs outweigh the bonus."
     else:
         remedy = f"Try --set total_steps={4 * run.settings.total_steps}, or --set curiosity.scale="
-        remedy += f"{max(3 * curiosity.scale, 0.01):.2g}."
+        remedy += f"{max(3 * _scale(run), 0.01):.2g}."
     return Diagnosis("No reward was ever seen", evidence, remedy)
 
 
@@ -73,7 +82,7 @@ def _bonus_drowns(run: Run) -> Diagnosis | None:
 
 def _pays_rarely(run: Run) -> bool:
     """Whether every rollout has steps that pay nothing, and none that cost."""
-    return not _logged(run, "reward/min").any()
+    return not run.logged("reward/min").any()
 
 
 def _mostly_succeeds(run: Run) -> bool:
@@ -82,18 +91,18 @@ def _mostly_succeeds(run: Run) -> bool:
 
 def _gentler_scale(run: Run, ratio: float) -> float:
     curiosity = run.settings.curiosity
-    scale = curiosity.scale * _ADVISED_RATIO / ratio
+    scale = _scale(run) * _ADVISED_RATIO / ratio
     # The clip hides how large the bonus was. A normalised one is about as large as its scale.
-    return scale if curiosity.normalize == "none" else scale * min(1, curiosity.clip / (curiosity.scale or 1))
+    return scale if curiosity.normalize == "none" else scale * min(1, curiosity.clip / (_scale(run) or 1))
 
 
 def _bonus_clipped(run: Run) -> Diagnosis | None:
-    clipped, curiosity = _logged(run, "curiosity/bonus_clip_fraction"), run.settings.curiosity
+    clipped, curiosity = run.logged("curiosity/bonus_clip_fraction"), run.settings.curiosity
     if not len(clipped) or clipped.mean() < 0.5:
         return None
     if curiosity.normalize == "none":
         remedy = f"Try --set curiosity.normalize=centred --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
-    elif curiosity.clip < 1 and curiosity.scale <= 0.2:
+    elif curiosity.clip < 1 and _scale(run) <= 0.2:
         remedy = "Try --set curiosity.clip=1."
     else:
         remedy = f"Try --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
@@ -108,7 +117,7 @@ def _features_collapsed(run: Run) -> Diagnosis | None:
     late, curiosity = _later(run, "curiosity/feature_std", 4), run.settings.curiosity
     if curiosity.features != "inverse" or not len(late):
         return None
-    first, last = _logged(run, "curiosity/feature_std")[0], np.median(late)
+    first, last = run.logged("curiosity/feature_std")[0], np.median(late)
     # An agent that stands still sees features that do not vary, however sound they are.
     if last >= _COLLAPSED_SPREAD * first or (_frozen_policy(run) and not curiosity.forward_trains_encoder):
         return None
@@ -157,7 +166,7 @@ def _inverse_at_chance(run: Run) -> Diagnosis | None:
 def _entropy_collapsed(run: Run) -> Diagnosis | None:
     if not (_frozen_policy(run) and _stuck(run)):
         return None
-    ppo, entropy = run.settings.ppo, _logged(run, "ppo/entropy")
+    ppo, entropy = run.settings.ppo, run.logged("ppo/entropy")
     remedy = f"Try --set ppo.entropy_coef={max(0.01, 3 * ppo.entropy_coef):.2g}"
     if entropy[0] < 0:
         remedy = "Try --set policy.log_std=0"
@@ -173,7 +182,7 @@ def _entropy_collapsed(run: Run) -> Diagnosis | None:
 def _frozen_policy(run: Run) -> bool:
     if not len(late := _later(run, "ppo/entropy", 4)):
         return False
-    entropy = _logged(run, "ppo/entropy")
+    entropy = run.logged("ppo/entropy")
     if entropy.min() >= 0:
         return bool(np.median(late) < _FROZEN_CHOICES)
     # Only continuous actions go below zero, and the first entropy tells how many there are.
@@ -195,11 +204,7 @@ def _stuck(run: Run) -> bool:
     return bool(np.ptp(returns) > 0 and (gain < 0.15 * (returns.max() - start) or gain < 0.5 * peak))
 
 
-def _logged(run: Run, name: str) -> np.ndarray:
-    return run.progress[name][np.isfinite(run.progress[name])]
-
-
 def _later(run: Run, name: str, parts: int) -> np.ndarray:
     """The last of so many parts of the run; nothing if it has only begun."""
-    values = _logged(run, name)
+    values = run.logged(name)
     return values[-math.ceil(len(values) / parts) :] if len(values) >= _FEWEST_UPDATES else values[:0]

@@ -23,6 +23,7 @@ _PROGRESS_COLUMNS = (
     *("curiosity/bonus_abs_mean", "curiosity/bonus_clip_fraction", "curiosity/feature_std"),
     *("curiosity/inverse_accuracy", "curiosity/inverse_chance"),
     *("eval/mean_return", "adapt/real_steps", "adapt/corrected_error"),
+    *(f"exploration/{name}" for name in ("cells", "first_success", "recent_success", "deterministic_success")),
 )
 
 
@@ -43,6 +44,9 @@ class Run:
     @property
     def steps(self) -> int:
         return int(max(table["step"][-1] if len(table["step"]) else 0 for table in (self.episodes, self.progress)))
+
+    def logged(self, name: str) -> np.ndarray:
+        return self.progress[name][np.isfinite(self.progress[name])]
 
     def axis_names(self, key: str) -> tuple[str, str]:
         match self.summary.get(key):

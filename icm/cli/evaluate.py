@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from icm.cli.options import episode_options, saved_run_options, starts_option
-from icm.cli.reporting import mute_stdout, stdout_to_stderr
+from icm.cli.reporting import mute_stdout, say, stdout_to_stderr
 from icm.errors import InputError
 
 
@@ -26,10 +26,15 @@ def evaluate(folder: Path, best: bool, episodes: int, as_json: bool, **options: 
     if options["starts"] and click.get_current_context().get_parameter_source("episodes") != ParameterSource.DEFAULT:
         raise InputError("--starts plays one episode from each start. Leave out --episodes.")
     from icm import api
+    from icm.runs.saved import SavedRun
 
     with stdout_to_stderr():
-        agent = api.load(folder, best=best)
+        run = SavedRun(folder, best)
+        agent = run.agent()
         result = api.evaluate(agent, episodes, **options)
+    comparable = not (result.stochastic or options["starts"] or options["max_steps"] or result.success_rate is None)
+    if comparable and (advice := run.sampling_advice("add --stochastic.", result.success_rate)):
+        say(advice)
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(result) | {"step": agent.step}))
         atexit.register(mute_stdout)  # the last registered runs first, so before any hook of the environment's

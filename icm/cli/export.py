@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from icm.cli.options import PATH, require_writable, saved_run_options
+from icm.cli.reporting import say
 
 
 @click.command()
@@ -20,3 +21,5 @@ def export(folder: Path, best: bool, onnx: Path) -> None:
     for role, ends in (("Input", inputs), ("Output", outputs)):
         for end in ends:
             click.echo(f"{role:7} {end}")
+    if advice := run.sampling_advice("use agent.act(obs, stochastic=True) in Python: the graph cannot."):
+        say(advice)

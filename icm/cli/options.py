@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from icm.config import Settings
 
 Command = Callable[..., Any]
+Flags = Sequence[tuple[str, str, Any]]  # each flag, its setting, and its value or None
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -51,17 +52,26 @@ def resolve_settings(
     seed: str | None,
     assignments: tuple[str, ...],
     settings_format: int | None = None,
+    flags: Flags = (),
+    steps_if_unset: int | None = None,
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
     from icm.runs.settling import settle
 
     draft = SettingsDraft(settings_format)
+    if steps_if_unset:
+        draft.prefer({"total_steps": steps_if_unset})
     for layer in config:
         draft.merge_file(layer)
     for assignment in assignments:
         draft.assign_text(assignment)
-    for flag, key, value in (("--env", "env.id", env), ("--steps", "total_steps", steps), ("--seed", "seed", seed)):
+    for flag, key, value in (
+        ("--env", "env.id", env),
+        ("--steps", "total_steps", steps),
+        ("--seed", "seed", seed),
+        *flags,
+    ):
         if value is not None:
             draft.assign(key, value, flag)
     with stdout_to_stderr():

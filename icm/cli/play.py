@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from icm.cli.options import PATH, episode_options, require_writable, saved_run_options
+from icm.cli.reporting import say
 from icm.errors import InputError
 
 
@@ -30,11 +31,15 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
     run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
     with open_player(run.agent(), render_mode=mode, **options) as player:
         require_rendering(player, mode)
-        if gif:
-            content, outcome = record_gif(player, run.curiosity(player.agent))
-            write_output(gif, content)
-            click.echo(f"Wrote {gif}: {outcome.length} steps, return {outcome.episode_return:.5g}")
-            return
-        for episode in range(episodes):
-            outcome = player.play(episode)
-            click.echo(f"Episode {episode + 1}: {outcome.length} steps, return {outcome.episode_return:.5g}")
+        outcomes = []
+        for episode in range(1 if gif else episodes):
+            if gif:
+                content, outcome = record_gif(player, run.curiosity(player.agent))
+                write_output(gif, content)
+            else:
+                outcome = player.play(episode)
+            title = f"Wrote {gif}" if gif else f"Episode {episode + 1}"
+            click.echo(f"{title}: {outcome.length} steps, return {outcome.episode_return:.5g}")
+            outcomes.append(outcome.success)
+    if not (player.stochastic or all(outcomes)) and (advice := run.sampling_advice("add --stochastic.")):
+        say(advice)

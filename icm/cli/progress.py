@@ -1,6 +1,7 @@
 """What a training run shows: a live bar on a terminal, plain lines elsewhere, and where to go next."""
 
 import datetime
+import math
 import shlex
 import sys
 import time
@@ -31,6 +32,20 @@ def _return_text(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
+def _search_text(update: Update) -> str:
+    """On a sparse task, how the search is going. Otherwise, the size of the bonus."""
+    cells, first = (update.metrics.get(f"exploration/{name}") for name in ("cells", "first_success"))
+    bonus = None if "exploration/recent_success" in update.metrics else update.metrics.get("curiosity/bonus_abs_mean")
+    parts = [] if update.success_rate is None else [f"success {update.success_rate:.0%}"]
+    if first:
+        parts.append(f"first success at {_count(first)}")
+    if cells:
+        parts.append(f"{_count(cells)} cells")
+    if bonus is not None:
+        parts.append(f"bonus {bonus:.4f}")
+    return "".join(f"{part}  " for part in parts)
+
+
 def _model_text(adapt: AdaptSettings) -> str:
     if adapt.learned:
         return "a learned model" + (" (correction: penalty)" if "penalty" in adapt.corrections else "")
@@ -41,6 +56,8 @@ class Display:
     def __init__(self) -> None:
         self.folder: Path | None = None
         self.last: Update | None = None
+        self._learner: Learner | None = None
+        self._seconds: float | None = None  # that the run may take
         self._bar: Progress | None = None
         self._evaluated: dict[str, float] = {}  # the metrics of the last update that had an evaluation
         self._first_step, self._began, self._last_line = 0, 0.0, 0.0
@@ -48,6 +65,7 @@ class Display:
     def start(self, folder: Path, learner: Learner) -> None:
         settings = learner.settings
         self.folder, self._first_step, self._began = folder, learner.progress.step, time.perf_counter()
+        self._learner, self._seconds = learner, settings.stop.seconds
         if learner.progress.finished:
             say(f"The run has already finished, at step {learner.progress.step:,}. A larger --steps extends it.")
             return
@@ -74,19 +92,25 @@ class Display:
             return
         self._last_line = now
         speed = (update.step - self._first_step) / (now - self._began)
-        left = datetime.timedelta(seconds=round((update.total_steps - update.step) / speed))
-        bonus = update.metrics.get("curiosity/bonus_abs_mean")
+        seconds_left = min(
+            (update.total_steps - update.step) / speed, (self._seconds or math.inf) - (now - self._began)
+        )
+        left = datetime.timedelta(seconds=round(max(seconds_left, 0)))
         if "adapt/real_steps" in update.metrics:
             kind, real = "model steps", _count(update.metrics["adapt/real_steps"])
             figures = f"{real} real steps  real return {_return_text(self._evaluated.get('eval/mean_return'))}  "
         else:
             kind = "steps"
-            figures = f"return {_return_text(update.mean_return)}  {'' if bonus is None else f'bonus {bonus:.4f}  '}"
-        line = f"{_count(update.step)}/{_count(update.total_steps)} {kind}  {_count(speed)}/s  {figures}{left} left"
+            figures = f"return {_return_text(update.mean_return)}  {_search_text(update)}"
+        steps = _count(update.step) if self._seconds else f"{_count(update.step)}/{_count(update.total_steps)}"
+        line = f"{steps} {kind}  {_count(speed)}/s  {figures}{left} left"
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=update.step, description=line, refresh=True)
+            self._bar.update(self._bar.task_ids[0], completed=self._done(update, now), description=line, refresh=True)
         else:
             say(line)
+
+    def _done(self, update: Update, now: float) -> float:
+        return max(update.step, update.total_steps * (now - self._began) / (self._seconds or math.inf))
 
     def close(self) -> None:
         if self._bar:
@@ -101,11 +125,18 @@ class Display:
         print(f"The run is in {folder}")
         print(f"  Curves:   {installed_program('tensorboard')} --logdir {shlex.quote(str(folder))}")
         print(f"  Evaluate: {command_line('evaluate', folder)}")
+        if self._learner and not self._learner.finished:
+            print(f"  Continue: {command_line('resume', folder)}")
 
     def _result(self, last: Update, took: str) -> str:
         if "adapt/real_steps" not in last.metrics:
             mean = last.mean_return
             result = "No episode ended." if mean is None else f"Mean return of recent episodes: {_return_text(mean)}."
+            if last.success_rate is not None:
+                result += f" Success rate: {last.success_rate:.0%}."
+            if self._learner and self._learner.trials and self._learner.trials.solved:
+                rate = last.metrics["stop/deterministic_success"]
+                result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."
             return f"Trained to step {last.step:,} in {took}. {result}"
         success = self._evaluated.get("eval/success_rate")
         return (

@@ -4,19 +4,30 @@ from typing import Any
 
 import click
 
-from icm.cli.options import out_option, resolve_settings, settings_options
+from icm.cli.options import Flags, out_option, resolve_settings, settings_options
 from icm.system.paths import user_path
+
+SOLVED = 0.9
+STEPS_TO_SOLVE, STEPS_IN_TIME = 10**7, 10**10
 
 
 @click.command()
 @settings_options
 @out_option
-def train(out: Path | None, **options: Any) -> None:
+@click.option("--until-solved", is_flag=True, help="End once the deterministic policy succeeds 90% of the time.")
+@click.option("--time", metavar="SPAN", help="End after this long, such as 90s, 10m or 2h. It can be resumed.")
+def train(out: Path | None, until_solved: bool, time: str | None, **options: Any) -> None:
     """Train an agent.
 
     Defaults, then --config, then flags. With no options it solves MountainCar-v0.
     """
-    settings = resolve_settings(**options)
+    flags: Flags = [
+        ("--until-solved", "stop.success_rate", SOLVED if until_solved else None),
+        ("--time", "stop.seconds", time),
+    ]
+    # Unless something sets the number of steps, it should not end the run first.
+    steps = STEPS_IN_TIME if time else STEPS_TO_SOLVE if until_solved else None
+    settings = resolve_settings(**options, flags=flags, steps_if_unset=steps)
     from icm.api import start_run
     from icm.cli.progress import run_with_display
 

@@ -16,9 +16,11 @@ from icm.compiled.jit import announcing_compilation, bind
 from icm.compiled.losses import Coefficients, Rows
 from icm.compiled.update import Network, run_epoch
 from icm.config.settings import PPOSettings
+from icm.envs.spaces.observations import Packed
 from icm.nets.adam import FlatAdam
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
+from icm.rollout.course import Decide
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import PPO_FIGURES
 
@@ -39,6 +41,7 @@ class CompiledActor:
         self.policy, self.storage, self._network = policy, storage, network_of(policy, optimizer)
         code_counts = policy.spaces.observations.code_counts
         self._space = workspace_for([self._network.actor], storage.num_envs, len(code_counts))
+        self._lone_space = workspace_for([self._network.actor], 1, len(code_counts))
         self._first_positions = np.cumsum(code_counts) - code_counts
         with announcing_compilation():
             self._act = bind(act, *self._arguments(storage.fields.action), 0)
@@ -62,6 +65,26 @@ class CompiledActor:
 
     def values(self) -> None:
         """Acting leaves the critic out."""
+
+    def deterministic(self) -> Decide:
+        """The kernel with no noise, which also leaves the choices' log probabilities behind."""
+        layout, space, tower = self.policy.spaces.actions, self._lone_space, self._network.actor
+        shared = self._arguments(torch.zeros(0))[:4]
+        vector = np.zeros((1, 1, self.policy.spaces.observations.vector_size), np.float32)
+        flags = np.ones((1, 1, layout.num_choices), bool)
+        noise, action, log_prob = (np.zeros((1, 1, size), np.float32) for size in (layout.size, layout.size, 1))
+        segments = np.split(space.activations[len(tower), : layout.num_choices], self._network.edges[1:-1])
+
+        def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
+            vector[:], flags[:] = obs.get("vector", 0), True if allowed is None else allowed
+            if "codes" in obs:
+                np.add(obs["codes"], self._first_positions, out=space.hot[0])
+            self._act(*shared, space.activations, space.hot, vector, flags, noise, action, log_prob, 0)
+            for place in range(len(layout.choices)):
+                action[0, 0, place] = segments[place].argmax()
+            return action[0, 0]
+
+        return decide
 
     def memory_after(self, trace: object) -> None:
         """It runs no policy with a memory."""

@@ -88,6 +88,10 @@ class SettingsDraft:
             raise InputError(f"--set takes KEY=VALUE, such as ppo.lr=1e-3, not {reprlib.repr(assignment)}.")
         self.assign(key, read_yaml(text, f"--set {key}").value, "--set")
 
+    def prefer(self, values: Mapping[str, Any]) -> None:
+        """By dotted key, in place of the defaults."""
+        self._beneath |= values
+
     @property
     def origins(self) -> dict[str, str]:
         return {one.name: one.origin for one in self._assignments}

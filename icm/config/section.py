@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 _NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?) ?([km]?)", re.IGNORECASE)
 _MULTIPLIERS = {"": 1, "k": 1_000, "m": 1_000_000}
+_AUTO = Literal["auto"]
 _BOUND_WORDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
@@ -30,6 +31,8 @@ def _alternatives(annotation: Any) -> tuple[Any, ...]:
 def _as_meant(value: Any, annotation: Any) -> Any:
     kind, *others = _alternatives(annotation)
     word = value.strip().lower() if isinstance(value, str) else value
+    if _AUTO in others and isinstance(value, str) and word == "auto":
+        return "auto"
     if type(None) in others and (value is None or (isinstance(value, str) and word in ("none", "null"))):
         return None
     origin = get_origin(kind)
@@ -94,4 +97,4 @@ def _describe(annotation: Any, constraints: list[Any]) -> str:
         words += f" between {bounds['ge']} and {bounds['le']}"
     elif bounds:
         words += ", " + " and ".join(f"{_BOUND_WORDS[key]} {bound}" for key, bound in bounds.items())
-    return words + (", or null" if type(None) in others else "")
+    return words + (", or null" if type(None) in others else ", or auto" if _AUTO in others else "")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from icm.config.adapt import AdaptSettings
+from icm.config.exploration import Auto, ExplorationSettings, StopSettings
 from icm.config.guidance import GuidanceSettings
 from icm.config.labels import label
 from icm.config.section import Section
@@ -13,6 +14,8 @@ from icm.config.starts import Starts
 from icm.config.streams import Stream
 from icm.errors import did_you_mean
 
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=16384)]
 Key = Annotated[str, Field(coerce_numbers_to_str=True)]  # the parts of a Tuple are numbered
 LeafKind = Literal["vector", "flags", "categories", "image", "ignore"]
@@ -71,7 +74,11 @@ class EnvSettings(Section):
         {}, description="Overrules how a part of the observation is read, by the name that `check` shows."
     )
     normalize_obs: bool = Field(True, description="Standardise vectors by their running statistics.")
-    normalize_reward: bool = Field(True, description="Divide rewards by the spread of their discounted sum.")
+    normalize_reward: bool | Auto = Field(
+        "auto",
+        description="Divide rewards by the standard deviation of their discounted sum. `auto` does, except that on a "
+        "sparse task [the recipe](recipe.md) scales them.",
+    )
     reward_weights: tuple[Annotated[float, Field(ge=-(10**9), le=10**9)], ...] = Field(
         (), description="For a vector reward: the weight of each component."
     )
@@ -159,8 +166,10 @@ class PolicySettings(Section):
         "gaussian", description="Of continuous actions. `beta` needs bounds, and never leaves them."
     )
     log_std: float = Field(0.0, ge=-10, le=5, description="Starting log spread of Gaussian actions.")
-    zero_is_absent: bool = Field(
-        False, description="The first value of a category switches no input on. It suits grids that are mostly empty."
+    zero_is_absent: bool | Auto = Field(
+        "auto",
+        description="The first value of a category switches no input on. It suits grids that are mostly empty. "
+        "`auto`: with 32 categories or more.",
     )
     convolutions: tuple[Convolution, ...] = Field(
         (),
@@ -210,6 +219,9 @@ class PPOSettings(Section):
     entropy_coef: float = Field(0.0, ge=0, description="Weight of the entropy bonus.")
     max_grad_norm: float | None = Field(0.5, gt=0, description="Longer gradients are scaled down to this.")
     normalize_advantage: bool = Field(True, description="Standardise advantages over each rollout.")
+    advantage_floor: float = Field(
+        0.01, ge=0, description="Their standard deviation counts as at least this share of the returns' size."
+    )
     noise_scale: bool = Field(False, description="Log the gradient noise scale, a guide to the batch size.")
 
     @property
@@ -227,8 +239,10 @@ class CuriositySettings(Section):
     keys: tuple[Key, ...] = Field(
         (), description="The parts of a Dict observation that curiosity reads. Empty: all but a `desired_goal`."
     )
-    episodic: Literal["none", "first_visit", "elliptical", "places"] = Field(
-        "none", description="Multiplies the bonus by how new the next observation is within its episode."
+    episodic: Literal["auto", "none", "first_visit", "elliptical", "places"] = Field(
+        "auto",
+        description="Multiplies the bonus by how new the next observation is within its episode. `auto`: on a sparse "
+        "task, by a first visit to its [cell](recipe.md#cells).",
     )
     ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")
@@ -236,18 +250,22 @@ class CuriositySettings(Section):
     noveld: float | None = Field(
         None, ge=0, le=1, description="Subtract this share of the previous step's novelty, as NovelD does."
     )
-    scale: float = Field(0.01, ge=0, description="Multiplies the normalised bonus.")
+    scale: Amount | Auto = Field(
+        "auto", description="Multiplies the normalised bonus. `auto`: 0.01, or 0.1 on a sparse task."
+    )
     clip: float = Field(1.0, gt=0, description="The scaled bonus is clipped to plus or minus this.")
     normalize: Literal["none", "scaled", "centred"] = Field(
         "centred", description="`scaled` divides by the running spread; `centred` standardises each rollout."
     )
-    decay: float = Field(
-        1.0, ge=0, le=1, description="The share of the run over which the scale falls to zero. 0: no decay."
+    decay: Share | Auto = Field(
+        "auto",
+        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 1, or 0 on a sparse "
+        "task.",
     )
-    yields: bool = Field(
-        False,
+    yields: bool | Auto = Field(
+        "auto",
         description="Shrink the scale by the share of the last 100 episodes that succeeded or, where the task defines "
-        "no success, that returned more than 0.",
+        "no success, that returned more than 0. `auto`: on a sparse task, by the recipe's own count.",
     )
     value_head: bool = Field(False, description="Give the bonus a value of its own, rather than add it to the reward.")
     gamma: float | None = Field(None, ge=0, le=1, description="That value's discount. null: `rollout.gamma`.")
@@ -326,7 +344,7 @@ class Settings(Section):
     env: EnvSettings = EnvSettings()
     seed: int = Field(0, ge=0, lt=2**63, description="Every random stream of the run derives from it.")
     total_steps: int = Field(
-        300_000, ge=1, le=10**15, description="Steps over all environments, rounded up to whole rollouts."
+        500_000, ge=1, le=10**15, description="Steps over all environments, replays included, to the end of a rollout."
     )
     engine: Literal["auto", "compiled", "torch"] = Field(
         "auto", description="`auto` takes the compiled engine wherever it can run."
@@ -341,6 +359,8 @@ class Settings(Section):
     guidance: GuidanceSettings = GuidanceSettings()
     imitation: ImitationSettings = ImitationSettings()
     curiosity: CuriositySettings = CuriositySettings()
+    exploration: ExplorationSettings = ExplorationSettings()
+    stop: StopSettings = StopSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     adapt: AdaptSettings = AdaptSettings()

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from icm.curiosity.episodic.gates import NoveltyDifference
-from icm.curiosity.episodic.parts import EPISODIC
+from icm.curiosity.episodic.parts import EPISODIC, Episodic
 from icm.curiosity.episodic.places import Places
 from icm.curiosity.inputs import Blueprint, Inputs, curious_keys
 from icm.curiosity.learning import choose_learning
@@ -72,6 +72,11 @@ class Curiosity:
     def weights(self) -> list[Tensor]:
         return [learner.optimizer.weights for learner in (self, self.places) if learner]
 
+    def multiply_by(self, episodic: Episodic) -> None:
+        """Take on an episodic part that has no model."""
+        self.episodic = episodic
+        self.episodes["gate"] = episodic.new_gate(self._blueprint.num_envs)
+
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}
         if self.settings.noveld is not None:
@@ -81,18 +86,18 @@ class Curiosity:
         return parts
 
     def score(
-        self, transitions: Transitions, is_first: Tensor, update: int, progress: float
+        self, transitions: Transitions, is_first: Tensor, update: int, progress: float, left: float | None = None
     ) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip. `is_first` is [time, env]."""
         for rows in row_chunks(transitions.obs) if self.bonus.whitens else ():
             self.bonus.take_statistics(self.inputs(transitions.take(rows)))
         with self._seeded("curiosity scores", update):
             self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
-        bonus = self.scaler(self.last_novelty, progress)
+        bonus = self.scaler(self.last_novelty, progress, left)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
-            "curiosity/scale": self.scaler.scale_at(progress),
+            "curiosity/scale": self.scaler.scale_at(progress, left),
             "curiosity/bonus_mean": float(clipped.mean()),
             "curiosity/bonus_abs_mean": float(clipped.abs().mean()),
             "curiosity/bonus_max": float(clipped.max()),

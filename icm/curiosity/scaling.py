@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from icm.config.exploration import DENSE_SCALE, SPARSE_SCALE
 from icm.config.settings import CuriositySettings
 from icm.maths.normalize import RunningMoments, standardize
 from icm.rollout.updates import RECENT_EPISODES
@@ -20,20 +21,27 @@ class BonusScaler:
     def note_episodes(self, successes: Iterable[bool]) -> None:
         self._recent_successes.extend(successes)
 
-    def scale_at(self, progress: float) -> float:
-        """scale * max(0, 1 - progress / decay) * (1 - recent successes). A normalised bonus never fades by itself."""
-        decay = self.settings.decay
-        scale = self.settings.scale * (max(0.0, 1 - progress / decay) if decay else 1.0)
-        return scale * (1 - sum(self._recent_successes) / RECENT_EPISODES) if self.settings.yields else scale
+    def scale_at(self, progress: float, left: float | None = None) -> float:
+        """scale * max(0, 1 - progress / decay) * (1 - recent successes). A normalised bonus never fades by itself.
 
-    def __call__(self, novelty: Tensor, progress: float) -> Tensor:
+        `left` is given on a sparse task: the share of the bonus that the recipe's count of successes leaves.
+        """
+        own, sparse = self.settings, left is not None
+        scale = (SPARSE_SCALE if sparse else DENSE_SCALE) if own.scale == "auto" else own.scale
+        decay = float(not sparse) if own.decay == "auto" else own.decay
+        scale *= max(0.0, 1 - progress / decay) if decay else 1.0
+        if own.yields == "auto":
+            return scale if left is None else scale * left
+        return scale * (1 - sum(self._recent_successes) / RECENT_EPISODES) if own.yields else scale
+
+    def __call__(self, novelty: Tensor, progress: float, left: float | None = None) -> Tensor:
         """`novelty` is one whole rollout, [rows, 1], and `progress` the share of the run that is done."""
         if self.settings.normalize == "centred":  # a bonus that is always positive pays for not finishing
             novelty = standardize(novelty)
         elif self.settings.normalize == "scaled":
             self.moments.update(novelty)
             novelty = novelty / self.moments.std.float()
-        return novelty * self.scale_at(progress)
+        return novelty * self.scale_at(progress, left)
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self.moments.state_dict(), "recent_successes": list(self._recent_successes)}

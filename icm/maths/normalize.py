@@ -11,10 +11,10 @@ LIMIT = 10.0  # normalised observations and rewards are clipped here, so that on
 TINY = 1e-8
 
 
-def standardize(values: Tensor) -> Tensor:
+def standardize(values: Tensor, least_std: float = 0.0) -> Tensor:
     """Zero mean and unit spread; zeros when all values are equal, or there is only one."""
     precise = values.double()
-    return ((precise - precise.mean()) / (precise.std(correction=0) + TINY)).to(values.dtype)
+    return ((precise - precise.mean()) / (precise.std(correction=0).clamp(min=least_std) + TINY)).to(values.dtype)
 
 
 class RunningMoments:

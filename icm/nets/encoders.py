@@ -14,6 +14,13 @@ from icm.nets.unpacking import Unpacker
 from icm.rollout.storage import Observations
 from icm.system.imports import import_callable
 
+FEWEST_GRID_CELLS = 32
+
+
+def zero_is_absent(layout: ObservationLayout, settings: PolicySettings) -> bool:
+    is_grid = len(layout.code_counts) >= FEWEST_GRID_CELLS
+    return is_grid if settings.zero_is_absent == "auto" else settings.zero_is_absent
+
 
 class Encoder(nn.Module):
     """Vectors pass through, categories become one-hot, and each image gets convolutions.
@@ -36,7 +43,7 @@ class Encoder(nn.Module):
         pixels = sum(outputs for _, outputs in built)
         counts = torch.from_numpy(layout.code_counts)
         firsts = counts.cumsum(0) - counts
-        absent = tuple(firsts.tolist()) if settings and settings.zero_is_absent else ()
+        absent = tuple(firsts.tolist()) if settings and zero_is_absent(layout, settings) else ()
         self.width = Width(layout.vector_size + pixels, int(counts.sum()), absent)
         self.register_buffer("first_positions", firsts, persistent=False)
 

@@ -21,6 +21,8 @@ LARGEST_COMPILED_GRU = 128  # the kernel goes row by row, so a wide layer is lef
 
 
 class Updater(Protocol):
+    settings: PPOSettings
+
     def update(self, advantages: Tensor, schedule: LearningRateSchedule) -> dict[str, float]:
         """Run all epochs. Returns the mean of each of `PPO_FIGURES`, and any more figures, by tag."""
 

@@ -29,9 +29,9 @@ class LearningRateSchedule:
             not self.adaptive if settings.early_stop is None else settings.early_stop
         )
 
-    def begin(self, progress: float) -> None:
+    def begin(self, progress: float, factor: float = 1.0) -> None:
         if not self.adaptive:
-            self.rate = scheduled_rate(self.settings.lr, self.settings.lr_schedule, progress)
+            self.rate = factor * scheduled_rate(self.settings.lr, self.settings.lr_schedule, progress)
 
     def allows_step(self, kl: float) -> bool:
         """Takes a minibatch's KL from the policy that collected it, before its step. False ends the update."""

@@ -1,7 +1,7 @@
 """PPO over one storage: values and returns, then the update, on whichever engine."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,14 @@ from icm.rollout.rollout import Rollout
 from icm.rollout.storage import Observations, RolloutStorage
 from icm.system.nested import sent, take_rows
 from icm.system.seeding import stream_seed
+
+
+class Steering(NamedTuple):
+    """Changes to one update."""
+
+    more_entropy: float = 0.0
+    rate_factor: float = 1.0
+    advantage_shift: Tensor | float = 0.0  # in standard deviations
 
 
 class PPO:
@@ -61,14 +69,25 @@ class PPO:
             fields.value_preds[-1], rollout.use_gae, gammas, rollout.gae_lambda, final_values, across_episodes=across
         )
 
-    def update(self, rollout: Rollout, update: int, progress: float) -> dict[str, float]:
+    def update(
+        self, rollout: Rollout, update: int, progress: float, steering: Steering | None = None
+    ) -> dict[str, float]:
         settings, fields = self.settings, rollout.fields
         values, returns = fields.value_preds[:-1], fields.returns[:-1]
         advantages = (returns - values).sum(-1, keepdim=True)
         if settings.normalize_advantage:
-            advantages = standardize(advantages)
+            # Once all returns are alike, what is left of the advantages is noise, which must not be blown up.
+            advantages = standardize(
+                advantages, settings.advantage_floor * float(returns.sum(-1).square().mean().sqrt())
+            )
+        if steering:
+            advantages = advantages + steering.advantage_shift * (
+                1.0 if settings.normalize_advantage else advantages.std(correction=0)
+            )
+            entropy_coef = settings.entropy_coef + steering.more_entropy
+            self.engine.updater.settings = settings.model_copy(update={"entropy_coef": entropy_coef})
         noise_figures = self._measure_noise(advantages, update)
-        self.schedule.begin(progress)
+        self.schedule.begin(progress, steering.rate_factor if steering else 1.0)
         with seeded_torch(stream_seed(self._seed, "policy minibatches", update)):
             figures = {tag: value for extra in self.extra_losses for tag, value in extra.prepare(rollout).items()}
             figures |= self.engine.updater.update(advantages, self.schedule) | {"ppo/lr": self.schedule.rate}

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.routes import Trace
 from icm.nets.dense import Features
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
+from icm.rollout.course import Decide
 from icm.rollout.storage import RolloutStorage
 
 
@@ -57,6 +59,20 @@ class TorchActor:
     def values(self) -> Tensor | None:
         features, self._features = self._features, []
         return self.policy.critic(*Features.stacked(features)).cpu() if features else None
+
+    def deterministic(self) -> Decide:
+        policy = self.policy
+        state = torch.zeros(1, policy.state_size, device=policy.device)
+
+        @torch.no_grad()
+        def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
+            nonlocal state
+            row = {name: torch.from_numpy(part)[None].to(policy.device) for name, part in obs.items()}
+            mask = None if allowed is None else torch.from_numpy(allowed)[None].to(policy.device)
+            action, _, state = policy.act(policy.actor_view(row), state, mask, None)
+            return action[0].cpu().numpy()
+
+        return decide
 
     def memory_after(self, trace: Trace) -> Tensor | None:
         return self.policy.states_along(trace.obs, trace.actions)[-1].cpu() if self.policy.memory else None

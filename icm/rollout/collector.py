@@ -1,8 +1,8 @@
 """From the environments into the storage. The seams for actors and for start sources are here."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.episodes import Ending, Note
 from icm.envs.stepping.routes import Route, Trace
 from icm.errors import EnvError
+from icm.rollout.course import Course, Decide
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import Episode
@@ -32,6 +33,9 @@ class Actor(Protocol):
     def values(self) -> Tensor | None:
         """The value of each row of the rollout, if acting has left them cheap to work out."""
 
+    def deterministic(self) -> Decide:
+        """For one episode outside of the rollout: the likeliest action for each of its observations in turn."""
+
     def memory_after(self, trace: Trace) -> Tensor | None:
         """The recurrent state that the policy would have, had it taken those steps itself."""
 
@@ -39,20 +43,19 @@ class Actor(Protocol):
 class StartSource(Protocol):
     """Says where each episode begins. With `state_dict` and `load_state_dict`, checkpoints hold its state."""
 
-    def next_route(self, finished: Trace, follow: Callable[[Route], Trace]) -> Route | None:
+    def next_route(self, finished: Trace, course: Course) -> Route | None:
         """What to replay before the policy takes over, or None for the environment's own start.
 
-        It may first `follow` routes of its own in the environment that has just `finished`. Those steps count.
+        It may first take steps of its own on the `course`, the environment that has just `finished`. Those steps count.
         """
 
 
 class Collector:
     """Writes through NumPy views of the storage, since a tensor operation costs as much as a small env's step."""
 
-    def __init__(
-        self, envs: Envs, storage: RolloutStorage, actor: Actor, seed: int, start_source: StartSource | None = None
-    ) -> None:
-        self.envs, self.storage, self.actor, self.start_source = envs, storage, actor, start_source
+    def __init__(self, envs: Envs, storage: RolloutStorage, actor: Actor, seed: int, total_steps: int) -> None:
+        self.envs, self.storage, self.actor = envs, storage, actor
+        self.start_source: StartSource | None = None
         self._seed, fields = seed, storage.fields
         self._obs = {name: part.numpy() for name, part in fields.obs.items()}
         self._masks, self._allowed = fields.masks.numpy(), fields.allowed.numpy()
@@ -62,11 +65,13 @@ class Collector:
         self._steps_on_starts = 0
         self._open_bonus = np.zeros(storage.num_envs)
         self.saw_action_masks = False
-        self.step = 0  # as the rollout began, for errors
+        self.step, self._total_steps = envs.probe_steps, total_steps  # `step` is brought up to date after each rollout
         components = envs.settings.reward_weights
         self._rewards = fields.extrinsic.numpy()[..., slice(len(components)) if components else 0]
-        if start_source:
-            envs.call("leave_starts_to_caller")
+
+    def take_starts_from(self, source: StartSource | None) -> None:
+        self.start_source = source
+        self.envs.call("leave_starts_to_caller", source is not None)
 
     def start(self) -> None:
         for obs, note in self.envs.call("start"):
@@ -97,6 +102,18 @@ class Collector:
         env_steps = storage.num_rows + self._steps_on_starts
         self.step += env_steps
         return Rollout(storage.fields, *storage.icm_tuple(), weight, self._endings, env_steps)
+
+    @contextmanager
+    def between_rollouts(self) -> Iterator[Course]:
+        """Lends the first environment out. Its open episode is dropped, and a new one follows."""
+        course = Course(self.envs, 0, self.actor.deterministic, self._total_steps - self.step)
+        try:
+            yield course
+        except EnvError as error:
+            raise error.at(f"At step {self.step + course.steps}") from error.__cause__
+        self.step += course.steps
+        self._place(0, *self.envs.call_one(0, "start"))
+        self._masks[0, 0] = self._open_bonus[0] = self.storage.fields.memory[0, 0] = 0
 
     def finished_episodes(self, rollout: Rollout, first_step: int) -> list[Episode]:
         """Those that the policy played whole. Call it once, after the bonus has been added."""
@@ -153,20 +170,21 @@ class Collector:
                 self.storage.final_memory[row] = memory[step + 1, env].clone()
                 memory[step + 1, env] = 0
             if self.start_source and ending.trace:
-                self._begin_episode(
-                    step + 1, env, self.start_source.next_route(ending.trace, partial(self._follow, env))
-                )
+                self._begin_episode(step + 1, env, self.start_source, ending.trace)
 
-    def _begin_episode(self, slot: int, env: int, route: Route | None) -> None:
-        trace = None if route is None else self._follow(env, route)
+    def _begin_episode(self, slot: int, env: int, source: StartSource, finished: Trace) -> None:
+        steps_left = self._total_steps - self.step - self.storage.num_rows - self._steps_on_starts
+        course = Course(self.envs, env, self.actor.deterministic, steps_left)
+        try:
+            route = source.next_route(finished, course)
+            trace = None if route is None else course.follow(route)
+        finally:
+            self._steps_on_starts += course.steps
+        if course.steps:
+            self.envs.call_one(env, "forget_positions", course.steps)
         if trace is None or trace.ended:
             self._place(slot, *self.envs.call_one(env, "start"))
             return
         self._place(slot, *self.envs.call_one(env, "hand_over"))
         if (memory := self.actor.memory_after(trace)) is not None:
             self.storage.fields.memory[slot, env] = memory
-
-    def _follow(self, env: int, route: Route) -> Trace:
-        trace = self.envs.call_one(env, "follow", route)
-        self._steps_on_starts += len(trace.actions)
-        return trace

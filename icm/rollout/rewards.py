@@ -1,6 +1,7 @@
 """From the environment's reward to the one that is trained on, before any bonus."""
 
 import torch
+from torch import Tensor
 
 from icm.config.settings import EnvSettings
 from icm.maths.normalize import RewardNormalizer
@@ -13,11 +14,13 @@ class RewardScaler:
         self._normalizes, self._weight = env.normalize_reward, weight
         self._component_weights = torch.tensor(env.reward_weights or (1.0,))
 
-    def __call__(self, rollout: Rollout) -> dict[str, float]:
-        """Fills the rollout's `rewards`, and returns figures to log."""
+    def __call__(self, rollout: Rollout, scaled: Tensor | None = None) -> dict[str, float]:
+        """Fills the rollout's `rewards`, from `scaled` if that has been done already, and returns figures to log."""
         fields, count = rollout.fields, len(self._component_weights)
         given = fields.extrinsic[..., :count] * self._component_weights
-        rewards = (self.normalizer(given, fields.masks[:-1]) if self._normalizes else given) * self._weight
+        if scaled is None:
+            scaled = self.normalizer(given, fields.masks[:-1]) if self._normalizes else given
+        rewards = scaled * self._weight
         fields.rewards.zero_()
         fields.rewards[..., :count] = rewards
         total = given.sum(-1)

@@ -6,18 +6,23 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from icm.compiled import why_no_actor
 from icm.config import Settings
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
+from icm.exploration.explorer import Parts
 from icm.exploration.memory import SuccessMemory
+from icm.exploration.recipe import BATCH_SIZE, Recipe, Scope
 from icm.nets.policy import Policy
+from icm.ppo.cloning import Cloning
 from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss
 from icm.ppo.guidance import GuidanceLoss
 from icm.ppo.imitation import ImitationLoss
-from icm.rollout.collector import StartSource
+from icm.ppo.ppo import PPO
+from icm.rollout.collector import Collector, StartSource
 from icm.rollout.storage import RolloutStorage
 from icm.system.devices import choose_device
 from icm.system.resources import available_memory, format_bytes
@@ -59,6 +64,28 @@ def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory
     if memory is not None:
         losses.append(ImitationLoss(policy, settings.imitation, memory))
     return losses
+
+
+def build_recipe(settings: Settings, collector: Collector, curiosity: Curiosity | None, ppo: PPO) -> Recipe | None:
+    """None if no part could come on, whatever the task."""
+    own, env = settings.curiosity, settings.env
+    in_charge = own.kind in ("icm", "constant") and not (settings.adapt.model or env.reward_weights)
+    uses_reward = own.extrinsic_weight > 0
+    scope = Scope(
+        unasked=in_charge and uses_reward,
+        episodic=in_charge and own.episodic == "auto",
+        scales_reward=in_charge and env.normalize_reward == "auto",
+        uses_reward=uses_reward,
+        steers=in_charge,
+    )
+    switches = [getattr(settings.exploration, name) for name in Parts._fields]
+    left_open = "auto" in (*switches, own.episodic, own.scale, own.decay, own.yields, env.normalize_reward)
+    if not (True in switches or (in_charge and left_open)):
+        return None
+    cloning = Cloning(
+        ppo.policy, ppo.optimizer, BATCH_SIZE, settings.engine != "torch" and not why_no_actor(ppo.policy)
+    )
+    return Recipe(settings.exploration, scope, collector, curiosity, cloning, settings.rollout.gamma, settings.seed)
 
 
 def build_memory(settings: Settings) -> SuccessMemory | None:

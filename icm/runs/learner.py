@@ -1,5 +1,6 @@
 """A trainer as a run sees it: built from settings, with a state to save and figures to record."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from icm.runs import assembly, visits
 from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
 from icm.runs.saved import agent_of, take_weights
+from icm.runs.stopping import SolvedTrials
 from icm.system.resources import keep_freed_memory, limited_threads
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
@@ -44,22 +46,25 @@ class Learner(Trainer):
         ]
         engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
         ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine)
-        super().__init__(
-            policy,
-            storage,
-            Collector(envs, storage, ppo.engine.actor, settings.seed, additions.start_source),
-            RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight),
-            assembly.build_curiosity(policy, settings),
-            ppo,
-            Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps),
-        )
-        self.settings, self.envs, self.memory, self.collector.step = settings, envs, memory, envs.probe_steps
+        collector = Collector(envs, storage, ppo.engine.actor, settings.seed, settings.total_steps)
+        reward_scaler = RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight)
+        curiosity = assembly.build_curiosity(policy, settings)
+        progress = Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps)
+        recipe = None if additions.start_source else assembly.build_recipe(settings, collector, curiosity, ppo)
+        if additions.start_source:
+            collector.take_starts_from(additions.start_source)
+        super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress, recipe)
+        self.settings, self.envs, self.memory, self._own_source = settings, envs, memory, additions.start_source
+        self.trials = SolvedTrials(settings.stop.success_rate, collector) if settings.stop.success_rate else None
         self.monitor = Monitor(self.agent(), envs.spare, settings, self.curiosity) if envs.spare else None
         self._axes = envs.call_one(0, "coordinates")
         self.table_columns: dict[str, Sequence[str]] = {VISITS: visits.COLUMNS} if self._axes else {}
         self.table_rows: dict[str, list[tuple]] = {}  # the last update's, by file
         self.precious = False  # whether the last update is too costly to lose
-        relying = {"curiosity.yields": self.curiosity and settings.curiosity.yields, "imitation": memory is not None}
+        relying = {
+            "curiosity.yields": self.curiosity and settings.curiosity.yields is True,
+            "imitation": memory is not None,
+        }
         self._relying_on_success = [name for name, is_on in relying.items() if is_on]
         self._say_what_was_chosen()
 
@@ -71,6 +76,8 @@ class Learner(Trainer):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
+        if self.recipe and "recipe" in state:  # first, since it decides what the others hold
+            self.recipe.load_state_dict(state["recipe"], state["progress"]["updates"])
         for name, part in self._parts().items():
             if name in state:  # it may have been switched on since
                 part.load_state_dict(state[name])
@@ -89,7 +96,18 @@ class Learner(Trainer):
                 " and ".join(self._relying_on_success),
             )
             self._relying_on_success = []
+        if self.trials and (figures := self.trials.after(update)):
+            self.progress.step = self.collector.step
+            is_last = self.progress.finished or self.trials.solved
+            total_steps = self.progress.step if is_last else update.total_steps
+            return dataclasses.replace(
+                update, step=self.progress.step, total_steps=total_steps, metrics=update.metrics | figures
+            )
         return update
+
+    @property
+    def finished(self) -> bool:
+        return self.progress.finished or bool(self.trials and self.trials.solved)
 
     def agent(self, folder: Path = Path()) -> Agent:
         """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
@@ -97,17 +115,24 @@ class Learner(Trainer):
         return agent_of(self.policy, self.settings, folder, self.progress.step, statistics)
 
     def summary(self) -> dict[str, Any]:
-        return {
-            "steps": self.progress.step,
-            "episodes": self.progress.episodes,
-            "mean_return": self.progress.mean_return,
-            "engine": self.ppo.engine.name,
-            "device": str(self.policy.device),
-            "weights_sha256": self.policy.sha256(),
-        } | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
+        return (
+            {
+                "steps": self.progress.step,
+                "episodes": self.progress.episodes,
+                "mean_return": self.progress.mean_return,
+                "success_rate": self.progress.success_rate,
+                "engine": self.ppo.engine.name,
+                "device": str(self.policy.device),
+                "weights_sha256": self.policy.sha256(),
+            }
+            | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
+            | ({"task": self.recipe.task._asdict()} if self.recipe and self.recipe.task else {})
+            | ({"solved": self.trials.solved} if self.trials else {})
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in (self._parts() | {"spaces": self.policy.spaces}).items()}
+        parts = self._parts() | {"spaces": self.policy.spaces} | ({"recipe": self.recipe} if self.recipe else {})
+        return {name: part.state_dict() for name, part in parts.items()}
 
     def _parts(self) -> dict[str, Any]:
         parts = {
@@ -117,7 +142,8 @@ class Learner(Trainer):
             "curiosity": self.curiosity,
             "memory": self.memory,
             "reward_normalizer": self.reward_scaler.normalizer,
-            "start_source": self.collector.start_source,
+            "start_source": self._own_source,
+            "trials": self.trials,
             "collector": self.collector,
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}

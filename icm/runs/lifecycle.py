@@ -2,6 +2,8 @@
 
 import errno
 import logging
+import math
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -44,7 +46,16 @@ _FIXED_ON_RESUME = (
         "env.reward_weights",
         "env.reward_names",
     ),
-    *("adapt.model", "adapt.corrections", "adapt.hidden"),
+    *(
+        "exploration.returning",
+        "exploration.backward",
+        "exploration.imitation",
+        "exploration.entropy",
+        "exploration.sharpening",
+        "adapt.model",
+        "adapt.corrections",
+        "adapt.hidden",
+    ),
 )
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
@@ -132,7 +143,7 @@ def _run(
         with interrupts.deferred():
             statistics = learner.envs.call_one(0, "statistics")
             recorder.checkpoint()
-            recorder.write_summary("finished" if learner.progress.finished else "stopped")
+            recorder.write_summary("finished" if learner.finished else "stopped")
     except BaseException as error:
         failure = _as_reported(error, folder, interrupts)
         if recorder is not None:
@@ -146,7 +157,8 @@ def _run(
 
 def _train_to_end(learner: Learner, recorder: Recorder, interrupts: Interrupts, callback: Callback | None) -> None:
     settings = learner.settings
-    while not learner.progress.finished:
+    deadline = time.monotonic() + (settings.stop.seconds or math.inf)
+    while not learner.finished:
         before, update = learner.progress.step, learner.update()
         evaluates = learner.monitor and _is_due(settings.steps_between_evaluations or 1, before, update)
         try:
@@ -161,6 +173,8 @@ def _train_to_end(learner: Learner, recorder: Recorder, interrupts: Interrupts, 
                     recorder.write_summary("running")
         interrupts.check()
         if callback and (answer := callback(update)) is not None and not answer:
+            break
+        if time.monotonic() >= deadline:
             break
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from icm.agents.agent import Agent
@@ -14,6 +15,7 @@ from icm.curiosity.curiosity import Curiosity
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.wrapper_state import Statistics
 from icm.errors import InputError
+from icm.nets.encoders import zero_is_absent
 from icm.nets.policy import Policy
 from icm.runs.assembly import build_curiosity, build_policy
 from icm.runs.checkpoints import Checkpoints
@@ -41,6 +43,23 @@ class SavedRun:
         with _fitting_weights(str(self.folder)):
             policy.load_state_dict(self.state["policy"])
         return agent_of(policy, self.settings, self.folder, self.step, self.statistics.copy)
+
+    def sampling_advice(self, remedy: str, deterministic: float | None = None) -> str | None:
+        """A sentence if the agent succeeds only when it samples. `deterministic` overrules what training measured."""
+        outcomes = self.state["progress"]["successes"]
+        sampled = fmean(map(bool, outcomes)) if outcomes else 0.0
+        checks = self.state.get("recipe", {}).get("explorer", {}).get("deterministic")
+        if sampled < 0.5:
+            return None
+        if deterministic is None and not checks:
+            return f"Training sampled its actions, and did not try the likeliest ones. If those fail, {remedy}"
+        deterministic = fmean(checks) if deterministic is None else deterministic
+        if deterministic >= 0.75 * sampled:
+            return None
+        return (
+            f"Sampling its actions, this agent succeeded in {sampled:.0%} of its last training episodes, but with the "
+            f"likeliest ones it succeeds in {deterministic:.0%}. To sample, {remedy}"
+        )
 
     def curiosity(self, agent: Agent) -> Curiosity | None:
         if curiosity := build_curiosity(agent._policy, self.settings):
@@ -81,9 +100,11 @@ def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:
 def _require_same_inputs(ours: Settings, run: SavedRun, source: str) -> None:
     """Weights of the right shape may still have been trained on something else."""
     theirs, layout = run.settings, run.spaces.observations
-    for key in ("env.normalize_obs", "policy.zero_is_absent", "policy.standardize_images", "policy.image_activation"):
+    for key in ("env.normalize_obs", "policy.standardize_images", "policy.image_activation"):
         if (wanted := attrgetter(key)(theirs)) != attrgetter(key)(ours):
             raise InputError(f"init_from: the weights in {source} need {key}={str(wanted).lower()}.")
+    if (absent := zero_is_absent(layout, theirs.policy)) != zero_is_absent(layout, ours.policy):
+        raise InputError(f"init_from: the weights in {source} need policy.zero_is_absent={str(absent).lower()}.")
     if theirs.policy.convolutions != ours.policy.convolutions:
         raise InputError(f"init_from: the weights in {source} need the policy.convolutions of its config.yaml.")
     for key in ("policy.actor_keys", "policy.critic_keys", "estimator.keys"):

@@ -2,12 +2,14 @@
 
 import logging
 from contextlib import suppress
+from typing import Any
 
 from icm.config import Settings, SettingsDraft
 from icm.config.adapt import LEARNED
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, find_task, find_wrapper, make_env
 from icm.envs.registry import find_env
+from icm.envs.spaces.leaf_kinds import guess_kind
 from icm.envs.stepping.episodes import Episodes
 from icm.errors import IcmError, InputError, did_you_mean
 
@@ -18,12 +20,20 @@ TASK_KEYS = (
     *("policy.actor_keys", "estimator.keys", "guidance.priors", "evaluation.starts"),
 )
 
+_INPUT_KEYS = (
+    *("env.normalize_obs", "env.frame_stack", "policy.zero_is_absent"),
+    *("policy.standardize_images", "policy.image_activation", "policy.convolutions"),
+)
+
 log = logging.getLogger(__name__)
 
 
 def settle(draft: SettingsDraft, factory: EnvFactory | None = None) -> Settings:
     """On a task that its own arguments and wrappers do not fit, a preset gives its recipe alone."""
     settings = draft.resolve() if factory else check_env_names(draft.resolve())
+    if settings.init_from:
+        draft.prefer(_inputs_of(settings.init_from))
+        settings = draft.resolve() if factory else check_env_names(draft.resolve())
     preset = draft.from_presets()
     if "env.id" not in preset or preset.keys().isdisjoint(_MAY_NOT_FIT):
         return settings
@@ -48,6 +58,19 @@ def check_env_names(settings: Settings) -> Settings:
             raise InputError(f"adapt.model: {error}{hint}", error.frames) from error
         settings = settings.model_copy(update={"adapt": settings.adapt.model_copy(update={"model": model_id})})
     return settings.model_copy(update={"env": settings.env.model_copy(update={"id": env_id})})
+
+
+def _inputs_of(source: str) -> dict[str, Any]:
+    """The settings that say what a run's weights take in. If it cannot be read, starting from it says why."""
+    from icm.runs.saved import SavedRun  # which loads torch
+
+    with suppress(IcmError):
+        run = SavedRun(source)
+        saved = run.settings.model_dump()
+        inputs = {key: saved[key.partition(".")[0]][key.partition(".")[2]] for key in _INPUT_KEYS}
+        tables = [leaf.name for leaf in run.spaces.observations.images if guess_kind(leaf.space) != "image"]
+        return inputs | {"env.obs_kinds": dict.fromkeys(tables, "image") | run.settings.env.obs_kinds}
+    return {}
 
 
 def _same_family(presets_id: str, env_id: str) -> bool:

@@ -46,6 +46,7 @@ class _Watcher:
         self._trial, self._board = trial, board
         self._returns: list[float] = []
         self._points_passed, self._posted = 0, 0.0
+        self.pruned = False
         self.pruning_scores: dict[int, float] = {}
 
     def __call__(self, update: Update) -> bool:
@@ -55,7 +56,8 @@ class _Watcher:
         if time.monotonic() - self._posted > SECONDS_BETWEEN_POSTS:
             self._posted = time.monotonic()
             self._board.post.remote(self._trial.name, share)
-        return not (self._trial.pruning and self._is_pruned(self._trial.pruning, share))
+        self.pruned = bool(self._trial.pruning and self._is_pruned(self._trial.pruning, share))
+        return not self.pruned
 
     def scores(self) -> dict[str, float]:
         return {"final_return": self._returns[-1], "average_return": fmean(self._returns)} if self._returns else {}
@@ -91,7 +93,7 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
         warnings = [record.getMessage() for record in records]
     summary = json.loads(files.get(SUMMARY, b"{}"))
     outcome = {
-        "status": "pruned" if status == "finished" and summary["status"] == "stopped" else status,
+        "status": "pruned" if status == "finished" and watcher.pruned else status,
         "error": error,
         "warnings": warnings,
         "pruning_scores": watcher.pruning_scores,

@@ -1,8 +1,10 @@
 """The owner of one environment's episodes: their seeds, their endings, and the log that replays them."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -24,6 +26,7 @@ from icm.errors import EnvError
 from icm.system.seeding import episode_seed
 
 MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
+TIMED_STEPS = 100
 MAX_TRACED_STEPS = 10_000  # of a longer episode, a trace holds only the beginning
 
 
@@ -87,6 +90,7 @@ class Episodes:
         self._positions: list[Any] = []  # before each step since `take_positions`, and now
         self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None
         self._actions = bytearray()
+        self._durations: list[float] = []
         self._seed, self._replayed = 0, 0  # of the open episode
         self._history: list[tuple[Packed, np.ndarray | None, float]] | None = None  # its observations, masks, returns
         self._return, self._length = 0.0, 0
@@ -96,9 +100,9 @@ class Episodes:
     def call(self, method: str, *args: Any) -> Any:
         return getattr(self, method)(*args)
 
-    def leave_starts_to_caller(self) -> None:
-        """From now on an ending brings its trace, and the caller answers with `start`, or `follow` and `hand_over`."""
-        self._history = []
+    def leave_starts_to_caller(self, leave: bool) -> None:
+        """Then an ending brings its trace, and the caller answers with `start`, or with `follow` and `hand_over`."""
+        self._history = [] if leave else None
 
     def start(self) -> tuple[Packed, Note]:
         """Begin the next episode, from the environment's own start."""
@@ -109,21 +113,45 @@ class Episodes:
     def follow(self, route: Route) -> Trace:
         """Begin an episode, and take the route's actions while it lasts. A masked one gives way to a random one."""
         self._begin(route.seed)
-        layout, locate = self.spaces.actions, self._locate
         self._replayed = len(route.actions)
-        kept = len(self._positions)
-        for action in route.actions:
+        return self.walk(route.actions, replaying=True)
+
+    def walk(self, actions: np.ndarray, replaying: bool = False) -> Trace:
+        """Go on in the open episode. Outside of a replay, an action that has changed nothing is not repeated."""
+        layout = self.spaces.actions
+        rng = cache(lambda: np.random.default_rng([self._seed, self._length]))
+        changes = np.append(True, (actions[1:] != actions[:-1]).any(1)).tolist()
+        trace, idle = None, False
+        for wanted, change in zip(actions, changes, strict=False):
+            if change or replaying:
+                action = wanted
+            elif idle:
+                action = layout.random_row(rng(), self._allowed)
             if self._allowed is not None and not layout.permits(self._allowed, action):
-                action = layout.random_row(np.random.default_rng([route.seed, self._length]), self._allowed)
-            notes = self.step(action)[2]
-            if notes and notes[0].ending and notes[0].ending.trace:
+                action = layout.random_row(rng(), self._allowed)
+            before = self._obs
+            obs, _, notes = self.step(action)
+            if notes and notes[0].ending:
                 trace = notes[0].ending.trace
                 break
-        else:
-            trace = self._trace(ended=False, terminated=False, success=None)
-        if locate:  # the heat maps are of the policy's steps
-            del self._positions[kept - 1 : -1]
-        return trace
+            idle = not replaying and all(obs[name].tobytes() == before[name].tobytes() for name in obs)
+        return trace or self.trace()
+
+    def forget_positions(self, steps: int) -> None:
+        """Of the last steps, which were not part of a rollout."""
+        del self._positions[max(len(self._positions) - 1 - steps, 0) : -1]
+
+    def trace(self) -> Trace:
+        return self._trace(ended=False, terminated=False, success=None)
+
+    def seconds_per_step(self) -> float:
+        return float(np.median(self._durations))
+
+    def _timed_step(self, action: Any) -> Any:
+        began = time.perf_counter()
+        result = self.env.step(action)
+        self._durations.append(time.perf_counter() - began)
+        return result
 
     def hand_over(self) -> tuple[Packed, Note]:
         return self._obs, Note(self.index, self._allowed)
@@ -159,7 +187,8 @@ class Episodes:
         if self._length <= MAX_REPLAY_STEPS:
             self._actions += action.tobytes()
         try:
-            obs, reward, terminated, truncated, info = self.env.step(self._decode(action))
+            step = self._timed_step if len(self._durations) < TIMED_STEPS else self.env.step
+            obs, reward, terminated, truncated, info = step(self._decode(action))
             ended = False
             if terminated is not False or truncated is not False:
                 terminated = read_flag(terminated, "terminated")

@@ -1,0 +1,93 @@
+"""One run of one case, until its deterministic policy solves the task."""
+
+import math
+import time
+from statistics import fmean
+from typing import Any
+
+from benchmarks.sparse_tasks import Case
+from icm.config import Settings
+from icm.envs.faults import closing_env
+from icm.envs.making import make_env
+from icm.envs.stepping.episodes import Ending, Episodes
+from icm.rollout.updates import Update
+from icm.runs.learner import Learner, open_learner
+from icm.system.seeding import global_generators_kept, stream_seed
+
+EPISODES, MOST_FAILURES = 100, 10
+GAP = 1.1  # an evaluation that fails is not repeated until the run is this much longer
+
+
+def solve(case: Case, settings: Settings) -> dict[str, Any]:
+    """The evaluations have an environment of their own, and neither their steps nor their time count."""
+    solved, due, first_success, evaluating = False, 0.0, None, 0.0
+    with open_learner(settings) as learner, closing_env(make_env(settings.env)) as env:
+        fresh = Episodes(env, settings.env, stream_seed(settings.seed, "benchmark episodes"), 0)
+        learner.start()
+        began = time.process_time()
+        while not (solved or learner.finished):
+            update = learner.update()
+            first_success = update.metrics.get("exploration/first_success")
+            if learner.finished or (update.step >= due and _promising(case, update)):
+                paused = time.process_time()
+                with global_generators_kept():
+                    solved, score = _evaluate(case, learner, fresh)
+                due, evaluating = GAP * update.step, evaluating + time.process_time() - paused
+        seconds = time.process_time() - began - evaluating
+    return {
+        "solved": int(solved),
+        "steps": update.step,
+        "seconds": round(seconds, 1),
+        "score": score,
+        "first_success": first_success,
+    }
+
+
+def final_return(settings: Settings) -> dict[str, Any]:
+    """The mean of the last 100 training episodes."""
+    with open_learner(settings) as learner:
+        learner.start()
+        while not learner.finished:
+            learner.update()
+    return {"steps": learner.progress.step, "final_return": learner.progress.mean_return}
+
+
+def _succeeded(case: Case, episode_return: float, success: bool | None) -> bool:
+    return bool(success) if case.solved_return is None else episode_return >= case.solved_return
+
+
+def _promising(case: Case, update: Update) -> bool:
+    if not update.episodes:
+        return False
+    if case.mean_return is not None:
+        return fmean(one.episode_return for one in update.episodes) >= case.mean_return - abs(case.mean_return) / 2
+    return fmean(_succeeded(case, one.episode_return, one.success) for one in update.episodes) >= 0.4
+
+
+def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, float]:
+    """Only all 100 episodes can show a task solved. An evaluation that is going badly is cut short."""
+    scores: list[float] = []
+    fresh.start()
+    while len(scores) < EPISODES:
+        ending = _play(learner, fresh)
+        if case.mean_return is None:
+            scores.append(_succeeded(case, ending.episode_return, ending.success))
+            hopeless = len(scores) - sum(scores) > min(MOST_FAILURES, 3 + 0.25 * len(scores))
+        else:
+            scores.append(ending.episode_return)
+            hopeless = (
+                fmean(scores) < case.mean_return - abs(case.mean_return) * 0.4 / math.sqrt(len(scores))
+                and len(scores) >= 3
+            )
+        if hopeless:
+            return False, fmean(scores)
+    return case.mean_return is None or fmean(scores) >= case.mean_return, fmean(scores)
+
+
+def _play(learner: Learner, fresh: Episodes) -> Ending:
+    decide, (obs, note) = learner.ppo.engine.actor.deterministic(), fresh.hand_over()
+    notes: Any = [note]
+    while True:
+        obs, _, notes = fresh.step(decide(obs, notes[0].allowed if notes else None))
+        if notes and notes[0].ending:
+            return notes[0].ending

@@ -1,0 +1,69 @@
+"""The sparse tasks that the defaults are measured on. Nothing is set but the environment, and what success is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.tasks import tuning, unseen
+
+
+@dataclass(frozen=True)
+class Case:
+    env: dict[str, Any]
+    steps: int = 500_000  # the length of a run
+    solved_return: float | None = None  # for scoring alone: an episode with this return succeeded
+    mean_return: float | None = None  # or, solved is this mean return
+
+
+def _own(module: Any) -> dict[str, Case]:
+    return {
+        task.__name__: Case(
+            {"id": f"{module.__name__}:{task.__name__}"}, solved_return=getattr(task, "solved_return", None)
+        )
+        for task in module.TASKS
+    }
+
+
+def _minigrid(name: str, steps: int = 500_000, **more: Any) -> Case:
+    return Case({"id": f"MiniGrid-{name}-v0", "success_return": 0.01} | more, steps)
+
+
+TUNING, UNSEEN = _own(tuning), _own(unseen)
+THIRD_PARTY = {
+    "OpenFrozenLake": Case({"id": "OpenFrozenLake-v0", "success_return": 1}),
+    "DeepSea-30": Case({"id": "DeepSea-v0", "kwargs": {"size": 30}}),
+    "DoorKey-8x8": _minigrid("DoorKey-8x8"),
+    "KeyCorridorS3R3": _minigrid("KeyCorridorS3R3"),
+    "MultiRoom-N6": _minigrid("MultiRoom-N6"),
+    "ObstructedMaze-1Dlh": _minigrid("ObstructedMaze-1Dlh", 1_000_000),
+    "MultiRoom-N4-S5-TV": _minigrid("MultiRoom-N4-S5", wrappers=[{"icm.envs.wrappers:NoisyTV": {"idle_action": 6}}]),
+    "PointMaze-Medium": Case({"id": "PointMaze_Medium-v3", "kwargs": {"continuing_task": False}}),
+    "KeyRoom-S5": Case({"id": "MiniHack-KeyRoom-S5-v0"}, 1_000_000),
+    "ball_in_cup": Case({"id": "dm_control/ball_in_cup-catch-v0"}, mean_return=900),
+    "swingup_sparse": Case({"id": "dm_control/cartpole-swingup_sparse-v0"}, 1_000_000, mean_return=600),
+    "Freeway": Case({"id": "MinAtar/Freeway-v1"}, 2_000_000, mean_return=40),
+}
+CASES = TUNING | UNSEEN | THIRD_PARTY
+# Tasks that plain PPO learns by itself. The last has both a shaped reward and a success flag.
+DENSE = {
+    "CartPole": Case({"id": "CartPole-v1"}, 150_000),
+    "Acrobot": Case({"id": "Acrobot-v1"}, 150_000),
+    "Pendulum": Case({"id": "Pendulum-v1"}, 300_000),
+    "LunarLander": Case({"id": "LunarLander-v3"}, 300_000),
+    "Hopper": Case({"id": "Hopper-v5"}, 200_000),
+    "HalfCheetah": Case({"id": "HalfCheetah-v5"}, 200_000),
+    "PointMaze-dense": Case({"id": "PointMaze_UMazeDense-v3"}, 100_000),
+}
+# Each variant's preset, and its changes.
+VARIANTS: dict[str, tuple[str | None, list[str]]] = {
+    "defaults": (None, []),
+    "classic": ("classic", []),
+    "plain PPO": ("classic", ["curiosity.kind=none"]),
+    "no ICM": (None, ["curiosity.kind=constant"]),
+    "no episodic part": (None, ["curiosity.episodic=none"]),
+    "no returning": (None, ["exploration.returning=false"]),
+    "no backward starts": (None, ["exploration.backward_starts=false"]),
+    "no imitation": (None, ["exploration.imitation=false"]),
+    "no entropy": (None, ["exploration.entropy=false"]),
+    "no sharpening": (None, ["exploration.sharpening=false"]),
+    "no reward scaling": (None, ["env.normalize_reward=true"]),
+}

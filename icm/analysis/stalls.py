@@ -1,0 +1,64 @@
+"""For a sparse task that ended unsolved: how far the run came, and the one thing to try next."""
+
+import numpy as np
+
+from icm.analysis.runs import Run
+from icm.analysis.scores import WINDOW
+
+SOLVED = 0.9
+_STILL_FINDING = 0.05  # the share of all cells that the last quarter of the run found
+
+
+def stall(run: Run) -> tuple[str, str] | None:
+    """The evidence and the remedy, or None if the run did not stall, or the recipe had no part in it."""
+    rates = run.logged("exploration/recent_success")
+    if not len(rates) or run.summary.get("solved") or not run.settings.curiosity.extrinsic_weight:
+        return None
+    longer = f"Give it longer: resume with --steps {2 * run.steps}."
+    first_success = run.logged("exploration/first_success")
+    if not len(first_success):
+        return _without_success(run, longer)
+    outcomes = run.episodes["success"][-WINDOW:] > 0
+    rate = max(outcomes.mean(), outcomes[-20:].mean()) if run.reports_success else rates[-1]
+    found = f"The first success came at step {first_success[0]:,.0f}, and {rate:.0%} of recent episodes succeed."
+    if not run.reports_success and rate > 0:
+        return None  # nobody has said what solved means
+    if rate >= SOLVED:
+        deterministic = run.logged("exploration/deterministic_success")
+        if not len(deterministic) or deterministic[-1] >= 0.7:
+            return None
+        return (
+            f"{found} With its likeliest actions, only {deterministic[-1]:.0%} did.",
+            "Use --stochastic, or --set policy.memory=gru if unlike places can look alike.",
+        )
+    if rates[-1] > rates[3 * len(rates) // 4] + 0.05 or first_success[0] > 0.75 * run.steps:
+        return f"{found} That was still rising.", longer
+    if run.settings.policy.memory == "none" and run.settings.env.frame_stack == 1:
+        remedy = "If the observation hides something that matters, try --set env.frame_stack=4."
+    else:
+        remedy = "Try --set 'policy.hidden=[256,256]'."
+    return f"{found} That had stopped rising, so the policy does not repeat what was found.", remedy
+
+
+def _without_success(run: Run, longer: str) -> tuple[str, str]:
+    cells = run.logged("exploration/cells")
+    nothing = "No episode succeeded" if run.reports_success else "No return stood out from those of random play"
+    if not len(run.episodes["return"]):
+        return "No episode ended, and the recipe explores between episodes.", "Try --set env.max_episode_steps=500."
+    if not len(cells):
+        slow = run.summary.get("task", {}).get("slow")
+        allow = "If replays and random walks are safe here, try --set exploration.returning=true."
+        return f"{nothing}, and no route was replayed.", allow if slow else longer
+    steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
+    late = cells[-1] - cells[min(np.searchsorted(steps, 0.75 * run.steps), len(cells) - 1) - (len(cells) > 1)]
+    if late > _STILL_FINDING * cells[-1] or len(cells) < 4:
+        return (
+            f"{nothing}, but discovery was still going on: {cells[-1]:,.0f} cells, {late:,.0f} of them lately.",
+            longer,
+        )
+    stalled_at = steps[np.argmax(cells >= (1 - _STILL_FINDING) * cells[-1])]
+    evidence = f"{nothing}, and discovery stalled near step {stalled_at:,.0f}, at {cells[-1]:,.0f} cells."
+    lengths = run.episodes["length"]
+    if (lengths == lengths.max()).mean() > 0.5:
+        return evidence, f"Episodes end at {lengths.max():,.0f} steps. Check that the goal can be reached within them."
+    return evidence, "Check that the observation shows all progress towards the goal, such as what is carried."

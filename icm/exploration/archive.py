@@ -1,0 +1,149 @@
+"""Every cell that has been reached, with the shortest known route to it (Go-Explore; Ecoffet et al., 2021)."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+
+from icm.envs.stepping.routes import Route, Trace
+from icm.exploration.cells import Cells
+
+UNREACHED = 2**40  # the length of a route that did not lead to its cell, so that any other replaces it
+_FIELDS = ("keys", "states", "ends", "lengths", "visits", "tried")
+
+
+class Archive:
+    """Routes form a tree of steps. A step's parent is the step before it, or -1 - seed for the first of a route."""
+
+    def __init__(self, cells: Cells, action_size: int, max_bytes: float) -> None:
+        self.cells, self._action_size, self._max_bytes = cells, action_size, max_bytes
+        self.splices = True  # whether routes may be joined where they meet the very same observation
+        self.clear()
+
+    def clear(self) -> None:
+        # An entry for each cell. `tried` has a bit for each action that a walk has taken there.
+        self.keys, self.states, self.ends, self.lengths, self.visits, self.tried = (array("q") for _ in _FIELDS)
+        self._rows, self._parents, self._actions = array("f"), array("q"), array("f")
+        self.index: dict[int, int] = {}
+        self._queue: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def nbytes(self) -> int:
+        """With about 100 for each entry of `index`."""
+        return 150 * len(self) + 4 * (len(self._rows) + len(self._actions)) + 8 * len(self._parents)
+
+    def add(self, trace: Trace, rows: np.ndarray) -> int:
+        """Returns the number of new cells. A cell is visited at most once an episode, and not by a replay."""
+        count = len(rows) - trace.ended  # there is no going on from an ending
+        keys, states = self.cells.keys(rows[:count]).tolist(), self.cells.states(rows[:count]).tolist()
+        index, lengths, before, first_step = self.index, self.lengths, len(self), len(self._parents)
+        end, length, steps_needed = -1 - trace.seed, 0, 0
+        parents: list[int] = []
+        visited: set[int] = set()
+        passed: dict[int, tuple[int, int]] = {}
+        for step, (key, state) in enumerate(zip(keys, states, strict=True)):
+            if step:
+                parents.append(end)
+                end, length = first_step + step - 1, length + 1
+            cell = index.get(key)
+            if self.splices:
+                end, length = passed.get(state, (end, length))
+                if cell is not None and lengths[cell] < length and self.states[cell] == state:
+                    end, length = self.ends[cell], lengths[cell]
+                passed[state] = end, length
+            if cell is None:
+                index[key], steps_needed = len(self), step
+                for field, value in zip(self._fields(), (key, state, end, length, 1, 0), strict=True):
+                    field.append(value)
+                self._rows.frombytes(rows[step].tobytes())
+            elif length < lengths[cell]:
+                self.states[cell], self.ends[cell], lengths[cell], steps_needed = state, end, length, step
+                self._table()[cell] = rows[step]
+            elif step >= trace.replayed and key not in visited:
+                self.visits[cell] += 1
+            visited.add(key)
+        self._parents.extend(parents[:steps_needed])
+        self._actions.frombytes(trace.actions[:steps_needed].tobytes())
+        found = len(self) - before
+        while self.nbytes > self._max_bytes and len(self):
+            self._shrink()
+        return found
+
+    def pick(self, rng: np.random.Generator) -> int:
+        """A cell that is seldom visited, and that holds a value which is rare in its column, such as a new flag."""
+        if not self._queue:
+            visits = np.array(self.visits, np.float64)
+            weights = visits**-2 / _rarest_values(self.cells.bins(self._table()), visits)
+            batch = 2 + len(self._rows) // 4000  # the weights cost more to work out as the archive grows
+            self._queue = rng.choice(len(self), batch, p=weights / weights.sum()).tolist()
+        cell = self._queue.pop()
+        self.visits[cell] += 1
+        return cell
+
+    def route_to(self, cell: int) -> Route:
+        steps, step = [], self.ends[cell]
+        while step >= 0:
+            steps.append(step)
+            step = self._parents[step]
+        return Route(-1 - step, np.frombuffer(self._actions, np.float32).reshape(-1, self._action_size)[steps[::-1]])
+
+    def rekey(self) -> None:
+        """After the cells have changed. Of those that have become one, the nearest stays, with all of their visits."""
+        if not len(self):
+            return
+        nearest_first = np.argsort(self.lengths, kind="stable")
+        keys = self.cells.keys(self._table())
+        _, firsts, merged = np.unique(keys[nearest_first], return_index=True, return_inverse=True)
+        visits = np.bincount(merged, np.array(self.visits)[nearest_first]).astype(np.int64)
+        kept, state = nearest_first[firsts], self.state_dict()
+        state |= {"keys": keys, "states": self.cells.states(self._table()), "tried": np.zeros(len(self), np.int64)}
+        self.load_state_dict(_only(state, kept) | {"visits": visits})
+
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = {name: np.array(field) for name, field in zip(_FIELDS, self._fields(), strict=True)}
+        state |= {"rows": self._table().copy(), "parents": np.array(self._parents), "splices": self.splices}
+        return state | {"actions": np.array(self._actions).reshape(-1, self._action_size), "queue": list(self._queue)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.clear()
+        stores = (*self._fields(), self._rows, self._parents, self._actions)
+        for store, name in zip(stores, (*_FIELDS, "rows", "parents", "actions"), strict=True):
+            store.frombytes(state[name].tobytes())
+        self.index = {key: cell for cell, key in enumerate(self.keys)}
+        self.splices, self._queue = state["splices"], list(state["queue"])
+
+    def _fields(self) -> list[array]:
+        return [getattr(self, name) for name in _FIELDS]
+
+    def _table(self) -> np.ndarray:
+        """[cells, columns]: an observation in each cell. The archive cannot grow while this view is held."""
+        return np.frombuffer(self._rows, np.float32).reshape(len(self), -1 if len(self) else 0)
+
+    def _shrink(self) -> None:
+        """Drop the most visited quarter of the cells, and then the steps that no route takes."""
+        state = _only(self.state_dict(), np.sort(np.argsort(self.visits, kind="stable")[: 3 * len(self) // 4]))
+        parents, steps = state["parents"], state["ends"]
+        used = np.zeros(len(parents), bool)
+        while len(steps := steps[steps >= 0]):
+            steps = np.unique(steps[~used[steps]])
+            used[steps] = True
+            steps = parents[steps]
+        places = np.append(used.cumsum() - 1, 0)
+        ends, parents = (np.where(old >= 0, places[old.clip(-1)], old) for old in (state["ends"], parents[used]))
+        self.load_state_dict(state | {"ends": ends, "parents": parents, "actions": state["actions"][used]})
+
+
+def _only(state: dict[str, Any], cells: np.ndarray) -> dict[str, Any]:
+    return state | {name: state[name][cells] for name in (*_FIELDS, "rows")} | {"queue": []}
+
+
+def _rarest_values(bins: np.ndarray, visits: np.ndarray) -> np.ndarray:
+    """For each cell, the fewest visits that any one of its values has had, over all cells."""
+    bins = bins[:, np.ptp(bins, axis=0) > 0]
+    if not bins.size:
+        return np.ones(len(visits))
+    slots = bins % 256 + 256 * np.arange(bins.shape[1])
+    return np.bincount(slots.ravel(), np.repeat(visits, slots.shape[1]))[slots].min(1)

@@ -1,0 +1,173 @@
+"""Cells: which observations count as the same place. They are found from the data, with no knowledge of the task."""
+
+from typing import Any
+
+import numpy as np
+
+from icm.envs.spaces.observations import ObservationLayout, Packed
+from icm.exploration.projection import pooled, slow_directions
+
+STEPS_WIDE = 2.0  # a cell's width in an amount, in typical steps
+MOST_AMOUNTS = 10  # that are cut into cells one by one; more are projected first
+FEWEST_MOVES = 10
+MOVES_TO_JUDGE_NOISE = 500
+MOST_COARSENESS = 30.0
+
+
+class Columns:
+    """An observation's newest frame as one row: amounts and flags, then categories, then pictures made small."""
+
+    def __init__(self, layout: ObservationLayout) -> None:
+        self._frames = layout.frames
+        blank = {name: np.zeros((1, *shape), dtype) for name, (shape, dtype) in layout.parts.items()}
+        self.size = self(blank).shape[1]
+        self.vector_size, codes = layout.vector_size // layout.frames, len(layout.code_counts) // layout.frames
+        self.discrete = np.zeros(self.size, bool)
+        self.discrete[: self.vector_size] = ~layout.measured_columns[: self.vector_size]
+        self.discrete[self.vector_size : self.vector_size + codes] = True
+        self.pixels = np.arange(self.size) >= self.vector_size + codes
+
+    def __call__(self, obs: Packed) -> np.ndarray:
+        newest = {name: part[:, -(part.shape[1] // self._frames) :] for name, part in obs.items()}
+        blocks = [newest.pop(name) for name in ("vector", "codes") if name in newest]
+        return np.concatenate([*blocks, *map(pooled, newest.values())], axis=1, dtype=np.float32)
+
+
+class Cells:
+    """Discrete columns count exactly, and amounts by a width. Clocks and noise are left out."""
+
+    def __init__(self, columns: Columns, state: dict[str, Any]) -> None:
+        self.columns = columns
+        self.clock, self.noise, self.projected = state["clock"], state["noise"], state["projected"]
+        self._projection, self._coarseness = state["projection"], state["coarseness"]
+        self._tallies, self._least, self._whole = state["tallies"], state["least"], state["whole"]
+        self._per_unit = state["per_unit"]  # cells; 0 leaves a column out
+        extra = self._projection.shape[1]
+        self._amounts = np.flatnonzero(np.append(~(columns.discrete | self.clock | self.projected), [True] * extra))
+        salts = np.random.default_rng(0).integers(1, 2**63, columns.size + extra, np.uint64)
+        self._salts = salts | np.uint64(1)
+
+    @classmethod
+    def found_in(
+        cls, columns: Columns, before: np.ndarray, actions: np.ndarray, after: np.ndarray, times: np.ndarray
+    ) -> "Cells":
+        """From random steps. `times` is each one's number within its episode."""
+        moving = (before != after).sum(0) >= FEWEST_MOVES
+        clock = moving & _follows_time(before, after, times)
+        noise = moving & ~columns.pixels & _is_noise(before, actions, after, columns.discrete)
+        amounts = moving & ~(columns.discrete | clock | noise | columns.pixels)
+        smooth = amounts & ~_in_whole_steps(np.abs(after - before), _least_steps(np.abs(after - before)))
+        projected = columns.pixels | (smooth & (smooth.sum() > MOST_AMOUNTS))
+        projection = slow_directions(before[:, projected], after[:, projected])
+        size = columns.size + projection.shape[1]
+        per_unit = np.append(columns.discrete & ~(clock | noise), np.zeros(projection.shape[1]))
+        state = {"clock": clock, "noise": noise, "projected": projected, "projection": projection, "coarseness": 1.0}
+        state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "whole": np.ones(size, bool)}
+        cells = cls(columns, state | {"per_unit": per_unit})
+        cells.note(cells.extended(before), cells.extended(after))
+        return cells
+
+    def rows(self, obs: Packed) -> np.ndarray:
+        return self.extended(self.columns(obs))
+
+    def extended(self, rows: np.ndarray) -> np.ndarray:
+        if not self._projection.size:
+            return rows
+        # In double precision, so that a row's cell hardly depends on the batch that it came in.
+        return np.concatenate(
+            [rows, rows[:, self.projected].astype(np.float64) @ self._projection], 1, dtype=np.float32
+        )
+
+    def bins(self, rows: np.ndarray) -> np.ndarray:
+        return np.rint(rows * self._per_unit).astype(np.int64)
+
+    def keys(self, rows: np.ndarray) -> np.ndarray:
+        """A number for each row's cell."""
+        return self.bins(rows) @ self._salts.view(np.int64)
+
+    def states(self, rows: np.ndarray) -> np.ndarray:
+        """A number for each row's very observation, noise aside."""
+        size = self.columns.size
+        bits = (rows[:, :size] + np.float32(0)).view(np.uint32)  # the sum makes -0 into 0
+        return (bits @ (self._salts[:size] * ~self.noise)).view(np.int64)
+
+    def note(self, before: np.ndarray, after: np.ndarray) -> bool:
+        """Learn each amount's typical step. Returns whether the cells have changed."""
+        amounts = self._amounts
+        if not (len(amounts) and len(before)):
+            return False
+        values = after[:, amounts].astype(np.float64)
+        steps = np.abs(values - before[:, amounts])
+        values *= steps > 0
+        self._tallies[:, amounts] += [(steps > 0).sum(0), steps.sum(0), values.sum(0), np.square(values).sum(0)]
+        self._least[amounts] = np.minimum(self._least[amounts], _least_steps(steps))
+        self._whole[amounts] &= _in_whole_steps(steps, self._least[amounts])
+        return self._refit(tolerance=2.0)
+
+    def coarsen(self) -> bool:
+        """Widen the cells of smooth amounts, if there are any. Returns whether they have changed."""
+        if self._coarseness >= MOST_COARSENESS or self._whole[self._amounts].all():
+            return False
+        self._coarseness *= 1.3
+        return self._refit(tolerance=1.0)
+
+    def state_dict(self) -> dict[str, Any]:
+        masks = {"clock": self.clock, "noise": self.noise, "projected": self.projected, "whole": self._whole}
+        steps = {"tallies": self._tallies, "least": self._least, "per_unit": self._per_unit}
+        return masks | steps | {"projection": self._projection, "coarseness": self._coarseness}
+
+    def _refit(self, tolerance: float) -> bool:
+        """An amount counts from its first move. One that moves in whole steps is counted like a category."""
+        moved = self._amounts[self._tallies[0, self._amounts] > 0]
+        moves, distance, total, squares = self._tallies[:, moved]
+        typical, std = distance / moves, np.sqrt(np.maximum(squares / moves - np.square(total / moves), 0))
+        own = moved < self.columns.size
+        # Noise that had not been switched on yet at first: each step is as large as its whole range.
+        self.noise[moved[own & (moves >= MOVES_TO_JUDGE_NOISE) & (typical > std) & ~self._whole[moved]]] = True
+        wanted = 1 / np.where(self._whole[moved], self._least[moved], STEPS_WIDE * self._coarseness * typical)
+        wanted[own] *= ~self.noise[moved[own]]
+        now = self._per_unit[moved]
+        stale = (wanted > tolerance * now) | (wanted < now / tolerance)
+        self._per_unit[moved[stale]] = wanted[stale]
+        return bool(stale.any())
+
+
+def _least_steps(steps: np.ndarray) -> np.ndarray:
+    return np.where(steps > 0, steps, np.inf).min(0, initial=np.inf)
+
+
+def _in_whole_steps(steps: np.ndarray, least: np.ndarray) -> np.ndarray:
+    multiples = steps / least
+    return ((np.abs(multiples - multiples.round()) < 0.01) & (multiples < 1000)).all(0)
+
+
+def _follows_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Columns that are the same at the same step of every episode, or that move by the same amount at every step."""
+    steps = after - before
+    steady = np.ptp(steps, axis=0) < 1e-2 * np.abs(steps).mean(0)
+    _, firsts, same_time = np.unique(times, return_index=True, return_inverse=True)
+    return steady | ((after == after[firsts[same_time]]).all(0) & (len(firsts) < 0.7 * len(times)))
+
+
+def _is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> np.ndarray:
+    """A step changes it as much as a jump to any other moment, and repeating the step does not repeat the change."""
+
+    def gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.where(discrete, first != second, np.abs(first - second)).mean(0)
+
+    rng = np.random.default_rng(0)
+    restless = gap(before, after) > 0.85 * gap(before[rng.permutation(len(before))], after)
+    twins, alike = _earlier_equal(np.concatenate([before, actions], axis=1)), _earlier_equal(actions, rng)
+    rows = np.flatnonzero((twins >= 0) & (alike >= 0))
+    if len(rows) < 30:
+        return restless
+    return restless & (gap(after[rows], after[twins[rows]]) > 0.6 * gap(after[rows], after[alike[rows]]))
+
+
+def _earlier_equal(rows: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+    """For each row, an equal one that came before it, or -1. With `rng`, in a random order."""
+    found, last = np.full(len(rows), -1), dict[bytes, int]()
+    for index in rng.permutation(len(rows)) if rng else range(len(rows)):
+        key = rows[index].tobytes()
+        found[index], last[key] = last.get(key, -1), index
+    return found

@@ -1,0 +1,203 @@
+"""The default recipe for sparse tasks: it reads the task, chooses its parts, and steers each update."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icm.config.exploration import ExplorationSettings
+from icm.curiosity.curiosity import Curiosity
+from icm.envs.stepping.routes import Route, Trace
+from icm.exploration import knobs as K
+from icm.exploration.cells import Cells
+from icm.exploration.explorer import Explorer, Parts
+from icm.exploration.imitating import rows_to_imitate
+from icm.exploration.reading import Reader, Task
+from icm.exploration.visits import CellVisits, wasted_steps
+from icm.exploration.wording import describe
+from icm.ppo.cloning import Cloning
+from icm.ppo.ppo import Steering
+from icm.rollout.collector import Collector
+from icm.rollout.course import Course
+from icm.rollout.rollout import Rollout
+from icm.system.seeding import stream_seed
+
+BATCH_SIZE = 64
+
+log = logging.getLogger(__name__)
+
+
+class Scope(NamedTuple):
+    """What the rest of the settings leave to the recipe."""
+
+    unasked: bool  # whether parts that are `auto` may come on
+    episodic: bool
+    scales_reward: bool
+    uses_reward: bool
+    steers: bool  # whether the bonus is one whose scale the recipe knows
+
+
+class Plan(NamedTuple):
+    """For one update. None leaves a thing as it is without the recipe."""
+
+    rewards: Tensor | None = None
+    bonus_left: float | None = None  # the share of the bonus that success has left
+    steering: Steering | None = None
+
+
+class Recipe:
+    def __init__(
+        self,
+        settings: ExplorationSettings,
+        scope: Scope,
+        collector: Collector,
+        curiosity: Curiosity | None,
+        cloning: Cloning,
+        gamma: float,
+        seed: int,
+    ) -> None:
+        self._settings, self._scope, self._gamma, self._seed = settings, scope, gamma, seed
+        self._collector, self._curiosity, self._cloning = collector, curiosity, cloning
+        self._spaces = collector.envs.spaces
+        self._reader = Reader(self._spaces, collector.storage.num_envs)
+        self._unread: list[Trace] = []  # this rollout's episodes, while the task is not yet known
+        self.task: Task | None = None
+        self.explorer: Explorer | None = None  # None on a task where every part steps aside
+        self._said: tuple[bool | None, bool] = (None, True)
+        collector.take_starts_from(self)
+
+    def next_route(self, finished: Trace, course: Course) -> Route | None:
+        if self.explorer:
+            return self.explorer.next_route(finished, course)
+        self._unread.append(finished)
+        return None
+
+    def plan(self, rollout: Rollout, update: int) -> Plan:
+        if self.task is None and self._reader.add(rollout):
+            self._read(rollout)
+        self._unread = []
+        if not (explorer := self.explorer):
+            return Plan()
+        explorer.rng = self._rng("walks", update + 1)
+        self._say_what_replay_showed(explorer)
+        if explorer.task.dense or explorer.handed_over:
+            return Plan()
+        if not self._scope.uses_reward:
+            return Plan(bonus_left=1.0)
+        rate, parts = explorer.standard.rate, explorer.parts
+        bonus_left = (1 - rate) * (K.after if explorer.successes and not explorer.task.changing_level else 1.0)
+        bonus_left = bonus_left if self._scope.steers else None
+        steering = Steering(K.ent * parts.entropy, K.lr)
+        if parts.sharpening:
+            wasted = wasted_steps(rollout, explorer.cells)
+            steering = steering._replace(
+                rate_factor=K.lr * (1 - K.cool * rate), advantage_shift=-K.again * rate * wasted
+            )
+        scales = self._scope.scales_reward and not (explorer.is_a_race and K.plain_costs)
+        return Plan(self._rewards(rollout, explorer) if scales else None, bonus_left, steering)
+
+    def imitate(self, update: int) -> dict[str, float]:
+        """Less as the policy succeeds by itself, and as the best episodes grow old."""
+        explorer = self.explorer
+        if (
+            not (explorer and explorer.parts.imitation and explorer.successes and explorer.routes_hold)
+            or explorer.handed_over
+        ):
+            return {}
+        batches = (K.lv_imit if explorer.task.changing_level else K.imit * explorer.news) * max(
+            K.least, 1 - explorer.standard.rate
+        ) ** K.fade
+        explorer.news = max(0.05, explorer.news * K.stale)
+        if batches < 1:
+            return {}
+        policy, rng = self._cloning.policy, self._rng("imitation", update)
+        steps, order = rows_to_imitate(explorer.lessons(), round(batches) * BATCH_SIZE, explorer.cells, policy, rng)
+        log_std = policy.distribution.log_std.data.clone()
+        loss = self._cloning(steps, order, K.imit_lr)
+        if K.keepstd:
+            policy.distribution.log_std.data.copy_(log_std)  # a few routes say little of how widely to explore
+        return {"exploration/imitation_loss": loss}
+
+    def figures(self, rollout: Rollout) -> dict[str, float]:
+        if not (explorer := self.explorer):
+            return {}
+        figures = {"policy_share": len(rollout.action) / rollout.env_steps, "recent_success": explorer.standard.rate}
+        if explorer.parts.returning and explorer.routes_hold:
+            figures["cells"] = len(explorer.archive)
+        if explorer.first_success:
+            figures["first_success"] = explorer.first_success
+        if explorer.deterministic:
+            figures["deterministic_success"] = float(np.mean(explorer.deterministic))
+        return {f"exploration/{name}": value for name, value in figures.items()}
+
+    def state_dict(self) -> dict[str, Any]:
+        if self.task is None:
+            return {"reader": self._reader.state_dict()}
+        state = {"task": self.task._asdict()}
+        if explorer := self.explorer:
+            state |= {"cells": explorer.cells.state_dict(), "explorer": explorer.state_dict()}
+            state |= {"cloning": self._cloning.state_dict()}
+        return state
+
+    def load_state_dict(self, state: dict[str, Any], update: int) -> None:
+        if "reader" in state:
+            self._reader.load_state_dict(state["reader"])
+            return
+        self._choose(Task(**state["task"]), Cells(self._reader.columns, state["cells"]) if "cells" in state else None)
+        if explorer := self.explorer:
+            explorer.load_state_dict(state["explorer"])
+            explorer.rng, self._said = self._rng("walks", update), (explorer.returning.exact, explorer.routes_hold)
+            self._cloning.load_state_dict(state["cloning"])
+
+    def _read(self, rollout: Rollout) -> None:
+        cells = self._reader.cells()
+        task = self._reader.task(cells, self._collector.envs.call_one(0, "seconds_per_step"))
+        self._choose(task if self._scope.uses_reward else task._replace(dense=False), cells)
+        if explorer := self.explorer:
+            explorer.step = self._collector.step
+            for trace in self._unread:
+                explorer.take(trace, whole=True)
+        assert self.task
+        has_flag = any(ending.success is not None for ending in rollout.endings.values())
+        for line in describe(self.task, explorer, has_flag, self._scope.episodic):
+            log.warning(line)
+
+    def _choose(self, task: Task, cells: Cells | None) -> None:
+        wanted = self._scope.unasked and not task.dense
+        by_itself = Parts(*[wanted and not task.slow] * 2, wanted, wanted, wanted)
+        given = [getattr(self._settings, name) for name in Parts._fields]
+        parts = Parts(*(auto if switch == "auto" else switch for switch, auto in zip(given, by_itself, strict=True)))
+        self.task, self._reader = task, Reader(self._spaces, 0)
+        if cells is None or (task.dense and not any(parts)):
+            self._collector.take_starts_from(None)
+            return
+        self.explorer = Explorer(task, parts, cells, self._spaces.actions, self._gamma, self._settings.memory_mb)
+        if self._curiosity and self._scope.episodic and not task.dense:
+            self._curiosity.multiply_by(CellVisits(cells))
+
+    def _rewards(self, rollout: Rollout, explorer: Explorer) -> Tensor:
+        """A prize for success, and the task's own reward over its size. Costs count only as far as success is usual."""
+        standard, given = explorer.standard, rollout.fields.extrinsic[..., :1]
+        counted = standard.rate * given if standard.has_flag else torch.where(given > 0, given, standard.rate * given)
+        rewards = counted / (standard.reward_size or 1.0)
+        for row, ending in rollout.endings.items():
+            if standard.is_met(ending.episode_return, ending.success) and (standard.has_flag or not ending.truncated):
+                rewards.view(-1)[row] += 1
+        return rewards.clamp(-2, 2) * K.prize / 2
+
+    def _say_what_replay_showed(self, explorer: Explorer) -> None:
+        exact, routes_hold = now = explorer.returning.exact, explorer.routes_hold
+        if now == self._said:
+            return
+        if not routes_hold:
+            log.warning("Only part of each level is seen, so returning, backward starts and imitation step aside.")
+        elif exact:
+            log.warning("Replay is exact.")
+        else:
+            log.warning("Replay is not exact, so fewer steps go to returning. Does reset(seed=...) fix all chance?")
+        self._said = now
+
+    def _rng(self, stream: str, update: int) -> np.random.Generator:
+        return np.random.default_rng(stream_seed(self._seed, stream, update))

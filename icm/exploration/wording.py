@@ -1,0 +1,32 @@
+"""What the recipe found and chose, in a few lines."""
+
+from icm.exploration.cells import Cells
+from icm.exploration.explorer import Explorer
+from icm.exploration.reading import Task
+
+_NAMES = ("returning to rare cells", "backward starts", "imitation of the best episodes")
+
+
+def describe(task: Task, explorer: Explorer | None, has_flag: bool, episodic: bool) -> list[str]:
+    if explorer is None:
+        return ["The reward is dense, so the recipe for sparse tasks steps aside."]
+    level = "the level changes each episode" if task.changing_level else "the level stays the same"
+    success = "success is defined" if has_flag else "no success has been reported, so the best returns stand for it"
+    chosen = ["novelty within the episode"] if episodic and not task.dense else []
+    chosen += [name for name, is_on in zip(_NAMES, explorer.parts, strict=False) if is_on]
+    lines = [
+        f"The reward is {'dense' if task.dense else 'sparse'}, {level}, and {success}.",
+        f"Using {', '.join(chosen) or 'no part of the recipe'}.{_left_out(explorer.cells)}",
+    ]
+    if task.slow and not explorer.parts.returning:
+        lines.append(
+            "Steps are slow, so nothing is replayed or walked at random. exploration.returning=true allows it."
+        )
+    return lines
+
+
+def _left_out(cells: Cells) -> str:
+    counts = {"clock": int(cells.clock.sum()), "noisy value": int(cells.noise.sum())}
+    found = [f"{count} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]
+    text = f" Cells leave out {' and '.join(found)}." if found else ""
+    return text + (" Cells are cut from learned features." if cells.projected.any() else "")

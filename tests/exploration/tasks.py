@@ -1,0 +1,54 @@
+import time
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Lock(gym.Env):
+    """`length` right choices of three in a row open it, and a wrong one jams it. Chance opens it once in 3**length."""
+
+    def __init__(self, length=12, prize=1.0, flag=True, masked=False, seconds=0.0):
+        self.observation_space, self.action_space = spaces.Discrete(length + 1), spaces.Discrete(3 + masked)
+        self.code = np.random.default_rng(0).integers(3, size=length)
+        self.prize, self.flag, self.seconds, self.steps, self.options = prize, flag, seconds, 0, {}
+        self.info = {"action_mask": np.array([1, 1, 1, 0], np.int8)} if masked else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        assert self.options.setdefault(seed, options) == options, "a route lost its start"
+        self.place = (options or {}).get("place", 0)
+        return self.place, self.info
+
+    def step(self, action):
+        assert action != 3, "a masked action was taken"
+        self.steps += 1
+        if self.seconds:
+            time.sleep(self.seconds)
+        right = bool(action == self.code[self.place])
+        self.place += right
+        opened = self.place == len(self.code)
+        info = self.info | ({"is_success": opened} if self.flag else {})
+        return self.place, self.prize * opened, opened or not right, False, info
+
+
+class Field(gym.Env):
+    """A point on a plane, and beside it a clock, noise, and a screen that shows noise once the point is far right."""
+
+    observation_space, action_space = spaces.Box(-np.inf, np.inf, (5,)), spaces.Box(-1, 1, (2,))
+
+    def __init__(self, reward=lambda env, action: 0.0):
+        self.reward = reward
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.time = np.zeros(2), 0
+        return self.show(), {}
+
+    def step(self, action):
+        self.position, self.time = self.position + action, self.time + 1
+        return self.show(), self.reward(self, action), False, self.time == 40, {}
+
+    def show(self):
+        noise, screen = self.np_random.normal(size=2)
+        return np.array([*self.position, self.time / 40, noise, screen * (self.position[0] > 15)], np.float32)

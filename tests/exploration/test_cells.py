@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from icm.envs.spaces.observations import ObservationLayout
+from icm.exploration.cells import Cells, Columns
+from icm.exploration.projection import pooled, slow_directions
+from tests.exploration.tasks import Field
+from tests.support import trainer_for
+
+READ = {"rollout.num_steps": 1600, "ppo.epochs": 1}
+
+
+def recipe_on(env, settings=None, updates=1):
+    with trainer_for(env, READ | (settings or {})) as trainer:
+        for _ in range(updates):
+            trainer.update()
+    return trainer.recipe
+
+
+@pytest.mark.parametrize("settings", [{}, {"env.frame_stack": 3}, {"env.num_envs": 4, "rollout.num_steps": 400}])
+def test_a_clock_and_noise_are_left_out_and_amounts_are_two_steps_wide(settings):
+    cells = recipe_on(Field, settings).explorer.cells
+    assert (cells.clock.tolist(), cells.noise.tolist()) == ([0, 0, 1, 0, 0], [0, 0, 0, 1, 0])
+    rows = np.array([[0, 0, 0, 0, 0], [0.5, -0.5, 1, 3, 0], [1.3, 0, 0, 0, 0]], np.float32)  # a typical step is 0.63
+    assert cells.bins(rows).tolist() == [[0] * 5, [0] * 5, [1, 0, 0, 0, 0]]
+
+
+def test_noise_that_is_switched_on_later_is_left_out_then():
+    cells = recipe_on(Field, updates=8).explorer.cells
+    assert cells.noise.tolist() == [0, 0, 0, 1, 1]
+
+
+def test_a_flag_in_a_float_counts_from_its_first_move():
+    steps = np.random.default_rng(0).choice([-0.25, 0.25], 500)
+    rows = np.stack([steps.cumsum(), np.zeros(500)], axis=1).astype(np.float32)
+    columns = Columns(ObservationLayout(spaces.Box(-99, 99, (2,))))
+    cells = Cells.found_in(columns, rows[:-1], steps[1:, None], rows[1:], np.arange(499))
+    pair = np.array([[0.5, 0], [0.5, 1]], np.float32)
+    assert cells.bins(pair).tolist() == [[2, 0], [2, 0]]
+    assert cells.note(pair[:1], pair[1:]) and cells.bins(pair).tolist() == [[2, 0], [2, 1]]
+
+
+def test_the_slowest_direction_is_found_among_many_fast_ones():
+    rng = np.random.default_rng(0)
+    slow = np.sin(np.arange(2000) / 100)
+    rows = np.column_stack([slow, rng.normal(size=(2000, 14))]) @ rng.normal(size=(15, 15))
+    first = rows @ slow_directions(rows[:-1], rows[1:])[:, 0]
+    assert abs(np.corrcoef(first, slow)[0, 1]) > 0.99
+
+
+def test_pooling_sums_blocks():
+    assert pooled(np.ones((1, 2, 24, 3), np.uint8)).tolist() == [[2] * (2 * 12 * 3)]
+
+
+@pytest.mark.parametrize(
+    ("reward", "dense"),
+    [
+        (lambda env, action: 0.0, False),
+        (lambda env, action: -1.0, False),
+        (lambda env, action: -0.1 - float(action @ action), False),
+        (lambda env, action: -float(np.linalg.norm(action)), False),
+        (lambda env, action: -float(abs(env.position[0] - 30)), True),
+        (lambda env, action: 1.0, True),
+    ],
+)
+def test_costs_of_time_and_effort_do_not_make_a_reward_dense(reward, dense):
+    assert recipe_on(lambda: Field(reward)).task.dense == dense
+
+
+@pytest.mark.parametrize(("env", "changes"), [("MiniGrid-DoorKey-6x6-v0", True), ("MiniGrid-Empty-6x6-v0", False)])
+def test_a_changing_level_is_noticed(env, changes):
+    assert recipe_on(env).task.changing_level == changes
