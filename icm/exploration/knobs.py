@@ -27,3 +27,4 @@ fade = 2
 handover = 0.4
 plain_costs = 1
 explore_on = 0.5
+sharp = 0.0

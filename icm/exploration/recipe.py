@@ -89,7 +89,7 @@ class Recipe:
         rate, parts = explorer.standard.rate, explorer.parts
         bonus_left = (1 - rate) * (K.after if explorer.successes and not explorer.task.changing_level else 1.0)
         bonus_left = bonus_left if self._scope.steers else None
-        steering = Steering(K.ent * parts.entropy, K.lr)
+        steering = Steering(K.ent * parts.entropy - K.sharp * rate, K.lr)
         if parts.sharpening:
             wasted = wasted_steps(rollout, explorer.cells)
             steering = steering._replace(
