@@ -60,7 +60,7 @@ def explore(settings: dict[str, Any] | None, seed: int) -> dict[str, float]:
                 maze.reset()
     else:
         with tempfile.TemporaryDirectory() as folder:
-            icm.train(lambda: maze, STEPS, seed, folder, settings)
+            icm.train(lambda: maze, STEPS, seed, folder, settings, config="classic")
     return {"cells": len(set().union(*maze.episodes)), "cells_per_episode": fmean(map(len, maze.episodes[-51:-1]))}
 
 

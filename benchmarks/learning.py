@@ -18,17 +18,17 @@ from benchmarks.results import read_results, write_results
 @dataclass(frozen=True)
 class Case:
     mark: float | None
-    config: str | None = None
+    config: str
     settings: dict[str, Any] = field(default_factory=dict)
     seeds: int = 5
 
 
 CASES = {
-    "defaults": Case(-120),
+    "classic": Case(-120, "classic"),
     "mountaincar": Case(-120, "mountaincar"),
     "mountaincar-continuous": Case(90, "mountaincar-continuous"),
     "cartpole": Case(475, "cartpole"),
-    "cartpole-n-step": Case(400, None, {"env.id": "CartPole-v1", "rollout.use_gae": False}),
+    "cartpole-n-step": Case(400, "classic", {"env.id": "CartPole-v1", "rollout.use_gae": False}),
     "acrobot": Case(-100, "acrobot"),
     "pendulum": Case(-250, "pendulum"),
     "acrobot-short-compiled": Case(-100, "acrobot", {"total_steps": 60_000, "engine": "compiled"}),
@@ -38,11 +38,11 @@ CASES = {
     "cartpole-memory": Case(450, "cartpole-memory", seeds=3),
     "cartpole-memory-lstm": Case(450, "cartpole-memory", {"policy.memory": "lstm"}, seeds=3),
     "cartpole-memory-none": Case(450, "cartpole-memory", {"policy.memory": "none"}, seeds=3),
-    "blackjack": Case(None, None, {"env.id": "Blackjack-v1", "total_steps": 100_000}, seeds=3),
-    "taxi": Case(0, None, {"env.id": "Taxi-v4"}, seeds=3),
+    "blackjack": Case(None, "classic", {"env.id": "Blackjack-v1", "total_steps": 100_000}, seeds=3),
+    "taxi": Case(0, "classic", {"env.id": "Taxi-v4"}, seeds=3),
     "lunarlander": Case(200, "lunarlander", seeds=3),
     "minigrid": Case(0.9, "minigrid", seeds=3),
-    "pong": Case(None, None, {"env.id": "ALE/Pong-v5", "total_steps": 4096, "ppo.epochs": 2}, seeds=1),
+    "pong": Case(None, "classic", {"env.id": "ALE/Pong-v5", "total_steps": 4096, "ppo.epochs": 2}, seeds=1),
 }
 
 

@@ -38,7 +38,7 @@ class Path(NamedTuple):
     turns: int = 3
 
 
-def runner(run: Any, *overrides: str, preset: str | None = None, cores: int = 1) -> Runner:
+def runner(run: Any, *overrides: str, preset: str = "classic", cores: int = 1) -> Runner:
     return Runner(partial(run, load_settings(preset, overrides)), cores)
 
 

@@ -33,9 +33,9 @@ SECTIONS = {
         "halfcheetah": Study("HalfCheetah-v5", mark=3000),
         "hopper": Study("Hopper-v5", mark=2400),
         "walker2d": Study("Walker2d-v5", mark=3000),
-        "easy-cartpole": Study("CartPole-v1", ("defaults", "plain PPO")),
-        "easy-acrobot": Study("Acrobot-v1", ("defaults", "plain PPO")),
-        "easy-pendulum": Study("Pendulum-v1", ("defaults", "plain PPO")),
+        "easy-cartpole": Study("CartPole-v1", ("classic", "plain PPO")),
+        "easy-acrobot": Study("Acrobot-v1", ("classic", "plain PPO")),
+        "easy-pendulum": Study("Pendulum-v1", ("classic", "plain PPO")),
     },
     "robots": {
         "pendulum-privileged": Study(

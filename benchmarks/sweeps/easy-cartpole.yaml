@@ -1,4 +1,4 @@
-# Does curiosity cost anything, at default settings, where it is not needed?
-base: {env: {id: CartPole-v1}}
+# Does curiosity cost anything, at the `classic` settings, where it is not needed?
+base: [classic, {env: {id: CartPole-v1}}]
 seeds: 5
 grid: {curiosity.kind: [icm, none]}

@@ -19,7 +19,7 @@ class ExplorationSettings(Section):
     imitation: bool | Auto = Field("auto", description="Imitate the best episodes.")
     entropy: bool | Auto = Field("auto", description="Add to `ppo.entropy_coef` on a sparse task.")
     sharpening: bool | Auto = Field("auto", description="Train until the deterministic policy succeeds too.")
-    memory_mb: float = Field(64, gt=0, le=10**6, description="The most that the archive and kept episodes may take.")
+    memory_mb: float = Field(64.0, gt=0, le=10**6, description="The most that the archive and kept episodes may take.")
 
 
 class StopSettings(Section):
