@@ -2,13 +2,13 @@
 
 import math
 from collections import deque
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from icm.envs.spaces.actions import ActionLayout
 from icm.envs.stepping.routes import Route, Trace
-from icm.exploration import knobs as K
 from icm.exploration.archive import Archive
 from icm.exploration.cells import Cells
 from icm.exploration.reading import Task
@@ -16,7 +16,13 @@ from icm.exploration.returning import Returning
 from icm.exploration.successes import Kept, Standard, Successes, route_of
 from icm.rollout.course import Course
 
-CHECKED_EPISODES = 20
+KEPT_SUCCESSES, KEPT_ON_CHANGING_LEVELS = 64, 256
+ELITE_SHARE = 0.25
+# Shares of all steps that go to replays and walks.
+WALKS, WALKS_ON_CHANGING_LEVELS, WALKS_IF_INEXACT, WALKS_AFTER_SUCCESS = 0.75, 0.5, 0.2, 0.25
+BACKWARD_SHARE = 0.5  # of the episodes, while none succeeds from its start
+CHECKS_SHARE, CHECKED_EPISODES = 0.05, 20
+RECURRING_PRIZES = 10
 
 
 class Parts(NamedTuple):
@@ -33,15 +39,14 @@ class Explorer:
     ) -> None:
         self.task, self.parts, self.cells = task, parts, cells
         self.standard = Standard(task.usual_return, gamma)
-        self.successes = Successes(self.standard, K.lv_pool if task.changing_level else K.pool, megabytes * 1e6 / 2)
+        count = KEPT_ON_CHANGING_LEVELS if task.changing_level else KEPT_SUCCESSES
+        self.successes = Successes(self.standard, count, megabytes * 1e6 / 2)
         self.archive = Archive(cells, layout.size, megabytes * 1e6 / 2)
         self.returning = Returning(self.archive, layout)
         self.rng = np.random.default_rng(0)  # the recipe gives it another for each rollout
         self.deterministic: deque[bool] = deque(maxlen=CHECKED_EPISODES)  # whether each of the last such succeeded
         self.step = 0  # of the run, near enough to date a success by
         self.first_success: int | None = None
-        self.news = 1.0  # 1 after a much better success, and less with each update since
-        self._record: list[float] = []  # the return and the length of that success
         self._discovery = 1.0  # the share of recent walks that found a new cell
         self._reach = 8.0  # how many steps from its end the policy can finish a success from
         self._backward: list[int] = []  # the environments whose open episode began part of the way along one
@@ -57,12 +62,13 @@ class Explorer:
         succeeded = self.take(finished, whole=not finished.replayed)
         if course.index in self._backward:
             self._backward.remove(course.index)
-            self._reach = max(self._reach * (K.grow if succeeded else 1 / 1.1), 4)
+            self._reach = max(self._reach * (1.2 if succeeded else 1 / 1.1), 4)
         if self.parts.returning and self.routes_hold:
             self._walk(course, played)
-        route = self._check(course, played) if self.parts.sharpening and not self.handed_over else None
-        if route is None and self.parts.backward_starts and self.routes_hold and not self.handed_over:
-            route = self._backward_route(course)
+        if self.parts.sharpening and not self.handed_over:
+            self._check(course, played)
+        goes_back = self.parts.backward_starts and self.routes_hold and not self.handed_over
+        route = self._backward_route(course) if goes_back else None
         self.step += course.steps
         return route if route is not None and len(route.actions) < course.steps_left else None
 
@@ -76,28 +82,22 @@ class Explorer:
         if not trace.ended:
             return False
         self.standard.note(trace, whole)
-        episode_return, length = float(trace.rewards.sum()), len(trace.actions)
-        if not self.standard.is_met(episode_return, trace.success):
+        if not self.standard.is_met(float(trace.rewards.sum()), trace.success):
             return False
         self.first_success = self.first_success or self.step
         self.successes.add(trace, self.cells.states(rows))
-        record = self._record
-        if (
-            not record
-            or episode_return > record[0] + 0.25 * self.standard.reward_size
-            or (episode_return >= record[0] and length < 0.9 * record[1])
-        ):
-            self._record, self.news = [episode_return, length], 1.0
         return True
 
     def elite(self) -> list[Kept]:
-        return self.successes.elite(1.0 if self.task.changing_level else K.top)
+        return self.successes.elite(1.0 if self.task.changing_level else ELITE_SHARE)
 
     def lessons(self) -> list[list[Kept]]:
-        """Two groups to imitate alike: the best episodes, and how any of the successes ended."""
-        if self.task.changing_level or not K.tail:
+        """Groups to imitate alike. On a fixed level: the best episodes, and how any of the successes ended."""
+        if self.needs_one_way:
+            return [self.elite()[:1]]
+        if self.task.changing_level:
             return [self.elite()]
-        steps = math.ceil(K.tail * self._reach)
+        steps = math.ceil(2 * self._reach)
         return [self.elite(), [kept | {"steps": kept["steps"][-steps:]} for kept in self.successes.elite(1.0)]]
 
     @property
@@ -110,7 +110,21 @@ class Explorer:
 
     @property
     def handed_over(self) -> bool:
-        return self.is_a_race and self.standard.rate >= K.handover
+        """Whether the task's own reward now guides the policy better than the recipe can."""
+        standard, best = self.standard, self.successes.best
+        if best and not standard.has_flag and best["prizes"] >= RECURRING_PRIZES:
+            return standard.episodes_above_usual >= 3
+        return self.is_a_race and standard.rate >= 0.4
+
+    @property
+    def needs_one_way(self) -> bool:
+        """Only the likeliest actions still fail, and one route is enough. Several would disagree with each other."""
+        has_failed = bool(self.deterministic) and not self.deterministic[-1]
+        return has_failed and self.successes.start_alike and self.returning.exact is not False
+
+    @property
+    def deterministic_failures(self) -> float:
+        return 1 - fmean(self.deterministic) if self.deterministic else 0.0
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._stateful().items()}
@@ -135,39 +149,34 @@ class Explorer:
             self.take(self.returning.excursion(course, self.rng))
             self._credit["walks"] -= max(course.steps - steps, 1)
             self._discovery += 0.01 * ((len(self.archive) > cells) - self._discovery)
-        if len(self.archive) > 1000 + K.crowd * self.step and self.cells.coarsen():
+        if len(self.archive) > 1000 + 0.1 * self.step and self.cells.coarsen():
             self.archive.rekey()
 
     def _share_of_walks(self) -> float:
         if not self.successes:
-            return K.lv_walk if self.task.changing_level else 0.2 if self.returning.exact is False else K.walk
+            if self.task.changing_level:
+                return WALKS_ON_CHANGING_LEVELS
+            return WALKS_IF_INEXACT if self.returning.exact is False else WALKS
         if self.handed_over:
             return 0.1 * self._discovery
-        share = K.walk_after * (1 - self.standard.rate)
+        share = WALKS_AFTER_SUCCESS * (1 - self.standard.rate)
         # Without a flag, something better may be out there for as long as walks find new cells.
-        return share if self.standard.has_flag else max(share, min(K.explore_on, self._discovery))
+        return share if self.standard.has_flag else max(share, min(0.5, self._discovery))
 
-    def _check(self, course: Course, played: int) -> Route | None:
-        """Try the likeliest actions. Returns the way to where they went round in a circle, if they did."""
+    def _check(self, course: Course, played: int) -> None:
+        """Try the likeliest actions, once sampled ones mostly succeed."""
         if self.standard.rate < 0.5:
-            return None
-        self._credit["checks"] += played * K.check
+            return
+        self._credit["checks"] += played * CHECKS_SHARE
         if self._credit["checks"] <= 0:
-            return None
+            return
         steps, ending = course.steps, course.play(patience=4)
         self._credit["checks"] -= course.steps - steps
-        if ending is None and course.steps_left <= 0:
-            return None
-        trace = ending.trace if ending and ending.trace else course.trace()
-        self.deterministic.append(self.take(trace))
-        if self.deterministic[-1] or not K.repair:
-            return None
-        keys = self.cells.keys(self.cells.rows(trace.obs))
-        stuck = int((keys == keys[-1]).argmax())
-        return trace.route(stuck) if 0 < stuck < len(trace.actions) - 2 else None
+        if ending or course.steps_left > 0:
+            self.deterministic.append(self.take(ending.trace if ending and ending.trace else course.trace()))
 
     def _backward_route(self, course: Course) -> Route | None:
-        if not self.successes or self.rng.random() >= K.back * (1 - self.standard.rate):
+        if not self.successes or self.rng.random() >= BACKWARD_SHARE * (1 - self.standard.rate):
             return None
         elite = self.elite()
         route = route_of(elite[self.rng.integers(len(elite))])
@@ -179,4 +188,4 @@ class Explorer:
         return Route(route.seed, route.actions[:steps])
 
 
-_PLAIN = ("step", "first_success", "news", "_record", "_discovery", "_reach", "_backward", "_credit")
+_PLAIN = ("step", "first_success", "_discovery", "_reach", "_backward", "_credit")

@@ -4,18 +4,17 @@ import logging
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from icm.config.exploration import ExplorationSettings
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.stepping.routes import Route, Trace
-from icm.exploration import knobs as K
 from icm.exploration.cells import Cells
 from icm.exploration.explorer import Explorer, Parts
 from icm.exploration.imitating import rows_to_imitate
 from icm.exploration.reading import Reader, Task
-from icm.exploration.visits import CellVisits, wasted_steps
+from icm.exploration.steering import scaled_rewards, steer
+from icm.exploration.visits import CellVisits
 from icm.exploration.wording import describe
 from icm.ppo.cloning import Cloning
 from icm.ppo.ppo import Steering
@@ -24,7 +23,9 @@ from icm.rollout.course import Course
 from icm.rollout.rollout import Rollout
 from icm.system.seeding import stream_seed
 
-BATCH_SIZE = 64
+FADED_BONUS = 0.3  # the share that is left after a success, and on changing levels
+BATCHES, BATCHES_ON_CHANGING_LEVELS, BATCH_SIZE = 128, 32, 64  # of imitation, after each update
+IMITATION_RATE = 2e-3
 
 log = logging.getLogger(__name__)
 
@@ -86,38 +87,27 @@ class Recipe:
             return Plan()
         if not self._scope.uses_reward:
             return Plan(bonus_left=1.0)
-        rate, parts = explorer.standard.rate, explorer.parts
-        bonus_left = (1 - rate) * (K.after if explorer.successes and not explorer.task.changing_level else 1.0)
-        bonus_left = bonus_left if self._scope.steers else None
-        steering = Steering(K.ent * parts.entropy - K.sharp * rate, K.lr)
-        if parts.sharpening:
-            wasted = wasted_steps(rollout, explorer.cells)
-            steering = steering._replace(
-                rate_factor=K.lr * (1 - K.cool * rate), advantage_shift=-K.again * rate * wasted
-            )
-        scales = self._scope.scales_reward and not (explorer.is_a_race and K.plain_costs)
-        return Plan(self._rewards(rollout, explorer) if scales else None, bonus_left, steering)
+        faded = explorer.successes or explorer.task.changing_level
+        bonus_left = (1 - explorer.standard.rate) * (FADED_BONUS if faded else 1.0) if self._scope.steers else None
+        scales = self._scope.scales_reward and not explorer.is_a_race
+        return Plan(
+            scaled_rewards(rollout, explorer.standard) if scales else None, bonus_left, steer(rollout, explorer)
+        )
 
     def imitate(self, update: int) -> dict[str, float]:
-        """Less as the policy succeeds by itself, and as the best episodes grow old."""
+        """Less as the policy succeeds by itself."""
         explorer = self.explorer
-        if (
-            not (explorer and explorer.parts.imitation and explorer.successes and explorer.routes_hold)
-            or explorer.handed_over
-        ):
+        if not (explorer and explorer.parts.imitation and explorer.successes and explorer.routes_hold):
             return {}
-        batches = (K.lv_imit if explorer.task.changing_level else K.imit * explorer.news) * max(
-            K.least, 1 - explorer.standard.rate
-        ) ** K.fade
-        explorer.news = max(0.05, explorer.news * K.stale)
-        if batches < 1:
+        batches = BATCHES_ON_CHANGING_LEVELS if explorer.task.changing_level else BATCHES
+        batches = batches if explorer.needs_one_way else round(batches * (1 - explorer.standard.rate) ** 2)
+        if not batches or explorer.handed_over:
             return {}
         policy, rng = self._cloning.policy, self._rng("imitation", update)
-        steps, order = rows_to_imitate(explorer.lessons(), round(batches) * BATCH_SIZE, explorer.cells, policy, rng)
+        steps, order = rows_to_imitate(explorer.lessons(), batches * BATCH_SIZE, explorer.cells, policy, rng)
         log_std = policy.distribution.log_std.data.clone()
-        loss = self._cloning(steps, order, K.imit_lr)
-        if K.keepstd:
-            policy.distribution.log_std.data.copy_(log_std)  # a few routes say little of how widely to explore
+        loss = self._cloning(steps, order, IMITATION_RATE)
+        policy.distribution.log_std.data.copy_(log_std)  # a few routes say little of how widely to explore
         return {"exploration/imitation_loss": loss}
 
     def figures(self, rollout: Rollout) -> dict[str, float]:
@@ -176,16 +166,6 @@ class Recipe:
         self.explorer = Explorer(task, parts, cells, self._spaces.actions, self._gamma, self._settings.memory_mb)
         if self._curiosity and self._scope.episodic and not task.dense:
             self._curiosity.multiply_by(CellVisits(cells))
-
-    def _rewards(self, rollout: Rollout, explorer: Explorer) -> Tensor:
-        """A prize for success, and the task's own reward over its size. Costs count only as far as success is usual."""
-        standard, given = explorer.standard, rollout.fields.extrinsic[..., :1]
-        counted = standard.rate * given if standard.has_flag else torch.where(given > 0, given, standard.rate * given)
-        rewards = counted / (standard.reward_size or 1.0)
-        for row, ending in rollout.endings.items():
-            if standard.is_met(ending.episode_return, ending.success) and (standard.has_flag or not ending.truncated):
-                rewards.view(-1)[row] += 1
-        return rewards.clamp(-2, 2) * K.prize / 2
 
     def _say_what_replay_showed(self, explorer: Explorer) -> None:
         exact, routes_hold = now = explorer.returning.exact, explorer.routes_hold

@@ -27,6 +27,10 @@ class Standard:
         """Of the policy's last whole episodes. Those not yet played count as failures."""
         return sum(self.is_met(*outcome) for outcome in self._recent) / RECENT
 
+    @property
+    def episodes_above_usual(self) -> int:
+        return sum(episode_return > self._usual for episode_return, _ in self._recent)
+
     def is_met(self, episode_return: float, success: bool | None) -> bool:
         if self.has_flag or success is not None:
             return bool(success)
@@ -74,6 +78,7 @@ class Successes:
         steps = _without_loops(states[:-1], trace.rewards)
         kept: Kept = {"seed": trace.seed, "route": trace.actions, "steps": steps}
         kept |= {"return": float(trace.rewards.sum()), "success": trace.success}
+        kept |= {"start": int(states[0]), "prizes": int((trace.rewards > 0).sum())}
         kept |= {"obs": {name: part[:-1] for name, part in trace.obs.items()}}
         kept |= {"allowed": None if trace.allowed is None else trace.allowed[:-1]}
         still_good = [one for one in self._newest if self._standard.is_met(one["return"], one["success"])]
@@ -83,6 +88,10 @@ class Successes:
         best = self.best
         if best is None or _rank(kept) < _rank(best) or not self._standard.is_met(best["return"], best["success"]):
             self.best = kept
+
+    @property
+    def start_alike(self) -> bool:
+        return len(self._newest) > 1 and len({kept["start"] for kept in self._newest}) == 1
 
     def elite(self, share: float) -> list[Kept]:
         assert self.best

@@ -7,7 +7,6 @@ from torch import Tensor
 from icm.curiosity.episodic.gates import FirstVisit
 from icm.curiosity.inputs import Inputs
 from icm.curiosity.transitions import Transitions
-from icm.exploration import knobs as K
 from icm.exploration.cells import Cells
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import Observations
@@ -44,7 +43,7 @@ def wasted_steps(rollout: Rollout, cells: Cells) -> Tensor:
         for step, (state, key, left, forget) in enumerate(steps, 1):
             if forget:
                 later.clear()
-            if state in later or (K.bycell and left and key in later):
+            if state in later or (left and key in later):
                 wasted[-step, env] = 1
             later.update((state, key))
     return torch.from_numpy(wasted)[..., None]

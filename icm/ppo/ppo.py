@@ -1,5 +1,6 @@
 """PPO over one storage: values and returns, then the update, on whichever engine."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ class Steering(NamedTuple):
     more_entropy: float = 0.0
     rate_factor: float = 1.0
     advantage_shift: Tensor | float = 0.0  # in standard deviations
+    epochs_share: float = 1.0
 
 
 class PPO:
@@ -84,8 +86,10 @@ class PPO:
             advantages = advantages + steering.advantage_shift * (
                 1.0 if settings.normalize_advantage else advantages.std(correction=0)
             )
-            entropy_coef = settings.entropy_coef + steering.more_entropy
-            self.engine.updater.settings = settings.model_copy(update={"entropy_coef": entropy_coef})
+            changes = {"entropy_coef": settings.entropy_coef + steering.more_entropy}
+            changes["epochs"] = math.ceil(settings.epochs * steering.epochs_share)
+            settings = settings.model_copy(update=changes)
+        self.engine.updater.settings = settings
         noise_figures = self._measure_noise(advantages, update)
         self.schedule.begin(progress, steering.rate_factor if steering else 1.0)
         with seeded_torch(stream_seed(self._seed, "policy minibatches", update)):
