@@ -13,7 +13,7 @@ from icm.errors import InputError, RunError, one_line
 from icm.runs import folder as run_folder
 from icm.sweeps.labels import value_text
 from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values
-from icm.system.files import sync, write_atomically
+from icm.system.files import move, sync, write_atomically
 
 FORMAT_VERSION = 2
 MANIFEST, OUTCOME, RESULTS, WINNER = "sweep.json", "trial.json", "results.csv", "winner.yaml"
@@ -78,8 +78,8 @@ class SweepFolder:
             if not (arriving / run_folder.SUMMARY).exists():  # it failed before its first step, or crashed
                 run_folder.write_summary(arriving, {"status": "failed", "steps": 0, "error": outcome.error})
             if trial.name in self.ended:
-                target.rename(replaced)
-            arriving.rename(target)
+                move(target, replaced)
+            move(arriving, target)
             sync(self.path)
             shutil.rmtree(replaced, ignore_errors=True)
         self.ended[trial.name] = Ended(trial.settings, outcome)
