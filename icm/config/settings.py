@@ -63,6 +63,9 @@ class EnvSettings(Section):
     workers: int | None = Field(
         None, ge=1, description="How many such processes, at most: best, one for each core. null: one for each copy."
     )
+    worker_timeout: float | None = Field(
+        300.0, gt=0, description="Seconds for one step or reset, after which a worker counts as frozen. null: no limit."
+    )
     max_episode_steps: int | None = Field(
         None, ge=1, description="Cut episodes off here, in place of the registered limit."
     )

@@ -146,7 +146,9 @@ class Collector:
             self._place(0, obs, note)
             if not exact:
                 self._masks[0, note.env] = self._open_bonus[note.env] = self.storage.fields.memory[0, note.env] = 0
-        if not all(exact for _, _, exact in restored):
+        if any(env.get("too_long") for env in state["envs"]):
+            log.warning("The open episode was too long to be kept for a replay, so a fresh episode starts instead.")
+        elif not all(exact for _, _, exact in restored):
             log.warning("The open episode could not be replayed exactly, so a fresh episode starts instead.")
 
     def _place(self, slot: int, obs: Packed, note: Note) -> None:

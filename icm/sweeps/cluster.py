@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ import psutil
 
 from icm.errors import InputError, RunError, one_line
 from icm.system.interrupts import Interrupts
+from icm.system.processes import kill_all
 
 CONNECT_SECONDS = 10
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -70,9 +71,7 @@ def _leaving_no_process() -> Iterator[None]:
     finally:
         started = set(psutil.Process().children(recursive=True)) - earlier
         ray.shutdown()
-        for process in started:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill_all(started)
         psutil.wait_procs(started, timeout=1)
 
 

@@ -6,6 +6,7 @@ env:
   num_envs: 1
   subprocesses: false
   workers: null
+  worker_timeout: null
   max_episode_steps: null
   starts: []
   obs_kinds: {}

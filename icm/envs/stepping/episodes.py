@@ -12,6 +12,7 @@ import numpy as np
 
 from icm.config.settings import EnvSettings
 from icm.envs.coordinates import Coordinates, find_coordinates
+from icm.envs.factories import env_name
 from icm.envs.faults import ENV_FAILURES, env_error
 from icm.envs.rewards import COMPONENTS, read_reward
 from icm.envs.spaces.masks import MaskReader
@@ -26,6 +27,7 @@ from icm.errors import EnvError
 from icm.system.seeding import episode_seed
 
 MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
+MAX_REPLAY_BYTES = 8_000_000
 TIMED_STEPS = 100
 MAX_TRACED_STEPS = 10_000  # of a longer episode, a trace holds only the beginning
 
@@ -90,6 +92,8 @@ class Episodes:
         self._positions: list[Any] = []  # before each step since `take_positions`, and now
         self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None
         self._actions = bytearray()
+        self._replayable_steps = min(MAX_REPLAY_STEPS, MAX_REPLAY_BYTES // (4 * spaces.actions.size))
+        self._logged_steps = max(self._replayable_steps, MAX_TRACED_STEPS)
         self._durations: list[float] = []
         self._seed, self._replayed = 0, 0  # of the open episode
         self._history: list[tuple[Packed, np.ndarray | None, float]] | None = None  # its observations, masks, returns
@@ -184,7 +188,7 @@ class Episodes:
         A vector reward comes as its components.
         """
         self._length += 1
-        if self._length <= MAX_REPLAY_STEPS:
+        if self._length <= self._logged_steps:
             self._actions += action.tobytes()
         try:
             step = self._timed_step if len(self._durations) < TIMED_STEPS else self.env.step
@@ -241,6 +245,13 @@ class Episodes:
     def statistics(self) -> Statistics:
         return self._running.statistics()
 
+    def name(self) -> str:
+        return env_name(self.env)
+
+    def position(self) -> tuple[int, int]:
+        """It changes with each step and each reset."""
+        return self._seed, self._length
+
     def coordinates(self) -> Coordinates | None:
         return self._coordinates
 
@@ -250,10 +261,12 @@ class Episodes:
         return np.array(taken, np.float64)
 
     def state_dict(self) -> dict[str, Any]:
-        actions = np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self.spaces.actions.size)
+        too_long = self._length > self._replayable_steps  # and the first part of a log leads nowhere
+        actions = np.frombuffer(b"" if too_long else bytes(self._actions), np.float32)
         state = {
             "episode": self._number,
-            "actions": actions,
+            "actions": actions.reshape(-1, self.spaces.actions.size),
+            "too_long": too_long,
             "fingerprint": self._fingerprint(),
             "seed": self._seed,
             "replayed": self._replayed,
