@@ -1,11 +1,12 @@
-"""An agent's episodes as a Minari dataset, written one by one."""
+"""An agent's episodes as a Minari dataset, written as they end."""
 
+import errno
 import logging
 import re
-import shutil
 import string
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,16 @@ from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
 from icm import __version__
+from icm.agents.dataset_files import DatasetFiles
 from icm.agents.evaluation import Player
 from icm.agents.trajectories import Trajectory, record_episode
 from icm.config.starts import Start
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.starts import check_starts
-from icm.errors import InputError, RunError, one_line
+from icm.errors import InputError, RunError
 from icm.system.interrupts import Interrupts
 
+SECONDS_BETWEEN_WRITES = 0.5
 _ARRAY_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 log = logging.getLogger(__name__)
@@ -45,14 +48,11 @@ def free_dataset_id(name: str) -> str:
     if "data" in dataset_id.split("/"):  # Minari would list what holds such a folder as one dataset
         raise InputError("Minari keeps the name `data` for itself. Choose another namespace.")
     if get_dataset_path(dataset_id).exists():
-        raise _taken(dataset_id)
+        raise InputError(
+            f"The dataset {dataset_id} already exists, in {get_dataset_path(dataset_id)}. "
+            "Choose another name or version."
+        )
     return dataset_id
-
-
-def _taken(dataset_id: str) -> InputError:
-    return InputError(
-        f"The dataset {dataset_id} already exists, in {get_dataset_path(dataset_id)}. Choose another name or version."
-    )
 
 
 def collect_dataset(
@@ -66,41 +66,71 @@ def collect_dataset(
     """Episodes take the starts in turn. `on_episode` gets each one once it is on the disk."""
     check_starts(player.env, starts)
     interrupts = Interrupts()
-    with interrupts.watching(), _new_storage(dataset_id, player) as storage:
-        for episode in range(episodes):
-            start = starts[episode % len(starts)] if starts else {}
-            trajectory, bonus = record_episode(player, episode, start, curiosity)
-            if episode == 0 and trajectory.states is None:
-                log.warning("%s shows no simulator state, so the dataset has none.", player.agent._env.id)
-            buffer = _as_buffer(trajectory, bonus, storage, start.get("seed", player.seed_of(episode)), start)
-            with interrupts.deferred():
-                try:
-                    storage.update_episodes([buffer])
-                except OSError as error:
-                    raise RunError(f"Cannot write to {storage.data_path}: {one_line(error)}") from error
-                on_episode(trajectory)
-            interrupts.check()
-    return storage.data_path.parent
+    with interrupts.watching(), closing(_new_files(dataset_id)) as files:
+        storage, batch = _new_storage(files, dataset_id, player), _Batch(files, interrupts, on_episode)
+        try:
+            for episode in range(episodes):
+                start = starts[episode % len(starts)] if starts else {}
+                trajectory, bonus = record_episode(player, episode, start, curiosity)
+                if episode == 0 and trajectory.states is None:
+                    log.warning("%s shows no simulator state, so the dataset has none.", player.agent._env.id)
+                seed = start.get("seed", player.seed_of(episode))
+                batch.add(trajectory, _as_buffer(trajectory, bonus, storage, seed, start))
+                interrupts.check()
+        finally:
+            batch.write()
+    return files.folder
+
+
+class _Batch:
+    """The episodes that are not on the disk yet. Short ones wait for others, since each write waits for the disk."""
+
+    def __init__(self, files: DatasetFiles, interrupts: Interrupts, on_episode: Callable[[Trajectory], None]) -> None:
+        self._files, self._interrupts, self._on_episode = files, interrupts, on_episode
+        self._waiting: list[tuple[Trajectory, EpisodeBuffer]] = []
+        self._due = 0.0
+
+    def add(self, trajectory: Trajectory, buffer: EpisodeBuffer) -> None:
+        self._waiting.append((trajectory, buffer))
+        if time.monotonic() >= self._due:
+            self.write()
+
+    def write(self) -> None:
+        with self._interrupts.deferred():
+            waiting, self._waiting = self._waiting, []
+            if waiting:
+                with _writing(self._files.folder):
+                    self._files.add([buffer for _, buffer in waiting])
+            for trajectory, _ in waiting:
+                self._on_episode(trajectory)
+        self._due = time.monotonic() + SECONDS_BETWEEN_WRITES
 
 
 @contextmanager
-def _new_storage(dataset_id: str, player: Player) -> Iterator[MinariStorage]:
-    """A dataset that never gets an episode is removed again, so that its name stays free."""
-    agent, env, folder = player.agent, player.env, get_dataset_path(dataset_id)
-    observation_space = _storable_space(env.observation_space, "obs")
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            raise InputError(f"Another process has made {folder} meanwhile. Choose another name or version.") from error
+        raise RunError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def _new_files(dataset_id: str) -> DatasetFiles:
     namespace = parse_dataset_id(dataset_id)[0]
     if namespace and namespace not in list_local_namespaces():
         create_namespace(namespace)
-    try:
-        folder.mkdir()
-    except FileExistsError:
-        raise _taken(dataset_id) from None
-    storage = None
-    try:
-        action_space = _storable_space(env.action_space, "action")
+    return DatasetFiles(get_dataset_path(dataset_id))
+
+
+def _new_storage(files: DatasetFiles, dataset_id: str, player: Player) -> MinariStorage:
+    """Minari writes the metadata, and nothing else."""
+    agent, env = player.agent, player.env
+    declared = _storable_space(env.observation_space, "obs"), _storable_space(env.action_space, "action")
+    actions = "stochastic" if player.stochastic else "deterministic"
+    with _writing(files.folder):
         # JPEG, Minari's default for images, would change them.
-        storage = MinariStorage.new(folder / "data", observation_space, action_space, _spec(env), jpeg_encoding=False)
-        actions = "stochastic" if player.stochastic else "deterministic"
+        storage = MinariStorage.new(files.data, *declared, _spec(env), jpeg_encoding=False)
         storage.update_metadata(
             {
                 "dataset_id": dataset_id,
@@ -109,10 +139,7 @@ def _new_storage(dataset_id: str, player: Player) -> Iterator[MinariStorage]:
                 "description": f"{agent._env.id}, with {actions} actions, after {agent.step:,} steps of training.",
             }
         )
-        yield storage
-    finally:
-        if storage is None or storage.total_episodes == 0:
-            shutil.rmtree(folder)
+    return storage
 
 
 def _spec(env: gym.Env) -> Any:

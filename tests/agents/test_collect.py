@@ -1,9 +1,14 @@
+import errno
+import itertools
+import shutil
+
 import gymnasium as gym
 import minari
 import numpy as np
 import pytest
 
 import icm
+from icm.agents import dataset_files
 from icm.curiosity.transitions import Transitions
 from icm.runs.saved import SavedRun
 from tests.support import SMALL, cli
@@ -103,3 +108,29 @@ def test_finished_episodes_outlive_whatever_stops_the_rest(tmp_path, error, code
     result = cli("collect", folder, "--episodes", 50, "--dataset", "cut-v0")
     assert (result.exit_code, "keeps the 17 finished" in result.stderr) == (code, True)
     assert [len(episode) for episode in minari.load_dataset("cut-v0")] == [4] * 17
+
+
+@pytest.mark.parametrize("failing", range(7))
+def test_whichever_write_fails_or_is_the_last_the_dataset_opens(pole, datasets, tmp_path, monkeypatch, failing):
+    """Each episode takes three writes. The folder is copied as a kill in the middle of one would leave it."""
+    writes, write = itertools.count(), dataset_files.write_atomically
+
+    def filling_up(path, content):
+        if next(writes) == failing:
+            path.with_name(f".{path.name}.part").write_bytes(content[:9])
+            shutil.copytree(datasets, tmp_path / "killed")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr("icm.agents.datasets.SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(dataset_files, "write_atomically", filling_up)
+    result = cli("collect", pole, "--episodes", 3, "--dataset", "full-v0")
+    assert (result.exit_code, "No space left" in result.stderr) == (1, True)
+    expected = icm.evaluate(pole, 2).returns[: failing // 3]
+    for root in (datasets, tmp_path / "killed"):
+        monkeypatch.setenv("MINARI_DATASETS_PATH", str(root))
+        found = [
+            episode.rewards.sum() for name in minari.list_local_datasets() for episode in minari.load_dataset(name)
+        ]
+        assert (found, (root / "full-v0").exists()) == (expected, bool(expected))
+    assert list(datasets.rglob("part-*")) == []
