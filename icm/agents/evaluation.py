@@ -31,7 +31,7 @@ DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
 class Evaluation:
     episodes: int
     mean_return: float
-    confidence_interval: tuple[float, float] | None  # 95%, by Student's t; None for one episode
+    confidence_interval: tuple[float, float] | None  # 95%; None for one episode
     success_rate: float | None  # None where the task defines no success
     mean_length: float
     returns: list[float]
@@ -119,7 +119,7 @@ class Player:
         return Evaluation(
             episodes=episodes,
             mean_return=fmean(returns),
-            confidence_interval=confidence_interval(returns),
+            confidence_interval=confidence_interval(returns, [bool(o.success) for o in outcomes]),
             success_rate=fmean(bool(outcome.success) for outcome in outcomes) if judged else None,
             mean_length=fmean(lengths),
             returns=returns,
@@ -150,10 +150,20 @@ def player_in(
     return Player(agent, env, seed, stochastic, max_steps or agent._max_steps or max(own_limit, DEFAULT_STEP_CAP))
 
 
-def confidence_interval(values: list[float]) -> tuple[float, float] | None:
+def confidence_interval(returns: list[float], successes: list[bool]) -> tuple[float, float] | None:
+    """Student's t. Where the mean is a success rate in other units, that would leave its range: then Wilson's."""
     from scipy.special import stdtrit
 
-    if len(values) < 2:
+    if len(returns) < 2:
         return None
-    margin = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
-    return fmean(values) - margin, fmean(values) + margin
+    least, most = min(returns), max(returns)
+    wins = [value == most for value in returns]
+    if len(set(returns)) == 2 and ((least, most) == (0, 1) or wins == successes):
+        from scipy.stats import binomtest
+
+        low, high = binomtest(sum(wins), len(wins)).proportion_ci(method="wilson")
+        return least + (most - least) * float(low), least + (most - least) * float(high)
+    margin = float(stdtrit(len(returns) - 1, 0.975)) * stdev(returns) / math.sqrt(len(returns))
+    low, high = fmean(returns) - margin, fmean(returns) + margin
+    # Where failures earn exactly 0, that is the end of the range.
+    return max(low, 0.0) if least == 0 else low, min(high, 0.0) if most == 0 else high

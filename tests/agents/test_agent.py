@@ -13,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import icm
 from icm import InputError
+from icm.agents.evaluation import confidence_interval
 from icm.agents.playback import CHART_HEIGHT, PAST
 from tests.support import ROOT, SMALL, cli, outcome, rows, summary
 from tests.tiny_envs import Counter, Sampled, Unseeded
@@ -139,3 +140,15 @@ def test_the_first_saved_run_still_opens(tmp_path, caplog):
     assert icm.resume(folder, steps=agent.step + 1).step > agent.step
     assert (folder / "episodes.csv").read_text().startswith(before)
     assert "step 0" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("returns", "successes", "expected"),
+    [
+        ([1.0] + [0.0] * 19, [False] * 20, (0.00888, 0.23613)),  # Wilson's, for 1 of 20
+        ([-1.0] + [9.0] * 19, [False] + [True] * 19, (6.6387, 8.9112)),
+        ([0.9, 0.7] + [0.0] * 18, [True] * 2 + [False] * 18, (0, 0.19624)),
+    ],
+)
+def test_the_interval_of_a_success_rate_stays_within_its_range(returns, successes, expected):
+    assert confidence_interval(returns, successes) == pytest.approx(expected, abs=1e-4)
