@@ -5,6 +5,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from icm.config.foreign_names import advice_for
 from icm.config.section import Section, is_section
 from icm.config.settings import Settings
 from icm.errors import InputError, did_you_mean
@@ -25,7 +26,7 @@ def all_keys(section: type[Section] = Settings, prefix: str = "") -> dict[str, F
 def split_key(key: str, origin: str) -> tuple[str, list[str]]:
     """The setting that `key` names, and any further path into a free mapping such as env.kwargs."""
     keys, parts = all_keys(), [part.strip() for part in key.split(".")]
-    for length in range(len(parts), 0, -1):
+    for length in range(min(len(parts), 2), 0, -1):
         name, rest = ".".join(parts[:length]).lower().replace("-", "_"), parts[length:]
         if name not in keys:
             continue
@@ -39,4 +40,5 @@ def split_key(key: str, origin: str) -> tuple[str, list[str]]:
     hint = did_you_mean(key, same_ending) or did_you_mean(key, keys)
     if same_ending and (len(parts) == 1 or not hint):
         hint = " Did you mean " + " or ".join(f"'{name}'" for name in same_ending) + "?"
+    hint = advice_for(key) or hint
     raise InputError(f"{origin}: unknown setting '{key[:80]}'.{hint or ' `config` shows them all.'}")

@@ -15,7 +15,7 @@ from icm.config.keys import all_keys, split_key
 from icm.config.presets import CLASSIC, find_config, is_preset, read_preset
 from icm.config.section import Section, accepted_values, is_section
 from icm.config.settings import Settings, keys_with_means
-from icm.config.yaml_text import COMMA_ADVICE, DECIMAL_COMMA, Document, read_yaml, read_yaml_file, write_yaml
+from icm.config.yaml_text import COMMA_ADVICE, DECIMAL_COMMA, MAX_DEPTH, Document, read_yaml, read_yaml_file, write_yaml
 from icm.errors import InputError, did_you_mean
 
 HEADERS = ("preset", "format")  # a file's keys that are not settings
@@ -76,6 +76,8 @@ class SettingsDraft:
     def assign(self, key: str, value: Any, origin: str) -> None:
         """Replace the key's whole value."""
         name, rest = split_key(key, origin)
+        if _is_deeper(value, MAX_DEPTH - name.count(".") - 1 - len(rest)):
+            raise InputError(f"{origin}: {name} is nested deeper than the limit of {MAX_DEPTH} levels.")
         of_preset = bool(self._files) and is_preset(self._files[-1])
         self._assignments.append(_Assignment(name, rest, copy.deepcopy(value), origin, of_preset))
         if is_section(all_keys()[name].annotation):
@@ -165,6 +167,17 @@ class SettingsDraft:
         elif problem["type"] == "literal_error" and len(problem["loc"]) <= 2:
             hint = did_you_mean(str(given), get_args(field.annotation))
         return f"{where}{name} must be {accepted_values(field)}, not {reprlib.repr(given)}.{hint}"
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    """Level by level, since a value from Python may be too deep for recursion, or hold itself."""
+    values = [value]
+    for _ in range(levels + 1):
+        nests = {id(one): one for one in values if isinstance(one, dict | list | tuple)}
+        if not nests:
+            return False
+        values = [item for one in nests.values() for item in (one.values() if isinstance(one, dict) else one)]
+    return True
 
 
 def _apply(assignment: _Assignment, values: dict[str, Any]) -> None:

@@ -6,12 +6,14 @@ import logging
 import re
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.parser import Parser
 from ruamel.yaml.reader import ReaderError
 
 from icm.errors import InputError
@@ -76,10 +78,11 @@ def read_yaml(content: bytes | str, name: str) -> Document:
             content = content.decode(json.detect_encoding(content))
         content = _LAYOUT_SPACES.sub(lambda match: match[0].replace("\u00a0", " "), content)
         with warnings.catch_warnings(action="ignore"):
-            _check_limits(content, name)
-            document = Document(None, name)
-            _find_keys(_yaml().compose(content), (), document)
-            document.value = _yaml().load(content)
+            yaml, document = _yaml(), Document(None, name)
+            yaml.Parser = partial(_LimitedParser, name=name)
+            root = yaml.compose(content)
+            _find_keys(root, (), document)
+            document.value = root and yaml.constructor.construct_document(root)
         return document
     except MarkedYAMLError as error:
         problem = " ".join(str(error.problem).split())
@@ -94,35 +97,41 @@ def read_yaml(content: bytes | str, name: str) -> Document:
         raise InputError(f"{name} holds a value that YAML cannot read: {str(error)[:100]}") from error
 
 
-def _check_limits(content: str, name: str) -> None:
-    """Measure the document as it would be with aliases expanded, without expanding them."""
-    anchored: dict[str, tuple[int, int]] = {}  # values and depth under each anchor
-    unclosed: list[tuple[str, int]] = []  # anchor, and the count of values before it
-    deepest = [0]  # the greatest depth reached inside each unclosed collection
-    count = 0
-    for event in _yaml().parse(content):
-        where = f"{name}, line {event.start_mark.line + 1}"
+class _LimitedParser(Parser):
+    """Measures the document as it would be with aliases expanded, without expanding them."""
+
+    def __init__(self, loader: YAML, name: str) -> None:
+        super().__init__(loader)
+        self._name, self._count = name, 0
+        self._anchored: dict[str, tuple[int, int]] = {}  # values and depth under each anchor
+        self._unclosed: list[tuple[str, int]] = []  # anchor, and the count of values before it
+        self._deepest = [0]  # the greatest depth reached inside each unclosed collection
+
+    def get_event(self) -> Any:
+        event, anchored, unclosed, deepest = super().get_event(), self._anchored, self._unclosed, self._deepest
+        where = f"{self._name}, line {event.start_mark.line + 1}"
         if isinstance(event, events.CollectionStartEvent):
             anchored.pop(event.anchor, None)
-            unclosed.append((event.anchor, count))
+            unclosed.append((event.anchor, self._count))
             deepest.append(len(unclosed))
-            count += 1
+            self._count += 1
         elif isinstance(event, events.CollectionEndEvent):
             (anchor, before), depth = unclosed.pop(), deepest.pop()
-            anchored[anchor] = (count - before, depth - len(unclosed))
+            anchored[anchor] = (self._count - before, depth - len(unclosed))
             deepest[-1] = max(deepest[-1], depth)
         elif isinstance(event, events.AliasEvent):
             if event.anchor not in anchored:
                 raise InputError(f"{where}: the alias *{event.anchor} has no finished anchor before it.")
-            count += anchored[event.anchor][0]
+            self._count += anchored[event.anchor][0]
             deepest[-1] = max(deepest[-1], len(unclosed) + anchored[event.anchor][1])
         elif isinstance(event, events.ScalarEvent):
             anchored[event.anchor] = (1, 0)
-            count += 1
+            self._count += 1
         if deepest[-1] > MAX_DEPTH:
             raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels.")
-        if count > MAX_VALUES:
+        if self._count > MAX_VALUES:
             raise InputError(f"{where}: more than the limit of {MAX_VALUES} values, with aliases expanded.")
+        return event
 
 
 def _find_keys(node: Any, path: tuple[str, ...], document: Document) -> None:

@@ -1,9 +1,11 @@
 import json
+import re
 
 import pytest
 
 from icm import InputError
-from icm.config import Settings, load_settings, settings_to_yaml
+from icm.config import Settings, foreign_names, load_settings, settings_to_yaml
+from icm.config.keys import all_keys
 from icm.config.presets import presets
 from icm.config.reference import settings_page
 from icm.runs.settling import check_env_names
@@ -122,3 +124,46 @@ def test_an_unknown_preset_gets_a_suggestion():
 def test_the_settings_page_is_the_generated_one():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     assert page == settings_page(page), "Run: python -m icm.config.reference docs/settings.md"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        *((key, "ppo.mini_batch_num") for key in ("ppo.batch_size", "batch_size", "hyperparameters.batch_size")),
+        *((key, "rollout.num_steps") for key in ("n_steps", "ppo.n_steps", "time_horizon", "buffer_size")),
+        *((key, "ppo.entropy_coef") for key in ("ent_coef", "ppo.beta")),
+        *((key, "curiosity.scale") for key in ("curiosity.strength", "reward_signals.curiosity.strength")),
+        ("ppo.learning_rate", "ppo.lr"),
+        ("curiosity.learning_rate", "curiosity.lr"),
+        ("curiosity.beta", "curiosity.forward_weight"),
+        ("reward_signals.extrinsic.strength", "curiosity.extrinsic_weight"),
+        ("policy_kwargs.net_arch", "policy.hidden"),
+        ("ppo.gamma", "rollout.gamma"),
+        ("total_timesteps", "total_steps"),
+    ],
+)
+def test_another_tools_name_points_to_ours(theirs, ours):
+    with pytest.raises(InputError, match=f"unknown setting '{theirs}'. (Did you mean|Set) '{ours}'"):
+        load_settings(assignments=[f"{theirs}=1"])
+
+
+def test_every_pointer_leads_to_a_setting():
+    named = {key for advice in foreign_names._ADVICE.values() for key in re.findall(r"'([\w.]+)'", advice)}
+    assert len(named) > 30 and named <= all_keys().keys()
+
+
+def test_depth_is_limited_however_it_is_written(load):
+    deep_key, nested, endless = "env.kwargs" + ".a" * 400, {}, {}
+    for _ in range(5000):
+        nested = {"a": nested}
+    endless["a"] = [endless, endless]
+    for read in (
+        lambda: load(f"{deep_key}: 1"),
+        lambda: load_settings(assignments=[f"{deep_key}=1"]),
+        lambda: load_settings(values={"env.kwargs": nested}),
+        lambda: load_settings(values={"env": {"kwargs": endless}}),
+    ):
+        with pytest.raises(InputError, match=r"env\.kwargs is nested deeper than the limit of 20"):
+            read()
+    deepest = load_settings(assignments=["env.kwargs" + ".a" * 18 + "=1"])
+    assert load(settings_to_yaml(deepest)) == deepest
