@@ -23,6 +23,7 @@ from icm.runs.assembly import (
     build_storage,
     require_room_for_rollout,
 )
+from icm.runs.room import require_room_for_models
 from icm.system.resources import available_memory, format_bytes, limited_threads
 
 
@@ -38,6 +39,7 @@ def check_env(settings: Settings) -> Findings:
             twins_steps = first_steps(twin, spaces_after_reset(twin, settings.env), settings.env)
         with closing_env(make_env(settings.env)) as env:
             spaces = spaces_after_reset(env, settings.env)
+            require_room_for_models(spaces.observations, settings)
             policy = build_policy(spaces, settings)
             trial = probe(env, twins_steps, spaces, settings.env)
     faults = list(trial.faults.values())

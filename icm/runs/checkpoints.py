@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import safetensors.numpy
 
 from icm.errors import InputError, RunError
 from icm.runs.migrations import migrated
+from icm.runs.scoring import saved_score_kind
 from icm.runs.snapshots import Snapshot, restore_snapshot
-from icm.system.files import sync, write_atomically
+from icm.system.files import move, sync, write_atomically
 
 FORMAT_VERSION = 2
 MANIFEST, STATE, TENSORS = "manifest.json", "state.json", "tensors.safetensors"
@@ -35,12 +37,13 @@ class Checkpoints:
         return sorted(found, key=step_of, reverse=True)
 
     def save(self, step: int, snapshot: Snapshot, score: float | None, keep: int) -> None:
-        """Write one, and only then remove all but the newest `keep` and the one with the highest score."""
+        """Write one, and only then remove all but the newest `keep` and the best by each kind of score."""
         files = {STATE: json.dumps(snapshot.data).encode(), TENSORS: safetensors.numpy.save(snapshot.arrays)}
         manifest = {
             "format_version": FORMAT_VERSION,
             "step": step,
             "score": score,
+            "score_kind": saved_score_kind(snapshot.data["settings"]),
             "sha256": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
         }
         unfinished = self._cleared(".unfinished")
@@ -49,29 +52,37 @@ class Checkpoints:
             for name, content in (files | {MANIFEST: json.dumps(manifest, indent=2).encode()}).items():
                 write_atomically(unfinished / name, content)
             sync(unfinished)
-            unfinished.rename(self.folder / f"step-{step:012d}")
+            move(unfinished, self.folder / f"step-{step:012d}")
             sync(self.folder)
         finally:
             self._cleared(".unfinished")
-        best = self.by_score()[:1]
+        best = [ranked[0] for ranked in self._rankings()]
         for path in self.paths()[keep:]:
             if path not in best:
-                path.rename(self._cleared(".removed"))  # first, so that a crash leaves no half checkpoint
+                with suppress(PermissionError):  # a reader has it open, on Windows: it goes next time
+                    path.rename(self._cleared(".removed"))  # first, so that a crash leaves no half checkpoint
         self._cleared(".removed")
 
-    def by_score(self) -> list[Path]:
-        """Best first, and the newest among equals."""
-        scores = {}
+    def _rankings(self) -> list[list[Path]]:
+        """One for each kind of score, the latest kind first. In each the best is first, and the newest among equals."""
+        kinds: dict[str, dict[Path, float]] = {}
         for path in self.paths():
             try:
-                scores[path] = _read_manifest(path)["score"]
+                manifest = _read_manifest(path)
             except Damaged:
                 continue
-        return sorted((path for path in scores if scores[path] is not None), key=scores.__getitem__, reverse=True)
+            with suppress(Damaged, KeyError, InputError):  # `load` reports the damage
+                if manifest["score"] is not None:
+                    kind = manifest["score_kind"] or saved_score_kind(_read_outline(path)["settings"])
+                    kinds.setdefault(kind, {})[path] = manifest["score"]
+        return [sorted(scores, key=scores.__getitem__, reverse=True) for scores in kinds.values()]
 
     def load(self, best: bool = False) -> tuple[int, dict[str, Any]] | None:
         """The step and state of the newest, or best, checkpoint that is whole."""
-        for path in dict.fromkeys([*(self.by_score() if best else ()), *self.paths()]):
+        ranked, *others = (self._rankings() if best else None) or [[]]
+        if others:
+            log.warning("The task or the evaluation changed during this run. The best is chosen from since then.")
+        for path in dict.fromkeys([*ranked, *self.paths()]):
             try:
                 return step_of(path), _read(path)
             except Damaged as error:
@@ -82,7 +93,7 @@ class Checkpoints:
         """Move the damaged checkpoints that `load` skipped out of the way of those that will replace them."""
         for path in self.paths():
             if step_of(path) > step:
-                path.rename(self._cleared(f"damaged-{path.name}"))
+                move(path, self._cleared(f"damaged-{path.name}"))
 
     def _cleared(self, name: str) -> Path:
         shutil.rmtree(self.folder / name, ignore_errors=True)
@@ -117,12 +128,20 @@ def _read_manifest(path: Path) -> dict[str, Any]:
             "format_version": manifest["format_version"],
             "step": manifest["step"],
             "score": score,
+            "score_kind": str(manifest.get("score_kind", "")),
             "sha256": dict(manifest["sha256"]),
         }
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, RecursionError):
         raise Damaged(f"{MANIFEST} cannot be read") from None
+
+
+def _read_outline(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(_read_file(path / STATE)))
+    except (ValueError, TypeError, RecursionError):
+        raise Damaged(f"{STATE} cannot be read") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -15,12 +15,13 @@ from icm.config import Settings, settings_to_yaml
 from icm.config.loading import saved_settings
 from icm.config.yaml_text import read_yaml_file
 from icm.errors import InputError
-from icm.system.files import write_atomically
+from icm.system.files import move, unused_path, write_atomically
 from icm.system.paths import user_path
 
 CONFIG, SUMMARY, EPISODES, PROGRESS = "config.yaml", "summary.json", "episodes.csv", "progress.csv"
 VISITS, MODEL_ERRORS = "visits.csv", "model_errors.csv"
-_RUN_FILES = (CONFIG, SUMMARY, EPISODES, PROGRESS, VISITS, MODEL_ERRORS, "checkpoints", "events.out.tfevents.*")
+_LOGS = (EPISODES, PROGRESS, VISITS, MODEL_ERRORS, "events.out.tfevents.*", SUMMARY)
+_RUN_FILES = (CONFIG, *_LOGS, "checkpoints")
 
 
 def require_free(folder: Path) -> None:
@@ -78,12 +79,29 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def set_logs_aside(folder: Path) -> Path:
+    aside = unused_path(folder / "earlier-logs")
+    aside.mkdir()
+    for path in [path for pattern in _LOGS for path in folder.glob(pattern)]:
+        move(path, aside / path.name)
+    return aside
+
+
 def read_settings(folder: Path, changes: dict[str, Any] | None = None) -> Settings:
     return saved_settings(read_yaml_file(folder / CONFIG), changes)
 
 
 def write_settings(folder: Path, settings: Settings) -> None:
     write_atomically(folder / CONFIG, settings_to_yaml(settings).encode())
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
+    try:
+        summary = json.loads((folder / SUMMARY).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return summary if isinstance(summary, dict) else {}
 
 
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:

@@ -23,6 +23,7 @@ from icm.rollout.updates import Update
 from icm.runs import assembly, visits
 from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
+from icm.runs.room import require_room_for_models
 from icm.runs.saved import agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
 from icm.system.resources import keep_freed_memory, limited_threads
@@ -37,6 +38,7 @@ class Learner(Trainer):
 
     def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
         additions = additions or assembly.Additions()
+        require_room_for_models(envs.spaces.observations, settings)
         policy = assembly.build_policy(envs.spaces, settings)
         assembly.require_room_for_rollout(policy, settings)
         storage, memory = assembly.build_storage(policy, settings), assembly.build_memory(settings)

@@ -4,6 +4,7 @@ import errno
 import logging
 import math
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -12,7 +13,8 @@ from typing import Any
 from icm.agents.agent import Agent
 from icm.config import Settings
 from icm.config.loading import differing_keys, require_saveable
-from icm.envs.making import EnvFactory
+from icm.envs.factories import factory_checksum
+from icm.envs.making import UNNAMED_FACTORY, EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
 from icm.rollout.updates import Update
 from icm.runs import folder as run_folder
@@ -20,6 +22,7 @@ from icm.runs.checkpoints import Checkpoints
 from icm.runs.learner import Learner
 from icm.runs.recorder import Recorder
 from icm.runs.saved import agent_of, settings_in
+from icm.runs.scoring import TASK_KEYS
 from icm.system.interrupts import Interrupts
 
 Opener = Callable[[Settings, EnvFactory | None], AbstractContextManager[Learner]]
@@ -57,6 +60,7 @@ _FIXED_ON_RESUME = (
         "adapt.hidden",
     ),
 )
+_ANOTHER_TASK = "That is another task, and the logs will mix the two. To keep them apart, start a run with init_from."
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
 
 log = logging.getLogger(__name__)
@@ -74,14 +78,14 @@ def start_run(
     require_saveable(settings)
     if out is not None:
         run_folder.require_free(out)
-    interrupts = Interrupts()
+    interrupts, checksum = Interrupts(), _checksum(settings, factory)
     with interrupts.watching(), open_learner(settings, factory) as learner:
         learner.start()
         interrupts.check()
         folder = run_folder.create_folder(out, settings)
         with run_folder.locked(folder):
             run_folder.require_free(folder)
-            return _run(folder, learner, interrupts, 0.0, callback, on_start)
+            return _run(folder, learner, interrupts, 0.0, _factory_name(learner, checksum), callback, on_start)
 
 
 def resume_run(
@@ -97,22 +101,55 @@ def resume_run(
     settings = run_folder.read_settings(folder, changes)
     with run_folder.locked(folder):
         pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
-    interrupts = Interrupts()
+    interrupts, checksum = Interrupts(), _checksum(settings, factory)
     with interrupts.watching(), open_learner(settings, factory) as learner, run_folder.locked(folder):
-        found = Checkpoints(folder).load()
+        found, name = Checkpoints(folder).load(), _factory_name(learner, checksum)
         if found is None:
-            log.warning("There is no whole checkpoint in %s, so the run starts from step 0.", folder)
             learner.start()
-            return _run(folder, learner, interrupts, 0.0, callback, on_start)
+            _prepare_to_start_again(folder, settings)
+            return _run(folder, learner, interrupts, 0.0, name, callback, on_start)
         _, state = found
         _require_resumable(folder, settings, state)
         learner.restore(state)
-        return _run(folder, learner, interrupts, state["seconds"], callback, on_start)
+        first_name = state.get("factory", name)
+        if name and name.rpartition(" ")[0] != str(first_name).rpartition(" ")[0]:
+            log.warning("The run began on %s and goes on with %s. %s", first_name, name, _ANOTHER_TASK)
+        return _run(folder, learner, interrupts, state["seconds"], first_name, callback, on_start)
+
+
+def _checksum(settings: Settings, factory: EnvFactory | None) -> str | None:
+    """Take it before the factory is called, which may change the values that it reads."""
+    return factory_checksum(factory) if factory and settings.env.id == UNNAMED_FACTORY else None
+
+
+def _factory_name(learner: Learner, checksum: str | None) -> str | None:
+    if checksum is None:
+        return None
+    spaces = learner.envs.spaces
+    whole = zlib.crc32(f"{checksum} {spaces.observations.space} {spaces.actions.space}".encode(errors="replace"))
+    return f"{learner.envs.call_one(0, 'name')} #{whole:08x}"
+
+
+def _prepare_to_start_again(folder: Path, settings: Settings) -> None:
+    """A run that was killed before its first checkpoint will write the same logs again. No other loses them."""
+    summary = run_folder.read_summary(folder)
+    if summary.get("status") == "finished":
+        raise InputError(
+            f"{folder} has finished, but has no whole checkpoint to go on from. Restore its checkpoints, or repeat it "
+            f"in a new folder with `train --config {folder / run_folder.CONFIG}`."
+        )
+    steps = summary.get("steps")
+    is_early = isinstance(steps, int) and steps < settings.steps_per_update
+    kept = ""
+    if not is_early and (folder / run_folder.PROGRESS).exists():
+        kept = f" Its logs so far are kept in {run_folder.set_logs_aside(folder)}."
+    log.warning("There is no whole checkpoint in %s, so the run starts from step 0.%s", folder, kept)
 
 
 def _require_resumable(folder: Path, settings: Settings, state: dict[str, Any]) -> None:
     saved, step = settings_in(state), state["progress"]["step"]
-    for key in differing_keys(saved, settings):
+    edited = differing_keys(saved, settings)
+    for key in edited:
         if key.startswith(_FIXED_ON_RESUME):
             raise InputError(
                 f"{key} cannot change within a run. Undo that edit of {folder / run_folder.CONFIG} "
@@ -120,6 +157,8 @@ def _require_resumable(folder: Path, settings: Settings, state: dict[str, Any]) 
             )
     if settings.total_steps < saved.total_steps and settings.total_updates * settings.steps_per_update < step:
         raise InputError(f"The run is already at step {step:,}. --steps is the total, so give more than that.")
+    if of_task := [key for key in edited if key in (*TASK_KEYS, "env.success_return", "env.success_at")]:
+        log.warning("%s changed in %s. %s", " and ".join(of_task), folder / run_folder.CONFIG, _ANOTHER_TASK)
 
 
 def _run(
@@ -127,6 +166,7 @@ def _run(
     learner: Learner,
     interrupts: Interrupts,
     earlier_seconds: float,
+    factory_name: str | None,
     callback: Callback | None,
     on_start: OnStart | None,
 ) -> Agent:
@@ -135,7 +175,7 @@ def _run(
         with interrupts.deferred():
             if not (folder / run_folder.CONFIG).exists() or run_folder.read_settings(folder) != learner.settings:
                 run_folder.write_settings(folder, learner.settings)
-            recorder = Recorder(folder.absolute(), learner, earlier_seconds)
+            recorder = Recorder(folder.absolute(), learner, earlier_seconds, factory_name)
         interrupts.check()
         if on_start:
             on_start(folder, learner)

@@ -32,8 +32,10 @@ def package_versions() -> dict[str, str]:
 class Recorder:
     """Holds a copy of the last finished update's state, so that a run can stop mid-update and lose only that."""
 
-    def __init__(self, folder: Path, learner: Learner, earlier_seconds: float) -> None:
+    def __init__(self, folder: Path, learner: Learner, earlier_seconds: float, factory: str | None) -> None:
+        """`factory` names an environment that the settings cannot."""
         self.folder, self.learner, self.settings = folder, learner, learner.settings
+        self._origin = {"factory": factory} if factory else {}
         step = learner.progress.step
         self.checkpoints = Checkpoints(folder)
         self.checkpoints.set_aside_after(step)
@@ -56,7 +58,7 @@ class Recorder:
         return time.perf_counter() - self._began
 
     def log(self, update: Update) -> None:
-        state = self.learner.state_dict() | {"settings": self._yaml, "seconds": self.seconds}
+        state = self.learner.state_dict() | {"settings": self._yaml, "seconds": self.seconds} | self._origin
         described = zip(update.episodes, update.details, strict=True)
         self.episodes.add_named_rows([dict(zip(EPISODE_COLUMNS, row, strict=True)) | more for row, more in described])
         for name, rows in self.learner.table_rows.items():
@@ -71,6 +73,7 @@ class Recorder:
         """Save the last update that was logged, unless it is saved already."""
         if self._unsaved is not None:
             for path in [
+                self.folder,
                 self.events.path,
                 *(one.path for one in (self.episodes, self.progress, *self.tables.values())),
             ]:
@@ -80,4 +83,4 @@ class Recorder:
 
     def write_summary(self, status: str, error: str | None = None) -> None:
         summary = {"status": status, **self._summary, "seconds": round(self.seconds, 2), "versions": self._versions}
-        write_summary(self.folder, summary | ({"error": error} if error else {}))
+        write_summary(self.folder, summary | self._origin | ({"error": error} if error else {}))

@@ -1,27 +1,31 @@
 """A CSV file of numbers and labels that grows by rows, whose first column is the step."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from icm.errors import InputError
-from icm.system.files import append, replacing
+from icm.config.labels import label
+from icm.runs.sheets import Row, Sheet
+from icm.system.files import append, replacing, unused_path, write_atomically
 
 Cell = float | bool | str | None  # text must be a `label`, which needs no quoting
+_NOT_OUR_ROW = re.compile(r"^(?!\d+(?:,|$)|\Z)", re.MULTILINE)
+
+log = logging.getLogger(__name__)
 
 
 class Table:
     def __init__(self, path: Path, columns: Sequence[str], last_step: int, digits: int = 10) -> None:
         """Open the file and drop its rows after `last_step`, which a resumed run will write again."""
-        self.path, self._format = path, f".{digits}g"
-        header = next(self._lines(), "").strip() if last_step else ""
-        self.columns = header.split(",") if header else list(columns)
-        if self.columns[0] != "step":
-            raise InputError(f"{path} no longer starts with its `step` column. Restore it, or move it away.")
-        self._rewrite(row for row in self._rows() if self._step(row) <= last_step)
+        self.path, self.columns, self._format = path, list(columns), f".{digits}g"
+        self._respelled: dict[str, str] = {}  # titles whose letter case may not be ours, by their lower case
+        self._rewrite(self._rows_up_to(last_step) if last_step else ())
 
     def add_rows(self, rows: Iterable[Sequence[Cell]]) -> None:
-        if text := "".join(",".join(map(self._text, row)) + "\n" for row in rows):
+        padded = ([*row, *[None] * (len(self.columns) - len(row))] for row in rows)  # the user may have added columns
+        if text := "".join(",".join(map(self._text, row)) + "\n" for row in padded):
             append(self.path, text.encode())
 
     def add_named_row(self, row: Mapping[str, Cell]) -> None:
@@ -30,8 +34,13 @@ class Table:
     def add_named_rows(self, rows: Sequence[Mapping[str, Cell]]) -> None:
         """Names not seen before become new columns, empty in the earlier rows."""
         if new := [name for name in dict.fromkeys(chain.from_iterable(rows)) if name not in self.columns]:
-            self.columns += new
-            self._rewrite(earlier + "," * len(new) for earlier in self._rows())
+            earlier, width = Sheet(self.path, may_be_torn=True).body.splitlines(), len(self.columns)
+            for name in new:
+                if title := self._respelled.pop(name.lower(), None):
+                    self.columns[self.columns.index(title)] = name
+                else:
+                    self.columns.append(name)
+            self._rewrite(row + "," * (len(self.columns) - width) for row in earlier)
         self.add_rows([row.get(name) for name in self.columns] for row in rows)
 
     def _text(self, cell: Cell) -> str:
@@ -39,24 +48,49 @@ class Table:
             return cell or ""
         return format(cell, self._format) if isinstance(cell, float) else str(int(cell))
 
-    def _lines(self) -> Iterator[str]:
-        if self.path.exists():
-            with self.path.open(encoding="utf-8-sig", errors="replace") as file:
-                yield from file
+    def _rows_up_to(self, last_step: int) -> list[str]:
+        sheet = Sheet(self.path, may_be_torn=True)
+        is_ours = sheet.is_plain and sheet.titles[: len(self.columns)] in (self.columns, [])
+        # Logs reach the disk before their checkpoint, so a torn row is a later one, unless its very step is torn.
+        whole = Sheet(self.path, may_be_torn=False)
+        if is_ours and not _NOT_OUR_ROW.search(sheet.body):
+            self.columns = sheet.titles or self.columns
+            last = whole.body[len(sheet.body) :]
+            rows = (whole if re.match(r"\d+,", last) else sheet).body.splitlines()
+            return [row for row in rows if int(row.partition(",")[0]) <= last_step]
+        return self._restored(whole, last_step)
 
-    def _rows(self) -> Iterator[str]:
-        lines = self._lines()
-        next(lines, None)
-        # A line without its ending was cut short by a crash.
-        return (line[:-1] for line in lines if line.endswith("\n") and line.strip(",\n\0 "))
-
-    def _step(self, row: str) -> float:
-        try:
-            return float(row.partition(",")[0])
-        except ValueError:
-            raise InputError(f"{self.path} has a row without a step: {row[:40]!r}. Remove that row.") from None
+    def _restored(self, sheet: Sheet, last_step: int) -> list[str]:
+        """The rows of a file that was saved by something else, as we would have written them."""
+        places = {title.lower(): place for place, title in reversed(list(enumerate(sheet.titles))) if title}
+        further = [title for title in dict.fromkeys(sheet.titles) if title and title.lower() not in self.columns]
+        if sheet.titles[places["step"]] != "step":
+            self._respelled = {title.lower(): title.lower() for title in further}
+            further = list(self._respelled)
+        order = [places.get(name) for name in self.columns]
+        order += [places[title] if self._respelled else sheet.titles.index(title) for title in further]
+        ours, self.columns = self.columns, [*self.columns, *(title.replace(",", "_") for title in further)]
+        rows = []
+        for row in sheet.rows():
+            if any(row[1][place] for place in order[1:] if place is not None):  # else it is a torn step
+                cells = [_as_ours(sheet, row, place, ours) for place in order]
+                rows.append((sheet.number(row, places["step"]), cells))
+        copy = unused_path(self.path.with_stem(f"{self.path.stem}-edited"))
+        write_atomically(copy, self.path.read_bytes())
+        log.warning("%s was edited, and is put back in its own layout. The edited file is kept as %s.", self.path, copy)
+        return [",".join(cells) for step, cells in sorted(rows, key=lambda row: row[0]) if step <= last_step]
 
     def _rewrite(self, rows: Iterable[str]) -> None:
         with replacing(self.path) as file:
             file.write((",".join(self.columns) + "\n").encode())
             file.writelines(f"{row}\n".encode() for row in rows)
+
+
+def _as_ours(sheet: Sheet, row: Row, place: int | None, measured: Sequence[str]) -> str:
+    if place is None:
+        return ""
+    cell, title = row[1][place], sheet.titles[place].lower()
+    is_users = "/" not in title and title not in measured  # every further figure of ours has a section
+    if is_users and (title == "end_reason" or sheet.parse(cell) is None):
+        return label(cell)
+    return f"{sheet.number(row, place):.15g}".replace("nan", "")

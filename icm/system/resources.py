@@ -3,12 +3,18 @@
 import ctypes
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import torch
 from threadpoolctl import threadpool_limits
+
+OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMORY_FILES = {  # the limit, the use, and the prefix in memory.stat: for version 2, and for version 1
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
 
 
 @contextmanager
@@ -34,12 +40,26 @@ def keep_freed_memory() -> None:
 
 
 def available_memory() -> int:
-    """Bytes that can still be allocated, within a container's limit if there is one."""
-    available = psutil.virtual_memory().available
-    try:
-        return min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return available
+    """Bytes that can still be allocated: on the machine, in each control group around us, and under `ulimit -v`."""
+    free = [psutil.virtual_memory().available, *_free_in_control_groups()]
+    if hasattr(psutil, "RLIMIT_AS") and (limit := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        free.append(limit - psutil.Process().memory_info().vms)
+    return max(min(free), 0)
+
+
+def _free_in_control_groups() -> Iterator[int]:
+    """A container sees its own group as the root, while a job on a shared machine is in one further down."""
+    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
+        _, controllers, own = line.split(":", 2)
+        if controllers not in _MEMORY_FILES:
+            continue
+        limit, usage, prefix = _MEMORY_FILES[controllers]
+        for group in (Path(own), *Path(own).parents):
+            folder = GROUPS / controllers / group.relative_to("/")
+            with suppress(OSError, ValueError):  # it is hidden from us, or its limit is `max`
+                figures = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                cache = sum(int(figures.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+                yield int((folder / limit).read_text()) - int((folder / usage).read_text()) + cache
 
 
 def format_bytes(count: float) -> str:
