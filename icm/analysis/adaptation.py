@@ -51,7 +51,7 @@ def _names(run: Run) -> tuple[str, str]:
 
 
 def _read(run: Run) -> Columns:
-    table = read_columns(run.folder / MODEL_ERRORS, ("x", "y", "error", "corrected_error"), run.status == "finished")
+    table = read_columns(run.folder / MODEL_ERRORS, ("x", "y", "error", "corrected_error"), run.has_whole_logs)
     whole = np.isfinite(sum(table.values()))
     return {name: column[whole] for name, column in table.items()}
 

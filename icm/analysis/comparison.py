@@ -26,7 +26,7 @@ class Comparison:
     @property
     def table(self) -> list[list[str]]:
         """The header, then a row for each group."""
-        header = ["Setting", "Seeds", "Steps", "Final return", "Average return"]
+        header = ["Setting", "Seeds", "Steps", "Final return", "Whole-run return"]
         if self.threshold:
             header += [f"Reached {self.threshold.value:g}", "Median steps"]
         if len(self.results) > 1:

@@ -1,6 +1,7 @@
 """Charts as PNG, SVG or PDF files, for papers."""
 
 import io
+import math
 import re
 import textwrap
 import warnings
@@ -10,7 +11,6 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
@@ -42,6 +42,7 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
     "dotted": {"linewidth": 1.6, "linestyle": ":"},
     "stairs": {"linewidth": 2, "drawstyle": "steps-post"},
 }
+_LETTERS_PER_INCH, _INCHES_PER_LINE = 11, 0.17
 _LEVEL = {"color": "#8a94a3", "linewidth": 0.8, "linestyle": "--"}
 
 
@@ -57,18 +58,18 @@ def write_figures(study: Study, folder: Path, file_format: str) -> None:
             stem = f"{place}-{stem}" if len(study.tasks) > 1 else stem
             for name, figure in _figures(task):
                 content = io.BytesIO()
-                figure.savefig(content, format=file_format, dpi=200)
+                figure.savefig(content, format=file_format, dpi=200, bbox_inches="tight")
                 write_output(folder / f"{stem}-{name}.{file_format}", content.getvalue())
 
 
 def _figures(task: Task) -> Iterator[tuple[str, Figure]]:
     for chart in (*task.charts, *task.adaptation):
-        figure = Figure((5.5, 3.6) if isinstance(chart, LineChart) else (5.5, 1.2 + 0.45 * len(chart.rows)))
-        figure.suptitle(f"{chart.title}: {task.title}", fontsize=10, wrap=False)
+        figure = Figure((5.5, 3.3) if isinstance(chart, LineChart) else (5.5, 1.2))
+        _add_title(figure, f"{chart.title}: {task.title}")
         if isinstance(chart, LineChart):
-            _draw_lines(figure.add_subplot(), chart)
+            _draw_lines(figure, chart)
         else:
-            _draw_intervals(figure.add_subplot(), chart)
+            _draw_intervals(figure, chart)
         yield chart.name, figure
     for place, maps in enumerate(task.maps, 1):
         yield f"visits-{place}", _map_figure(maps, f"{task.title}: {maps.group.label}")
@@ -76,7 +77,19 @@ def _figures(task: Task) -> Iterator[tuple[str, Figure]]:
         yield f"model-errors-{place}", _error_figure(errors, f"{task.title}: {errors.group.label}")
 
 
-def _draw_lines(axes: Axes, chart: LineChart) -> None:
+def _add_title(figure: Figure, title: str) -> None:
+    lines = textwrap.wrap(title, int(_LETTERS_PER_INCH * figure.get_figwidth()))
+    figure.suptitle("\n".join(lines), fontsize=10)
+    _make_room(figure, len(lines) - 1)
+
+
+def _make_room(figure: Figure, lines: float) -> None:
+    """Text makes the figure taller, rather than the chart smaller."""
+    figure.set_figheight(figure.get_figheight() + _INCHES_PER_LINE * lines)
+
+
+def _draw_lines(figure: Figure, chart: LineChart) -> None:
+    axes = figure.add_subplot()
     legend: dict[str, Line2D] = {}
     for line in chart.lines:
         values = np.where(line.y > 0, line.y, np.nan) if chart.scale == "log" else line.y
@@ -100,10 +113,12 @@ def _draw_lines(axes: Axes, chart: LineChart) -> None:
     axes.set(xlabel=chart.x_title, ylabel=chart.y_title, xlim=(0, None))
     axes.grid()
     labels = ["\n".join(wrapped(label)) for label in legend]
-    axes.figure.legend(legend.values(), labels, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
+    _make_room(figure, _most_lines(labels) * math.ceil(len(labels) / 2))
+    figure.legend(legend.values(), labels, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
 
 
-def _draw_intervals(axes: Axes, chart: IntervalChart) -> None:
+def _draw_intervals(figure: Figure, chart: IntervalChart) -> None:
+    axes = figure.add_subplot()
     for place, ((_, colour), (value, low, high), seeds) in enumerate(chart.rows):
         below = place + (0.18 if seeds else 0)
         axes.plot([low, high], [below] * 2, color=colour, linewidth=5, alpha=0.35, solid_capstyle="butt")
@@ -115,15 +130,21 @@ def _draw_intervals(axes: Axes, chart: IntervalChart) -> None:
     if chart.scale == "share":
         axes.set_xlim(-0.03, 1.03)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.set_yticks(range(len(chart.rows)), ["\n".join(wrapped(row.pen.label)) for row in chart.rows])
+    labels = ["\n".join(wrapped(row.pen.label)) for row in chart.rows]
+    _make_room(figure, (max(_most_lines(labels), 2) + 0.6) * len(labels))
+    axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel=chart.x_title, ylim=(len(chart.rows) - 0.5, -0.5))
     axes.grid(axis="x")
+
+
+def _most_lines(labels: list[str]) -> int:
+    return 1 + max((label.count("\n") for label in labels), default=0)
 
 
 def _map_figure(maps: HeatMaps, title: str) -> Figure:
     rows, titles = map_rows(maps), period_titles(maps)
     figure = Figure((max(5.5, 1.6 + 1.7 * len(titles)), 0.9 + 1.6 * len(rows)))
-    figure.suptitle(title, fontsize=10)
+    _add_title(figure, title)
     panels = figure.subplots(len(rows), len(titles), sharex=True, sharey=True, squeeze=False)
     extent = (maps.x.low, maps.x.high, maps.y.low, maps.y.high)
     for row, row_panels in zip(rows, panels, strict=True):
@@ -146,7 +167,7 @@ def _map_figure(maps: HeatMaps, title: str) -> Figure:
 
 def _error_figure(maps: ErrorMaps, title: str) -> Figure:
     figure = Figure((1.5 + 3.6 * len(maps.panels), 3.6))
-    figure.suptitle(textwrap.fill(title, 55 * len(maps.panels)), fontsize=10)
+    _add_title(figure, title)
     (panels,) = figure.subplots(1, len(maps.panels), sharex=True, sharey=True, squeeze=False)
     extent = (maps.x.low, maps.x.high, maps.y.low, maps.y.high)
     for axes, (name, errors) in zip(panels, maps.panels.items(), strict=True):

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from icm.analysis.run_settings import flatten
 from icm.analysis.runs import Run
 from icm.config import Settings
+from icm.runs.scoring import TASK_KEYS
 
-# Any of these can change what a return means.
-_TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "env.max_episode_steps", "env.starts", "env.reward_weights")
 # These change what is recorded, and nothing that is learned.
 _BOOKKEEPING_KEYS = (
     "checkpoint.",
@@ -24,6 +22,7 @@ _BOOKKEEPING_KEYS = (
     "env.success_return",
     "env.info_keys.",
     "env.reward_names",
+    "env.worker_timeout",
     "ppo.noise_scale",
 )
 _READ_BY_PLAIN_PPO = ("curiosity.kind", "curiosity.extrinsic_weight")
@@ -55,7 +54,7 @@ class Group:
 
 def settings_text(settings: Settings) -> Values:
     """The settings that can have changed a run's learning, its seed aside."""
-    values = flatten(settings.model_dump())
+    values = _flatten(settings.model_dump())
     del values["seed"]
     if settings.curiosity.kind == "none":
         values = {key: values[key] for key in values if not key.startswith("curiosity.") or key in _READ_BY_PLAIN_PPO}
@@ -66,6 +65,14 @@ def settings_text(settings: Settings) -> Values:
     if starts := settings.env.starts:  # too long to show, and the checksum still tells two lists apart
         values["env.starts"] = f"{len(starts)} starts #{zlib.crc32(_as_text(starts).encode()):08x}"
     return {key: _as_text(value) for key, value in values.items() if not key.startswith(_BOOKKEEPING_KEYS)}
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key, as `--set` takes them."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
 
 
 def _as_text(value: Any) -> str:
@@ -86,7 +93,7 @@ def differing(settings: Sequence[Values]) -> list[str]:
 
 def split_tasks(runs: Iterable[Run]) -> dict[str, list[Run]]:
     """By a title: the id, and whatever tells the task from others of that id."""
-    tasks = _partition(runs, lambda key: key.startswith(_TASK_KEYS))
+    tasks = _partition(runs, lambda key: key.startswith(TASK_KEYS))
     titled = {}
     for values, members in tasks:
         keys = differing([other for other, _ in tasks if other["env.id"] == values["env.id"]])
@@ -125,6 +132,7 @@ def _partition(runs: Iterable[Run], counts: Callable[[str], bool]) -> list[tuple
     parts: dict[frozenset, tuple[Values, list[Run]]] = {}
     for run in runs:
         values = {key: text for key, text in settings_text(run.settings).items() if counts(key)}
+        values["env.id"] = run.env_name
         parts.setdefault(frozenset(values.items()), (values, []))[1].append(run)
     return list(parts.values())
 

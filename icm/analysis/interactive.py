@@ -42,7 +42,7 @@ def plot_chart(chart: LineChart | IntervalChart) -> Plot:
         labels = ["<br>".join(map(_text, wrapped(row.pen.label))) for row in chart.rows]
         ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "range": [len(labels) - 0.5, -0.5]}
         layout = {
-            "height": 70 + 42 * max(len(labels), 4),
+            "height": 70 + max(42, 16 * (1 + max(label.count("<br>") for label in labels)) + 10) * max(len(labels), 4),
             "xaxis": _GRID | _title(chart.x_title) | _SCALES[chart.scale],
             "yaxis": _GRID | ticks | {"showgrid": False, "fixedrange": True, "ticklabelstandoff": 6},
         }

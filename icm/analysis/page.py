@@ -74,7 +74,7 @@ def _faults(
 
 
 def _run_table(task: Task, diagnoses: dict[Run, list[Diagnosis]], names: dict[Run, str]) -> Table:
-    header = ["Setting", "Folder", "Seed", "Status", "Steps", "Episodes", "Final return", "Average return"]
+    header = ["Setting", "Folder", "Seed", "Status", "Steps", "Episodes", "Final return", "Whole-run return"]
     header += ["Steps to threshold", "Diagnoses"]
     rows = []
     for result in task.comparison.results:

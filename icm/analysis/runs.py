@@ -3,21 +3,25 @@
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from icm.analysis.columns import Columns, read_columns
-from icm.analysis.run_settings import read_run_settings
 from icm.config import Settings
+from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import InputError
-from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY
+from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, read_settings, read_summary
 from icm.system.paths import user_path
 
 BREAKDOWNS = ("end_reason/", "return/", "info/")
+_ORDERLY_ENDS = ("finished", "stopped", "interrupted")
 _PROGRESS_COLUMNS = (
     *("reward/min", "reward/max", "reward/trained_abs_mean", "ppo/entropy"),
     *("curiosity/bonus_abs_mean", "curiosity/bonus_clip_fraction", "curiosity/feature_std"),
@@ -40,6 +44,22 @@ class Run:
         # A killed run still says that it is running.
         status = str(self.summary.get("status", "running"))
         return "unfinished" if status == "running" else status
+
+    @cached_property
+    def env_name(self) -> str:
+        """Its id, unless it shares that with every other run whose factory has no import path."""
+        if self.settings.env.id != UNNAMED_FACTORY:
+            return self.settings.env.id
+        if "factory" in self.summary:
+            return str(self.summary["factory"])
+        spaces = None  # all that an older run knows of its environment
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            spaces = json.loads(max(self.folder.glob("checkpoints/step-*/state.json")).read_bytes())["spaces"]
+        return f"{UNNAMED_FACTORY} #{zlib.crc32(json.dumps(spaces).encode()):08x}"
+
+    @property
+    def has_whole_logs(self) -> bool:
+        return self.status in _ORDERLY_ENDS
 
     @property
     def steps(self) -> int:
@@ -64,8 +84,8 @@ class Run:
 
 
 def read_run(folder: Path) -> Run:
-    settings, summary = read_run_settings(folder), _read_summary(folder)
-    finished = summary.get("status") == "finished"
+    settings, summary = read_settings(folder), read_summary(folder)
+    finished = summary.get("status") in _ORDERLY_ENDS
     episodes = read_columns(folder / EPISODES, ("return", "length", "success"), finished)
     whole = np.isfinite(episodes["return"]) & (episodes["length"] > 0)
     if len(whole) and not whole.any():
@@ -84,14 +104,6 @@ def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[str]]:
         except InputError as error:
             problems.append(str(error))
     return runs, problems
-
-
-def _read_summary(folder: Path) -> dict[str, Any]:
-    try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return summary if isinstance(summary, dict) else {}
 
 
 def find_runs(folders: Iterable[Path]) -> list[Path]:

@@ -15,6 +15,7 @@ from icm.analysis.results import Result
 from icm.analysis.runs import Run, find_runs, read_runs
 from icm.analysis.visits import HeatMaps, heat_maps
 from icm.analysis.wording import counted
+from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import InputError
 
 # visits.csv is by far a run's largest file, so a report reads only some.
@@ -51,6 +52,11 @@ def study_runs(folders: Iterable[Path], threshold: float | None = None) -> Study
     kept = [run for comparison in comparisons.values() for result in comparison.results for run in result.group.runs]
     if repeats := len(runs) - len(kept):
         notices.append(f"Not counted, for repeating the seed and the episodes of another: {counted(repeats, 'run')}.")
+    if (unnamed := sum(run.env_name.startswith(UNNAMED_FACTORY) for run in kept)) > 1:
+        notices.append(
+            f"{unnamed:,} older runs do not say which environment their factory built. Those with the same spaces "
+            "are taken for one task: report them apart if they are not."
+        )
     pens = {title: choose_pens(comparison.results) for title, comparison in comparisons.items()}
     seeds = min(max(1, _MOST_RUNS_MAPPED // sum(map(len, pens.values()))), _MOST_SEEDS_MAPPED)
     tasks = []

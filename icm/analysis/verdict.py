@@ -39,14 +39,18 @@ def verdict(results: Sequence[Result]) -> list[str]:
     runs = [run for result in results for run in result.group.runs]
     if np.ptp(np.concatenate([run.episodes["return"] for run in runs])) == 0:
         return ["The seeds cannot tell them apart: every episode of every run had the same return. Train for longer."]
+    opening = []
     if all(run.reports_success or not run.steps for run in runs) and not any(run.ever_succeeded for run in runs):
-        return ["The seeds cannot tell them apart: no episode of any run succeeded. Train for longer."]
+        opening = [
+            "None of them solves the task: no episode of any run succeeded, so returns can differ only by costs or "
+            "partial rewards. Train for longer."
+        ]
     findings = [
         _Finding(result, result.final_contest, result.average_contest)
         for result in sorted(others, key=lambda result: -result.merit)
         if result.final_contest and result.average_contest
     ]
-    return [*_conclusions(findings, baseline), *_caveats(results)]
+    return [*opening, *_conclusions(findings, baseline), *_caveats(results)]
 
 
 def _alone(result: Result) -> str:
@@ -89,7 +93,7 @@ def _conclusions(findings: list[_Finding], baseline: Result) -> list[str]:
 def _difference(finding: _Finding, baseline: Result, final_p: float, average_p: float) -> str:
     label, claims, doubts = finding.result.group.label, [], []
     for contest, p_value, topic, measure, better, worse in (
-        (finding.average, average_p, "speed", "average return", "learns faster", "learns more slowly"),
+        (finding.average, average_p, "speed", "whole-run return", "learns faster", "learns more slowly"),
         (finding.final, final_p, "final return", "final return", "ends higher", "ends lower"),
     ):
         if p_value <= SIGNIFICANCE:
@@ -112,7 +116,7 @@ def _no_difference(finding: _Finding, baseline: Result, tests: int) -> str:
         advice = "That does not make them equal: more seeds may show a difference."
     return (
         f"The seeds cannot tell {finding.result.group.label} and {baseline.group.label} apart (final return "
-        f"{_against(finding.final)}; average return {_against(finding.average)})."
+        f"{_against(finding.final)}; whole-run return {_against(finding.average)})."
         f"{_solved(finding.result, baseline)} {advice}"
     )
 

@@ -72,7 +72,7 @@ def _names(run: Run) -> tuple[str, str]:
 
 
 def _read(run: Run) -> Columns:
-    table = read_columns(run.folder / VISITS, ("x", "y", "visits", "novelty"), run.status == "finished")
+    table = read_columns(run.folder / VISITS, ("x", "y", "visits", "novelty"), run.has_whole_logs)
     known = np.isfinite(table["x"] + table["y"]) & (table["visits"] > 0)
     table = {name: column[known] for name, column in table.items()}
     # Raw novelty drifts with the features, and differs between seeds. Only its ratio within a rollout compares.

@@ -32,5 +32,5 @@ def with_interval(estimate: Estimate | None, share: bool = False) -> str:
 
 
 def wrapped(label: str) -> list[str]:
-    """A label that fits beside a chart's axis."""
-    return textwrap.wrap(label, 30, max_lines=2, placeholder=" …")
+    """A label that fits beside a chart's axis. None of it is dropped, since labels often differ only at the end."""
+    return textwrap.wrap(label, 30)

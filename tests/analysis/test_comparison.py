@@ -1,13 +1,19 @@
+import json
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 
+import icm as library
 from icm.analysis.comparison import compare_groups
 from icm.analysis.runs import read_run
 from icm.analysis.scores import average_return, default_threshold, final_return, learning_curve, steps_to_reach
 from icm.analysis.study import study_runs
+from icm.envs.factories import factory_checksum
 from tests.analysis.made_runs import learns_at, make_group, make_run
+from tests.support import SMALL, summary
+from tests.tiny_envs import Counter, Masked
 
 PLAIN = {"curiosity.kind": "none"}
 
@@ -80,7 +86,8 @@ def test_overlapping_seeds_are_not_called_equal(tmp_path):
 
 def test_lower_costs_without_any_success_are_no_win(tmp_path):
     verdict = compared(tmp_path, [[0] * 50] * 5, [[-0.01] * 50] * 5, successes=[False] * 50).verdict
-    assert "no episode of any run succeeded" in verdict
+    assert verdict.startswith("None of them solves the task: no episode of any run succeeded")
+    assert "ends lower (final return -0.01 against 0" in verdict and "cannot tell" not in verdict
 
 
 def test_unsolved_seeds_count_as_unsolved(tmp_path):
@@ -143,3 +150,35 @@ def test_a_search_charts_its_best_settings_and_lists_them_all(tmp_path):
     assert len(task.comparison.table) == 13
     assert "cannot tell 11 of the 11 settings" in task.comparison.verdict
     assert "The best of those is ICM (ppo.epochs=12)" in task.comparison.verdict
+
+
+def test_runs_from_lambdas_are_seeds_of_one_task_only_if_they_build_the_same(tmp_path):
+    def paying(reward):
+        return lambda: Counter(reward=reward)
+
+    settings = SMALL | PLAIN | {"engine": "torch"}
+    for seed, factory in enumerate([paying(1), paying(1), paying(2), lambda: Masked()]):
+        library.train(factory, 64, seed, tmp_path / str(seed), settings)
+    library.resume(tmp_path / "0", env=lambda: Counter())
+
+    def tasks(study):
+        return [(task.title.split()[0], len(task.comparison.results[0].group.runs)) for task in study.tasks]
+
+    assert tasks(study_runs([tmp_path])) == [("Counter", 2), ("Counter", 1), ("Masked", 1)]
+    for run in tmp_path.iterdir():
+        older = {key: value for key, value in summary(run).items() if key != "factory"}
+        (run / "summary.json").write_text(json.dumps(older))
+    study = study_runs([tmp_path])
+    assert tasks(study) == [("<factory>", 3), ("<factory>", 1)]
+    assert "4 older runs do not say which environment" in study.notices[0]
+
+
+def test_a_factory_is_known_by_its_code_and_the_values_that_it_reads():
+    def factories():
+        named = [eval("lambda: Counter(size)", {"Counter": Counter, "size": size}) for size in (1, 2)]
+        by_default = [lambda grid=grid: Counter(grid) for grid in (np.zeros(5000), np.arange(5000) == 2500)]
+        return [*named, *by_default, lambda: Counter(3), lambda: Counter(4), partial(Counter, 3), partial(Counter, 4)]
+
+    checksums = list(map(factory_checksum, factories()))
+    assert len(set(checksums)) == 8
+    assert checksums == list(map(factory_checksum, factories()))

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 from icm.analysis.columns import read_columns
-from icm.analysis.run_settings import read_run_settings
 from icm.analysis.runs import find_runs, read_run, read_runs
 from icm.config import load_settings
 from icm.config.presets import presets
 from icm.errors import InputError
-from icm.runs.folder import write_settings
+from icm.runs.folder import read_settings, write_settings
 from tests.analysis.made_runs import make_run
 
 WRITTEN = "step,env,return,success\n10,0,-1.5,\n2000,0,0.125,1\n"
@@ -76,7 +75,7 @@ AWKWARD = {
 def test_settings_are_read_as_they_were_written(tmp_path, preset):
     settings = load_settings(preset, values=None if preset else AWKWARD)
     write_settings(tmp_path, settings)
-    assert read_run_settings(tmp_path) == settings
+    assert read_settings(tmp_path) == settings
 
 
 @pytest.mark.parametrize(
@@ -90,7 +89,7 @@ def test_settings_are_read_as_they_were_written(tmp_path, preset):
 )
 def test_settings_edited_by_hand_are_read_too(tmp_path, text):
     (tmp_path / "config.yaml").write_text(text)
-    assert read_run_settings(tmp_path).ppo.lr == 0.5
+    assert read_settings(tmp_path).ppo.lr == 0.5
 
 
 def test_runs_are_found_at_any_depth_once_each_and_in_order(tmp_path):

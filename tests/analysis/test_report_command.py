@@ -1,12 +1,17 @@
 import importlib.util
+import itertools
 import subprocess
 import sys
 from xml.etree import ElementTree
 
+import matplotlib
 import pytest
 from click.testing import CliRunner
+from matplotlib.text import Text
 from PIL import Image
 
+from icm.analysis import figures
+from icm.analysis.study import study_runs
 from icm.cli import main
 from icm.config import load_settings
 from icm.runs.folder import write_settings
@@ -101,3 +106,17 @@ write_report([{str(runs)!r}], {str(tmp_path / "page.html")!r})
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_long_titles_and_labels_are_drawn_whole(tmp_path):
+    title = "my_package.environments.warehouse:" + "AVeryLongName" * 8
+    for end in "12":
+        make_run(tmp_path / end, learns_at(100), 0, {"env.id": title, "init_from": "runs/earlier/" * 9 + end})
+    (task,) = study_runs([tmp_path]).tasks
+    with matplotlib.rc_context(figures._STYLE):
+        for _, figure in itertools.islice(figures._figures(task), 0, 3, 2):  # one with a legend, and one with rows
+            figure.draw_without_rendering()
+            drawn, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+            assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) >= 0
+            text = "".join("".join(one.get_text() for one in figure.findobj(Text)).split())
+            assert title in text and "earlier/1)" in text and "earlier/2)" in text

@@ -8,13 +8,13 @@ import torch
 
 import icm
 from icm import InputError
-from icm.analysis.run_settings import read_run_settings
 from icm.config import Settings, load_settings, settings_to_yaml
 from icm.config.formats import FORMAT, defaults_of
 from icm.config.keys import all_keys
 from icm.config.section import is_section
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
+from icm.runs.folder import read_settings
 from tests.support import ROOT, cli_process, rows
 
 SAVED = ROOT / "tests" / "saved_runs"
@@ -33,7 +33,7 @@ def test_a_run_evaluates_resumes_and_repeats_as_its_release_did(tmp_path, name):
     assert evaluation.returns == pytest.approx(expected["returns"], rel=1e-4)
     assert evaluation.successes == expected["successes"]
     copied = shutil.copy(folder / "config.yaml", tmp_path / "elsewhere.yaml")
-    assert read_run_settings(folder) == load_settings(copied)
+    assert read_settings(folder) == load_settings(copied)
     for agent in (icm.resume(folder), icm.train(config=copied, out=tmp_path / "again"), icm.load(folder)):
         assert weights_of(agent) == pytest.approx(expected["final_weights"], abs=1e-5)  # other machines round apart
 
@@ -48,7 +48,7 @@ def test_an_unfinished_sweep_is_finished_with_its_own_defaults(tmp_path, name):
         assert process.returncode == 0, errors
     outcome = json.loads((folder / expected["missing"] / "trial.json").read_text())
     assert outcome["final_return"] == pytest.approx(expected["final_return"])
-    assert read_run_settings(folder / expected["missing"]).env.legacy
+    assert read_settings(folder / expected["missing"]).env.legacy
     assert len(rows(folder / "results.csv")) == {"grid": 2, "search": 3}[name]
 
 
