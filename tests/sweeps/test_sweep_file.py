@@ -205,7 +205,8 @@ def test_what_goes_to_a_cluster(project):
         ({"curiosity.extrinsic_weight": 0}, ["curiosity.kind", "curiosity.extrinsic_weight"]),
     ],
 )
-def test_compare_changes_nothing_but_curiosity(values, differing):
+def test_compare_changes_nothing_but_curiosity(values, differing, caplog):
     plan = against_plain_ppo(load_settings(values={"seed": 4, "ppo.lr": 0.5} | values), 2)
     assert [(one.curiosity.kind, one.ppo.lr) for one in plan.variants] == [("none", 0.5), ("icm", 0.5)]
     assert (varied_keys(plan.variants), plan.seeds) == (differing, [4, 5])
+    assert [key in caplog.text for key in values] == [True] * len(caplog.messages)  # what it overrules, it says
