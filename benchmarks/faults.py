@@ -1,4 +1,4 @@
-"""Kill runs at random moments, resume them, and compare with runs left alone: `python -m benchmarks.faults`.
+"""Kill runs, `collect` and sweeps at random moments, and compare with ones left alone: `python -m benchmarks.faults`.
 
 Each life of a run is the real command line in a process forked from this one, which saves importing torch a hundred
 times. Every third kill waits until a checkpoint is being written. Needs a POSIX system.
@@ -6,23 +6,29 @@ times. Every third kill waits until a checkpoint is being written. Needs a POSIX
 
 import csv
 import json
-import multiprocessing
 import os
 import random
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
 import click
+import psutil
+import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import icm.cli.progress
-from benchmarks.results import write_results
-from icm.cli import main as command_line
+from benchmarks.collect_faults import collect_faults
+from benchmarks.results import read_results, write_results
+from benchmarks.sweep_faults import sweep_faults
+from benchmarks.victims import Row, launch, left_behind, wait_for
 from icm.runs.checkpoints import Checkpoints, step_of
+from icm.system.processes import descendants
 
 COMMON = ["rollout.num_steps=128", "ppo.mini_batch_num=4", "ppo.epochs=3", "checkpoint.every_steps=500"]
 SETUPS = {
@@ -31,30 +37,21 @@ SETUPS = {
     "lstm": ["env.id=CartPole-v1", "policy.memory=lstm", "env.num_envs=2", "total_steps=12k"],
     "workers": ["env.id=MountainCar-v0", "env.num_envs=2", "env.subprocesses=true", "total_steps=16k"],
     "mujoco": ["env.id=HalfCheetah-v5", "total_steps=24k"],
+    "recipe": ["env.id=benchmarks.tasks.tuning:Catwalk", "total_steps=40k"],
 }
-SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
+Fault = tuple[signal.Signals, str]  # and whom it is sent to
+FAULTS = [(sent, "command") for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)]
+WORKER_FAULTS = [
+    *((sent, "worker") for sent in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)),
+    *((sent, "group") for sent in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)),
+    *FAULTS,
+]
 
 
-def launch(folder: Path, setup: str) -> Any:
+def launch_run(folder: Path, setup: str) -> Any:
     flags = [word for assignment in COMMON + SETUPS[setup] for word in ("--set", assignment)]
-    arguments = (
-        ["resume", str(folder)] if (folder / "config.yaml").exists() else ["train", "--out", str(folder), *flags]
-    )
-
-    def live() -> None:
-        log = os.open(f"{folder}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        command_line(arguments)
-
-    process = multiprocessing.get_context("fork").Process(target=live)
-    process.start()
-    return process
-
-
-def wait_for(condition: Callable[[], bool], process: Any) -> None:
-    while process.is_alive() and not condition():
-        time.sleep(0.0002)
+    arguments = ["resume", folder] if (folder / "config.yaml").exists() else ["train", "--out", folder, *flags]
+    return launch(arguments, Path(f"{folder}.log"))
 
 
 def newest_checkpoint(folder: Path) -> int:
@@ -76,76 +73,94 @@ def outcome(folder: Path) -> dict[str, Any]:
     }
 
 
-def kill_once(
-    folder: Path, setup: str, sent: signal.Signals, in_save: bool, rng: random.Random
-) -> dict[str, Any] | None:
+def kill_once(folder: Path, setup: str, fault: Fault, in_save: bool, rng: random.Random) -> Row | None:
     """None if the run finished first."""
     unfinished, summary = folder / "checkpoints" / ".unfinished", folder / "summary.json"
-    saved, began = newest_checkpoint(folder), time.time()
-    process = launch(folder, setup)
-    if in_save or rng.random() < 0.8:  # the rest land in start-up, and in the trimming of the logs
+    (sent, target), saved, began = fault, newest_checkpoint(folder), time.time()
+    process = launch_run(folder, setup)
+    handle = psutil.Process(process.pid)
+    if in_save or target != "command" or rng.random() < 0.8:  # the rest land in start-up, and as the logs are trimmed
         wait_for(lambda: summary.exists() and summary.stat().st_mtime > began, process)
     time.sleep(rng.uniform(0.05, 0.5))
+    children = descendants(handle)
     if in_save:
         wait_for(lambda: not unfinished.exists(), process)
         wait_for(unfinished.exists, process)
     saving, sent_at = unfinished.exists(), time.perf_counter()
-    if process.is_alive():
-        os.kill(process.pid, sent)
+    with suppress(ProcessLookupError, psutil.NoSuchProcess):
+        if target == "worker" and children:
+            rng.choice(sorted(children, key=lambda child: child.pid)).send_signal(sent)
+        elif process.is_alive():
+            (os.killpg if target == "group" else os.kill)(process.pid, sent)
     process.join()
+    seconds = time.perf_counter() - sent_at
     if process.exitcode == 0:
         return None
-    if process.exitcode not in (130, -sent):
+    if process.exitcode not in ((1,) if target == "worker" else (130, -sent)):
         raise click.ClickException(f"{setup} ended with {process.exitcode}:\n{Path(f'{folder}.log').read_text()}")
-    progress = folder / "progress.csv"
-    handled = process.exitcode == 130 and summary.exists() and summary.stat().st_mtime > began
-    must_keep = max(steps_in(progress), default=0) if handled else saved
+    handled = process.exitcode > 0 and summary.exists() and summary.stat().st_mtime > began
+    must_keep = max(steps_in(folder / "progress.csv"), default=0) if handled else saved
     return {
         "setup": setup,
         "signal": sent.name,
+        "target": target,
         "during_save": int(saving and (in_save or unfinished.exists())),
-        "seconds_to_exit": time.perf_counter() - sent_at,
-        "checkpoint": newest_checkpoint(folder),
+        "seconds_to_exit": seconds,
         "lost": int(newest_checkpoint(folder) < must_keep),
+        "left_behind": left_behind(children, 10),
     }
 
 
-@click.command(help=__doc__)
-@click.option("--kills", default=100, show_default=True)
-@click.option("--save", is_flag=True, help="Write benchmarks/results/faults.csv.")
-def main(kills: int, save: bool) -> None:
-    rng, runs = random.Random(0), 0
-    rows: list[dict[str, Any]] = []
-    with tempfile.TemporaryDirectory() as scratch:
-        icm.train("CartPole-v1", 1, out=Path(scratch, "warm-up"))  # loads the kernels once, for every fork
-        for number, setup in enumerate(SETUPS, 1):
-            launch(alone := Path(scratch, setup), setup).join()
-            expected, quota = outcome(alone), kills * number // len(SETUPS)
-            while len(rows) < quota:
-                runs += 1
-                folder, earlier = Path(scratch, f"{setup}-{runs}"), len(rows)
-                while len(rows) < quota:
-                    row = kill_once(folder, setup, rng.choice(SIGNALS), len(rows) % 3 == 0, rng)
-                    if row is None:
-                        break
-                    rows.append(row | {"run": runs})
-                launch(folder, setup).join()
-                different = [name for name, value in outcome(folder).items() if value != expected[name]]
-                different += ["a checkpoint"] * ("damaged" in Path(f"{folder}.log").read_text())
-                for row in rows[earlier:]:
-                    row["equal"] = int(not different)
-                print(
-                    f"{setup}: {len(rows) - earlier} kills, differs in: {', '.join(different) or 'nothing'}", flush=True
-                )
-    lost, unequal = sum(row["lost"] for row in rows), sum(not row["equal"] for row in rows)
-    print(
-        f"{len(rows)} kills in {runs} runs, {sum(row['during_save'] for row in rows)} during a save. {lost} lost work, "
-        f"{unequal} were in a run that ended differently. "
-        f"Slowest exit: {max(row['seconds_to_exit'] for row in rows):.2f} s."
+def run_faults(scratch: Path, setup: str, kills: int, rng: random.Random) -> Iterator[Row]:
+    launch_run(alone := scratch / setup, setup).join()
+    expected, faults = outcome(alone), cycle(WORKER_FAULTS if setup == "workers" else FAULTS)
+    fault, runs = next(faults), count()
+    while kills:
+        folder, rows = scratch / f"{setup}-{next(runs)}", []
+        while kills and (row := kill_once(folder, setup, fault, kills % 3 == 0, rng)):
+            rows.append(row)
+            fault, kills = next(faults), kills - 1
+        launch_run(folder, setup).join()
+        different = [name for name, value in outcome(folder).items() if value != expected[name]]
+        different += ["a checkpoint"] * ("damaged" in Path(f"{folder}.log").read_text())
+        if different:
+            print(f"{folder.name} differs in: {', '.join(different)}", flush=True)
+        yield from (row | {"equal": int(not different)} for row in rows)
+
+
+def summed_up(setup: str, rows: list[Row]) -> str:
+    during, lost, left, equal = (
+        sum(row[key] for row in rows) for key in ("during_save", "lost", "left_behind", "equal")
     )
-    if save:
-        write_results("faults", rows)
-    if lost or unequal:
+    return (
+        f"{setup}: {len(rows)} faults, {during} during a save. {lost} lost work, {len(rows) - equal} ended "
+        f"differently, {left} processes were left. Slowest exit: {max(row['seconds_to_exit'] for row in rows):.2f} s."
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--kills", default=10, show_default=True, help="For each setup. Workers and `collect` get twice as many.")
+@click.option("--only", multiple=True, type=click.Choice([*SETUPS, "collect", "sweep"]), help="May be repeated.")
+@click.option("--save", is_flag=True, help="Write benchmarks/results/faults.csv.")
+def main(kills: int, only: tuple[str, ...], save: bool) -> None:
+    torch.set_num_threads(1)  # a process that is forked after OpenMP has started its threads hangs
+    rng, rows = random.Random(0), []
+    others = [row for row in read_results("faults") if only and row["setup"] not in only]
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:  # short enough for Ray's sockets
+        scratch = Path(name)
+        trained = icm.train("CartPole-v1", 1, out=scratch / "warm-up").folder  # loads the kernels once, for every fork
+        for setup in only or (*SETUPS, "collect", "sweep"):
+            if setup == "sweep":
+                new = sweep_faults(scratch)
+            elif setup == "collect":
+                new = list(collect_faults(scratch, trained, 2 * kills, rng))
+            else:
+                new = list(run_faults(scratch, setup, kills * (2 if setup == "workers" else 1), rng))
+            print(summed_up(setup, new), flush=True)
+            rows += new
+            if save:
+                write_results("faults", others + rows)
+    if any(row["lost"] or row["left_behind"] or not row["equal"] for row in rows):
         raise SystemExit(1)
 
 
