@@ -175,6 +175,7 @@ def training_envs(
 def open_learner(
     settings: Settings, factory: EnvFactory | None = None, additions: assembly.Additions | None = None
 ) -> Iterator[Learner]:
+    require_room_for_models(None, settings)
     render_mode = "rgb_array" if settings.evaluation.gif else None
     build_spare = partial(make_env, settings.env, factory, render_mode) if settings.evaluation.every_steps else None
     with training_envs(settings, settings.env, factory, build_spare) as envs:

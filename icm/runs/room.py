@@ -15,8 +15,11 @@ BYTES_PER_ELLIPSE_VALUE = 8 * 4
 Need = tuple[float, str]  # bytes, and the remedy if they are the most
 
 
-def require_room_for_models(layout: ObservationLayout, settings: Settings) -> None:
-    needs = [*_policy_needs(layout, settings), *_curiosity_needs(layout, settings)]
+def require_room_for_models(layout: ObservationLayout | None, settings: Settings) -> None:
+    """Without a layout, for what the settings alone decide. Thousands of environments take a while to open."""
+    needs = [*_ellipse_needs(settings)]
+    if layout:
+        needs += [*_policy_needs(layout, settings), *_curiosity_needs(layout, settings)]
     needed, available = sum(size for size, _ in needs), available_memory()
     if needed > available:
         raise InputError(
@@ -44,8 +47,14 @@ def _curiosity_needs(layout: ObservationLayout, settings: Settings) -> Iterator[
     if has_features and as_they_are and not settings.policy.encoder:
         rows = min(settings.steps_per_update, 4096) if read.vector_size < 512 else 16
         yield 4 * 3 * rows * _inputs(read), "Set curiosity.feature_size, and features that are not raw."
+
+
+def _ellipse_needs(settings: Settings) -> Iterator[Need]:
+    own = settings.curiosity
     key = {"places": "place_size", "elliptical": "feature_size"}.get(own.episodic)
-    if key and (size := getattr(own, key)) and not (key == "feature_size" and as_they_are):
+    if own.kind == "none" or (key == "feature_size" and own.features == "raw"):
+        return
+    if key and (size := getattr(own, key)):
         yield (
             BYTES_PER_ELLIPSE_VALUE * settings.env.num_envs * size**2,
             f"Each environment keeps a matrix of {size:,} by {size:,}: lower curiosity.{key} or env.num_envs.",

@@ -64,3 +64,9 @@ def test_nothing_is_written_and_the_remedy_works(four_gigabytes, tmp_path):
         icm.train(huge, 32, 0, tmp_path / "run", settings)
     assert not (tmp_path / "run").exists()
     assert icm.train(huge, 32, 0, tmp_path / "run", settings | {"env.obs_kinds": {"obs": "vector"}}).step >= 32
+
+
+def test_what_the_settings_alone_rule_out_opens_no_environment(four_gigabytes, tmp_path):
+    settings = {"env.num_envs": 4096, "curiosity": {"episodic": "places", "place_size": 1024}}
+    with pytest.raises(InputError, match="at least 137 GB"):
+        icm.train(lambda: pytest.fail("it was built"), 32, 0, tmp_path, settings)
