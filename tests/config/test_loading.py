@@ -139,7 +139,8 @@ def test_the_settings_page_is_the_generated_one():
         ("reward_signals.extrinsic.strength", "curiosity.extrinsic_weight"),
         ("policy_kwargs.net_arch", "policy.hidden"),
         ("ppo.gamma", "rollout.gamma"),
-        ("total_timesteps", "total_steps"),
+        ("max_steps", "total_steps"),
+        ("env.max_steps", "env.max_episode_steps"),
     ],
 )
 def test_another_tools_name_points_to_ours(theirs, ours):
