@@ -50,6 +50,8 @@ curiosity:
   extrinsic_weight: 1.0
   features: inverse
   feature_size: 32
+  normalize_features: false
+  replay: 0
   hidden: [64]
   ensemble_size: 5
   forward_weight: 0.2

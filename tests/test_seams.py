@@ -89,8 +89,8 @@ def test_a_route_rebuilds_the_memory_and_the_frames_and_survives_a_restore():
 
 def test_a_route_takes_no_masked_action():
     class Blind:
-        def next_route(self, finished, follow):
-            self.trace = follow(Route(7, np.zeros((9, 1), np.float32)))
+        def next_route(self, finished, course):
+            self.trace = course.follow(Route(7, np.zeros((9, 1), np.float32)))
 
     with trainer_for(Masked, {}, Additions(source := Blind())) as trainer:
         trainer.update()

@@ -19,7 +19,7 @@ def stall(run: Run) -> tuple[str, str] | None:
     if not len(first_success):
         return _without_success(run, longer)
     outcomes = run.episodes["success"][-WINDOW:] > 0
-    rate = max(outcomes.mean(), outcomes[-20:].mean()) if run.reports_success else rates[-1]
+    rate = max(float(outcomes.mean()), float(outcomes[-20:].mean())) if run.reports_success else rates[-1]
     found = f"The first success came at step {first_success[0]:,.0f}, and {rate:.0%} of recent episodes succeed."
     if not run.reports_success and rate > 0:
         return None  # nobody has said what solved means
@@ -50,7 +50,7 @@ def _without_success(run: Run, longer: str) -> tuple[str, str]:
         allow = "If replays and random walks are safe here, try --set exploration.returning=true."
         return f"{nothing}, and no route was replayed.", allow if slow else longer
     steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
-    late = cells[-1] - cells[min(np.searchsorted(steps, 0.75 * run.steps), len(cells) - 1) - (len(cells) > 1)]
+    late = cells[-1] - cells[min(int(np.searchsorted(steps, 0.75 * run.steps)), len(cells) - 1) - (len(cells) > 1)]
     if late > _STILL_FINDING * cells[-1] or len(cells) < 4:
         return (
             f"{nothing}, but discovery was still going on: {cells[-1]:,.0f} cells, {late:,.0f} of them lately.",

@@ -19,7 +19,7 @@ from icm.compiled.distributions import softmax_segments
 from icm.compiled.jit import announcing_compilation, entry_kernel, kernel
 from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
-from icm.nets.dense import Features
+from icm.nets.dense import RMS_FLOOR, Features
 
 if TYPE_CHECKING:
     from icm.curiosity.inputs import Inputs as Preprocess
@@ -37,6 +37,7 @@ class Model(NamedTuple):
     edges: Array
     all_allowed: Array
     forward_weight: float
+    inverse_rms: Array  # of each row of features, if they are normalised; otherwise empty
 
 
 class CompiledICM:
@@ -69,6 +70,7 @@ class CompiledICM:
             edges=np.cumsum([0, *spaces.actions.choices]),
             all_allowed=np.ones(spaces.actions.num_choices, bool),
             forward_weight=float(icm.settings.forward_weight),
+            inverse_rms=np.zeros(2 * rows * icm.features.normalizes, np.float32),
         )
 
 
@@ -86,12 +88,42 @@ def run_epoch(model: Model, inputs: Inputs, actions: Array, order: Array, steps:
         forward(weights, model.encoder, space.activations, space.hot, inputs.usual, space.spare, 2 * len(rows))
         layers, size = len(model.encoder), model.encoder[-1, 3]
         features = matrix(space.activations[layers], 2 * len(rows), size)
+        grads = matrix(space.slopes[layers - 1], 2 * len(rows), size)
+        if len(model.inverse_rms):
+            _normalize(features, model.inverse_rms)
         _forward_model_gradient(model, features, actions, rows)
-        _inverse_model_gradient(model, features, actions, rows, matrix(space.slopes[layers - 1], 2 * len(rows), size))
+        _inverse_model_gradient(model, features, actions, rows, grads)
+        if len(model.inverse_rms):
+            _through_normalization(grads, features, model.inverse_rms)
         backward(weights, gradient, model.encoder, space, inputs.usual, 2 * len(rows))
         steps += 1
         adam_step(model.buffers, steps, rate, math.inf)
     return steps
+
+
+@kernel
+def _normalize(features: Array, inverse_rms: Array) -> None:
+    rows, size = features.shape
+    for b in range(rows):
+        total = f32(0)
+        for i in range(size):
+            total += features[b, i] * features[b, i]
+        scale = inverse_rms[b] = f32(1 / math.sqrt(total / size + RMS_FLOOR))
+        for i in range(size):
+            features[b, i] *= scale
+
+
+@kernel
+def _through_normalization(grads: Array, features: Array, inverse_rms: Array) -> None:
+    """For f = x / rms(x): dL/dx = (dL/df - f * mean(f * dL/df)) / rms(x)."""
+    rows, size = features.shape
+    for b in range(rows):
+        along = f32(0)
+        for i in range(size):
+            along += grads[b, i] * features[b, i]
+        along /= f32(size)
+        for i in range(size):
+            grads[b, i] = (grads[b, i] - features[b, i] * along) * inverse_rms[b]
 
 
 @kernel

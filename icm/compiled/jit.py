@@ -29,6 +29,7 @@ _SOURCES = (
     "compiled/*.py",
     "nets/adam.py",
     "nets/continuous.py",
+    "nets/dense.py",
     "nets/distributions.py",
 )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -105,21 +105,19 @@ class CompiledUpdater:
         self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
         self._network = network = network_of(policy, optimizer)
         ones = len(policy.spaces.observations.code_counts)
-        self._space = workspace_for([network.actor, network.critic], storage.batch_size, ones)
+        self._space_for = lru_cache(maxsize=1)(partial(workspace_for, [network.actor, network.critic], ones=ones))
         rows, order = self._rows(storage.fields.action_log_probs), np.zeros(1, np.int64)
         with announcing_compilation():
-            self._run_epoch = bind(
-                run_epoch, network, self._space, rows, order, 0, self._coefficients(0.0), np.zeros(1)
-            )
+            space = self._space_for(storage.batch_size)
+            self._run_epoch = bind(run_epoch, network, space, rows, order, 0, self._coefficients(0.0), np.zeros(1))
 
     def update(self, advantages: Tensor, schedule: "LearningRateSchedule") -> dict[str, float]:
         rows, coefficients = self._rows(advantages), self._coefficients(schedule.rate)
         optimizer, steps_before, totals = self.optimizer, self.optimizer.steps, np.zeros(len(PPO_FIGURES))
+        space = self._space_for(self.storage.batch_size)
         for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
             order = np.fromiter(chain.from_iterable(self.storage.minibatch_rows()), np.int64)
-            optimizer.steps = self._run_epoch(
-                self._network, self._space, rows, order, optimizer.steps, coefficients, totals
-            )
+            optimizer.steps = self._run_epoch(self._network, space, rows, order, optimizer.steps, coefficients, totals)
         return dict(zip(PPO_FIGURES, (totals / (optimizer.steps - steps_before)).tolist(), strict=True))
 
     def _rows(self, advantages: Tensor) -> Rows:

@@ -9,7 +9,7 @@ from icm.config.section import Section
 
 Auto = Literal["auto"]
 DENSE_SCALE, SPARSE_SCALE = 0.01, 0.1  # what `curiosity.scale: auto` comes to
-_DURATION = re.compile(r"(?:(\d+\.?\d*|\.\d+) ?(s|sec|m|min|h|d) ?)", re.IGNORECASE)
+_DURATION = re.compile(r"(?:(\d+\.?\d*|\.\d+) ?(sec|s|min|m|h|d) ?)", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 

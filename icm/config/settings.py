@@ -160,7 +160,10 @@ class Convolution(Section):
 
 
 class PolicySettings(Section):
-    hidden: tuple[Width, ...] = Field((64, 64), description="Tanh layers of the actor, and of the critic.")
+    hidden: tuple[Width, ...] | Auto = Field(
+        "auto",
+        description="Tanh layers of the actor and the critic. `auto`: two of 64, or of 128 with 32 categories or more.",
+    )
     actor_keys: tuple[Key, ...] = Field(
         (), description="The parts of a Dict observation that the actor reads. Empty: all."
     )
@@ -280,6 +283,12 @@ class CuriositySettings(Section):
     feature_size: Width | None = Field(
         32, description="Size of learned or random features. null: the encoder's outputs as they are."
     )
+    normalize_features: bool = Field(
+        True, description="Give each observation's features the same length, so that their size is no surprise."
+    )
+    replay: int = Field(
+        16384, ge=0, le=10**9, description="Old transitions that the ICM keeps learning from, if there are no pictures."
+    )
     hidden: tuple[Width, ...] = Field((64,), description="Layers of the encoder, and of each model.")
     ensemble_size: int = Field(5, ge=2, le=64, description="Forward models of `disagreement`.")
     forward_weight: float = Field(
@@ -288,9 +297,9 @@ class CuriositySettings(Section):
     forward_trains_encoder: bool = Field(
         False, description="Let the forward loss reach the encoder, as in the original paper."
     )
-    lr: float = Field(1e-3, ge=0, description="Adam's rate for the curiosity model.")
+    lr: float = Field(2e-3, ge=0, description="Adam's rate for the curiosity model.")
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
-    batch_size: int = Field(256, ge=1, description="Transitions in each minibatch.")
+    batch_size: int = Field(128, ge=1, description="Transitions in each minibatch.")
     learn_steps: int | None = Field(None, ge=0, description="The models stop learning after this step. null: never.")
     legacy: bool = Field(
         False, description="Keep [the details of format 1's bonuses](runs.md#older-runs). Set for runs saved by it."

@@ -22,6 +22,7 @@ from icm.curiosity.lifelong.custom import CustomBonus
 from icm.curiosity.lifelong.disagreement import Disagreement
 from icm.curiosity.lifelong.icm import ICM
 from icm.curiosity.lifelong.rnd import RND
+from icm.curiosity.replay import Replay
 from icm.curiosity.scaling import BonusScaler
 from icm.curiosity.transitions import Transitions
 from icm.envs.spaces.spaces import Spaces
@@ -64,6 +65,8 @@ class Curiosity:
         self.models = nn.ModuleList(models).to(whole.device).eval()
         self.optimizer = FlatAdam(self.models)
         self.learning = choose_learning(self.models, self.optimizer, blueprint)
+        replays = self.settings.replay and self.settings.kind == "icm" and not whole.spaces.observations.images
+        self.replay = Replay(self.settings.replay) if replays else None
         self.scaler = BonusScaler(self.settings)
         self.episodes = self.new_episodes(whole.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
@@ -142,7 +145,7 @@ class Curiosity:
         if stopped:
             return
         with self._seeded("curiosity minibatches", update):
-            self.learning(transitions, self.inputs)
+            self.learning(self.replay.mixed_with(transitions) if self.replay else transitions, self.inputs)
             if self.places:
                 self.places.learn(transitions, self.inputs)
 
@@ -154,7 +157,8 @@ class Curiosity:
         if state["reads_all"] and not self.inputs.view.is_whole:  # the earliest runs read their goals too
             self._build(())
         for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+            if name != "replay" or name in state:  # it may have been switched on since
+                part.load_state_dict(state[name])
 
     def adopt(self, state: dict[str, Any]) -> bool:
         """Take the weights from another run's state, if they fit."""
@@ -184,7 +188,8 @@ class Curiosity:
 
     def _parts(self) -> dict[str, Any]:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}
-        return parts | ({"places": self.places} if self.places else {}) | self.episodes
+        optional = {"places": self.places, "replay": self.replay}
+        return parts | {name: part for name, part in optional.items() if part} | self.episodes
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from icm.curiosity.inputs import Blueprint
 from icm.curiosity.transitions import Transitions
-from icm.nets.dense import MLP
+from icm.nets.dense import MLP, RMS_FLOOR
 from icm.nets.encoders import Encoder, build_encoder
 from icm.rollout.storage import Observations
 from icm.system.nested import sent
@@ -25,10 +25,12 @@ class FeatureNet(nn.Module):
         size = None if raw else size or own.feature_size
         self.size = size or self.encoder.width.total
         self.head = MLP(self.encoder.width, own.hidden, size, torch.relu) if size else None
+        self.normalizes = False  # to a root mean square of 1 in each row
 
     def forward(self, obs: Observations) -> Tensor:
-        features = self.encoder(obs)
-        return self.head(*features) if self.head else features.expanded(self.encoder.width)
+        encoded = self.encoder(obs)
+        features = self.head(*encoded) if self.head else encoded.expanded(self.encoder.width)
+        return features * (features.square().mean(1, keepdim=True) + RMS_FLOOR).rsqrt() if self.normalizes else features
 
     def of_pairs(self, transitions: Transitions) -> tuple[Tensor, Tensor]:
         """The features before and after each step. An observation that two rows share is encoded once."""

@@ -53,7 +53,7 @@ class Cells:
     ) -> "Cells":
         """From random steps. `times` is each one's number within its episode."""
         moving = (before != after).sum(0) >= FEWEST_MOVES
-        clock = moving & _follows_time(before, after, times)
+        clock = moving & (_follows_time(before, after, times) | _is_gauge(after - before, times))
         noise = moving & ~columns.pixels & _is_noise(before, actions, after, columns.discrete)
         amounts = moving & ~(columns.discrete | clock | noise | columns.pixels)
         smooth = amounts & ~_in_whole_steps(np.abs(after - before), _least_steps(np.abs(after - before)))
@@ -147,6 +147,13 @@ def _follows_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -> n
     steady = np.ptp(steps, axis=0) < 1e-2 * np.abs(steps).mean(0)
     _, firsts, same_time = np.unique(times, return_index=True, return_inverse=True)
     return steady | ((after == after[firsts[same_time]]).all(0) & (len(firsts) < 0.7 * len(times)))
+
+
+def _is_gauge(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Such as fuel, or a count of valid moves: random play runs it far one way, in episodes of much the same length."""
+    moves = (steps != 0).sum(0)
+    one_way = (steps >= 0).all(0) | (steps <= 0).all(0)
+    return one_way & (moves > max(0.2 * len(steps), 15 * (times == 0).sum())) & (times.mean() > 0.4 * times.max())
 
 
 def _is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> np.ndarray:

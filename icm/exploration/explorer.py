@@ -13,7 +13,7 @@ from icm.exploration.archive import Archive
 from icm.exploration.cells import Cells
 from icm.exploration.reading import Task
 from icm.exploration.returning import Returning
-from icm.exploration.successes import Kept, Standard, Successes, route_of
+from icm.exploration.successes import RECENT, Kept, Standard, Successes, route_of
 from icm.rollout.course import Course
 
 KEPT_SUCCESSES, KEPT_ON_CHANGING_LEVELS = 64, 256
@@ -23,6 +23,7 @@ WALKS, WALKS_ON_CHANGING_LEVELS, WALKS_IF_INEXACT, WALKS_AFTER_SUCCESS = 0.75, 0
 BACKWARD_SHARE = 0.5  # of the episodes, while none succeeds from its start
 CHECKS_SHARE, CHECKED_EPISODES = 0.05, 20
 RECURRING_PRIZES = 10
+SHORTCUTS_TRIED = 6
 
 
 class Parts(NamedTuple):
@@ -47,6 +48,9 @@ class Explorer:
         self.deterministic: deque[bool] = deque(maxlen=CHECKED_EPISODES)  # whether each of the last such succeeded
         self.step = 0  # of the run, near enough to date a success by
         self.first_success: int | None = None
+        # From starts that vary, a few lucky routes teach less than the policy's own successes, once it has any.
+        self.wins_unaided = False
+        self._shortcuts: list[bool] = []  # whether each of the last successes still succeeded without its loops
         self._discovery = 1.0  # the share of recent walks that found a new cell
         self._reach = 8.0  # how many steps from its end the policy can finish a success from
         self._backward: list[int] = []  # the environments whose open episode began part of the way along one
@@ -57,18 +61,33 @@ class Explorer:
         """False where the level changes and the view is partial: then no observation is an address."""
         return self.archive.splices or not self.task.changing_level
 
+    @property
+    def uses_routes(self) -> bool:
+        return self.routes_hold and not self.wins_unaided
+
+    @property
+    def must_generalize(self) -> bool:
+        return self.task.changing_level or self.wins_unaided
+
+    @property
+    def follows_successes(self) -> bool:
+        """From starts that vary, the policy's first episodes show whether it needs that help."""
+        is_on_trial = self.task.starts_vary and self.standard.has_flag and self.standard.episodes < RECENT
+        return bool(self.successes) and self.uses_routes and not (is_on_trial or self.handed_over)
+
     def next_route(self, finished: Trace, course: Course) -> Route | None:
         played, self.step = len(finished.actions), self.step + len(finished.actions)
         succeeded = self.take(finished, whole=not finished.replayed)
         if course.index in self._backward:
             self._backward.remove(course.index)
             self._reach = max(self._reach * (1.2 if succeeded else 1 / 1.1), 4)
-        if self.parts.returning and self.routes_hold:
+        if self.parts.returning and self.uses_routes:
             self._walk(course, played)
         if self.parts.sharpening and not self.handed_over:
             self._check(course, played)
-        goes_back = self.parts.backward_starts and self.routes_hold and not self.handed_over
-        route = self._backward_route(course) if goes_back else None
+        if succeeded and self.parts.returning and self.returning.exact and self.uses_routes:
+            self._try_shortcut(course)
+        route = self._backward_route(course) if self.parts.backward_starts and self.follows_successes else None
         self.step += course.steps
         return route if route is not None and len(route.actions) < course.steps_left else None
 
@@ -77,11 +96,13 @@ class Explorer:
         rows = self.cells.rows(trace.obs)
         if self.cells.note(rows[trace.replayed : -1], rows[trace.replayed + 1 :]):
             self.archive.rekey()
-        if self.parts.returning and self.routes_hold:
+        if self.parts.returning and self.uses_routes:
             self.archive.add(trace, rows)
         if not trace.ended:
             return False
         self.standard.note(trace, whole)
+        is_early = self.task.starts_vary and self.standard.episodes <= RECENT
+        self.wins_unaided |= bool(self.standard.wins and (is_early or self.task.changing_level))
         if not self.standard.is_met(float(trace.rewards.sum()), trace.success):
             return False
         self.first_success = self.first_success or self.step
@@ -93,12 +114,16 @@ class Explorer:
 
     def lessons(self) -> list[list[Kept]]:
         """Groups to imitate alike. On a fixed level: the best episodes, and how any of the successes ended."""
+        elite, everything = (
+            [kept | {"steps": np.arange(len(kept["route"]))} if self.loops_matter else kept for kept in group]
+            for group in (self.elite(), self.successes.elite(1.0))
+        )
         if self.needs_one_way:
-            return [self.elite()[:1]]
+            return [elite[:1]]
         if self.task.changing_level:
-            return [self.elite()]
+            return [elite]
         steps = math.ceil(2 * self._reach)
-        return [self.elite(), [kept | {"steps": kept["steps"][-steps:]} for kept in self.successes.elite(1.0)]]
+        return [elite, [kept | {"steps": kept["steps"][-steps:]} for kept in everything]]
 
     @property
     def is_a_race(self) -> bool:
@@ -121,6 +146,11 @@ class Explorer:
         """Only the likeliest actions still fail, and one route is enough. Several would disagree with each other."""
         has_failed = bool(self.deterministic) and not self.deterministic[-1]
         return has_failed and self.successes.start_alike and self.returning.exact is not False
+
+    @property
+    def loops_matter(self) -> bool:
+        """Successes fail without their loops, so the observation hides something, such as a key that was fetched."""
+        return len(self._shortcuts) >= SHORTCUTS_TRIED / 2 and not any(self._shortcuts)
 
     @property
     def deterministic_failures(self) -> float:
@@ -175,8 +205,15 @@ class Explorer:
         if ending or course.steps_left > 0:
             self.deterministic.append(self.take(ending.trace if ending and ending.trace else course.trace()))
 
+    def _try_shortcut(self, course: Course) -> None:
+        kept = self.successes.newest
+        is_due = len(self._shortcuts) < SHORTCUTS_TRIED or self.rng.random() < 0.02
+        if is_due and len(kept["steps"]) < min(len(kept["route"]), course.steps_left):
+            trace = course.follow(Route(kept["seed"], kept["route"][kept["steps"]]))
+            self._shortcuts = [*self._shortcuts, self.take(trace)][-SHORTCUTS_TRIED:]
+
     def _backward_route(self, course: Course) -> Route | None:
-        if not self.successes or self.rng.random() >= BACKWARD_SHARE * (1 - self.standard.rate):
+        if self.rng.random() >= BACKWARD_SHARE * (1 - self.standard.rate):
             return None
         elite = self.elite()
         route = route_of(elite[self.rng.integers(len(elite))])
@@ -188,4 +225,4 @@ class Explorer:
         return Route(route.seed, route.actions[:steps])
 
 
-_PLAIN = ("step", "first_success", "_discovery", "_reach", "_backward", "_credit")
+_PLAIN = ("step", "first_success", "wins_unaided", "_shortcuts", "_discovery", "_reach", "_backward", "_credit")

@@ -18,6 +18,7 @@ class Task(NamedTuple):
     changing_level: bool
     slow: bool
     usual_return: float  # of random play
+    starts_vary: bool
     ends_often: bool  # whether random play mostly ends its episodes, rather than run out of time
 
 
@@ -54,7 +55,8 @@ class Reader:
         return Cells.found_in(self.columns, *(self._steps[name] for name in ("before", "actions", "after", "times")))
 
     def task(self, cells: Cells, seconds_per_step: float) -> Task:
-        starts = self._steps["before"][self._steps["times"] == 0][:, self.columns.discrete & ~cells.noise]
+        firsts = self._steps["before"][self._steps["times"] == 0]
+        starts = firsts[:, self.columns.discrete & ~cells.noise]
         changing_level = len(starts) > 1 and (starts[1:] != starts[:-1]).sum(1).mean() > 4
         usual_return = float(np.median(self._returns)) if self._returns else 0.0
         return Task(
@@ -62,6 +64,7 @@ class Reader:
             bool(changing_level),
             seconds_per_step >= SLOW_SECONDS,
             usual_return,
+            bool(np.ptp(firsts[:, ~cells.noise], axis=0).any()),
             bool(self._steps["terminal"].sum() > len(starts) / 2),
         )
 

@@ -13,9 +13,9 @@ from icm.exploration.cells import Cells
 from icm.exploration.explorer import Explorer, Parts
 from icm.exploration.imitating import rows_to_imitate
 from icm.exploration.reading import Reader, Task
-from icm.exploration.steering import scaled_rewards, steer
+from icm.exploration.steering import scaled_rewards, steer, steer_without_reward
 from icm.exploration.visits import CellVisits
-from icm.exploration.wording import describe
+from icm.exploration.wording import describe, findings
 from icm.ppo.cloning import Cloning
 from icm.ppo.ppo import Steering
 from icm.rollout.collector import Collector
@@ -66,7 +66,7 @@ class Recipe:
         self._unread: list[Trace] = []  # this rollout's episodes, while the task is not yet known
         self.task: Task | None = None
         self.explorer: Explorer | None = None  # None on a task where every part steps aside
-        self._said: tuple[bool | None, bool] = (None, True)
+        self._said: list[str] = []
         collector.take_starts_from(self)
 
     def next_route(self, finished: Trace, course: Course) -> Route | None:
@@ -82,12 +82,12 @@ class Recipe:
         if not (explorer := self.explorer):
             return Plan()
         explorer.rng = self._rng("walks", update + 1)
-        self._say_what_replay_showed(explorer)
+        self._say_what_is_new(explorer)
         if explorer.task.dense or explorer.handed_over:
             return Plan()
         if not self._scope.uses_reward:
-            return Plan(bonus_left=1.0)
-        faded = explorer.successes or explorer.task.changing_level
+            return Plan(None, 1.0, steer_without_reward(self._settings)) if self._scope.steers else Plan()
+        faded = explorer.successes or explorer.must_generalize
         bonus_left = (1 - explorer.standard.rate) * (FADED_BONUS if faded else 1.0) if self._scope.steers else None
         scales = self._scope.scales_reward and not explorer.is_a_race
         return Plan(
@@ -97,11 +97,11 @@ class Recipe:
     def imitate(self, update: int) -> dict[str, float]:
         """Less as the policy succeeds by itself."""
         explorer = self.explorer
-        if not (explorer and explorer.parts.imitation and explorer.successes and explorer.routes_hold):
+        if not (explorer and explorer.parts.imitation and explorer.follows_successes):
             return {}
         batches = BATCHES_ON_CHANGING_LEVELS if explorer.task.changing_level else BATCHES
         batches = batches if explorer.needs_one_way else round(batches * (1 - explorer.standard.rate) ** 2)
-        if not batches or explorer.handed_over:
+        if not batches:
             return {}
         policy, rng = self._cloning.policy, self._rng("imitation", update)
         steps, order = rows_to_imitate(explorer.lessons(), batches * BATCH_SIZE, explorer.cells, policy, rng)
@@ -114,7 +114,7 @@ class Recipe:
         if not (explorer := self.explorer):
             return {}
         figures = {"policy_share": len(rollout.action) / rollout.env_steps, "recent_success": explorer.standard.rate}
-        if explorer.parts.returning and explorer.routes_hold:
+        if explorer.parts.returning and explorer.uses_routes:
             figures["cells"] = len(explorer.archive)
         if explorer.first_success:
             figures["first_success"] = explorer.first_success
@@ -138,7 +138,7 @@ class Recipe:
         self._choose(Task(**state["task"]), Cells(self._reader.columns, state["cells"]) if "cells" in state else None)
         if explorer := self.explorer:
             explorer.load_state_dict(state["explorer"])
-            explorer.rng, self._said = self._rng("walks", update), (explorer.returning.exact, explorer.routes_hold)
+            explorer.rng, self._said = self._rng("walks", update), findings(explorer)
             self._cloning.load_state_dict(state["cloning"])
 
     def _read(self, rollout: Rollout) -> None:
@@ -156,7 +156,8 @@ class Recipe:
 
     def _choose(self, task: Task, cells: Cells | None) -> None:
         wanted = self._scope.unasked and not task.dense
-        by_itself = Parts(*[wanted and not task.slow] * 2, wanted, wanted, wanted)
+        replays = wanted and not task.slow
+        by_itself = Parts(replays, replays, wanted, wanted, wanted)
         given = [getattr(self._settings, name) for name in Parts._fields]
         parts = Parts(*(auto if switch == "auto" else switch for switch, auto in zip(given, by_itself, strict=True)))
         self.task, self._reader = task, Reader(self._spaces, 0)
@@ -167,17 +168,11 @@ class Recipe:
         if self._curiosity and self._scope.episodic and not task.dense:
             self._curiosity.multiply_by(CellVisits(cells))
 
-    def _say_what_replay_showed(self, explorer: Explorer) -> None:
-        exact, routes_hold = now = explorer.returning.exact, explorer.routes_hold
-        if now == self._said:
-            return
-        if not routes_hold:
-            log.warning("Only part of each level is seen, so returning, backward starts and imitation step aside.")
-        elif exact:
-            log.warning("Replay is exact.")
-        else:
-            log.warning("Replay is not exact, so fewer steps go to returning. Does reset(seed=...) fix all chance?")
-        self._said = now
+    def _say_what_is_new(self, explorer: Explorer) -> None:
+        said, self._said = self._said, findings(explorer)
+        for line in self._said:
+            if line not in said:
+                log.warning(line)
 
     def _rng(self, stream: str, update: int) -> np.random.Generator:
         return np.random.default_rng(stream_seed(self._seed, stream, update))

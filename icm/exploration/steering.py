@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from icm.config.exploration import ExplorationSettings
 from icm.exploration.explorer import Explorer
 from icm.exploration.successes import Standard
 from icm.exploration.visits import wasted_steps
@@ -26,13 +27,18 @@ def scaled_rewards(rollout: Rollout, standard: Standard) -> Tensor:
     return rewards.clamp(-2, 2) * PRIZE
 
 
+def steer_without_reward(settings: ExplorationSettings) -> Steering:
+    """What is new moves on with every update, and the policy must keep up with it."""
+    return Steering(ENTROPY if settings.entropy else 0.0, RATE_FACTOR if settings.sharpening else 1.0)
+
+
 def steer(rollout: Rollout, explorer: Explorer) -> Steering:
-    """Bold at first, and then careful. On changing levels, fewer epochs keep the policy from learning each by heart."""
-    entropy, rate = ENTROPY * explorer.parts.entropy, explorer.standard.rate
+    """Bold at first, and then careful. Fewer, larger minibatches keep the policy from learning each start by heart."""
+    changing_level, rate = explorer.task.changing_level, explorer.standard.rate
+    entropy = ENTROPY * (explorer.parts.entropy and (changing_level or not explorer.wins_unaided))
     if not explorer.parts.sharpening:
         return Steering(entropy)
-    cooling, epochs_share = (0.3, 0.5) if explorer.task.changing_level else (0.7, 1.0)
-    cost = rate * (CIRCLE_COST + CIRCLE_COST_IF_STUCK * explorer.deterministic_failures)
-    return Steering(
-        entropy, RATE_FACTOR * (1 - cooling * rate), -cost * wasted_steps(rollout, explorer.cells), epochs_share
-    )
+    cost = 0 if explorer.loops_matter else CIRCLE_COST + CIRCLE_COST_IF_STUCK * explorer.deterministic_failures
+    shift = -rate * cost * wasted_steps(rollout, explorer.cells)
+    factor = 2 * RATE_FACTOR * (1 - 0.3 * rate) if changing_level else RATE_FACTOR * (1 - 0.7 * rate)
+    return Steering(entropy, factor, shift, *((0.6, 0.25) if explorer.must_generalize else ()))

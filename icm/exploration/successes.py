@@ -18,6 +18,7 @@ class Standard:
     def __init__(self, usual_return: float, gamma: float) -> None:
         self._usual, self._gamma = usual_return, gamma
         self.has_flag = self.was_paid = False
+        self.episodes = self.wins = 0  # the policy's whole ones, and those that the task flagged
         self.best_return: float | None = None
         self.reward_size = 0.0  # the largest discounted sum of rewards that has been seen, of either sign
         self._recent: deque[tuple[float, bool | None]] = deque(maxlen=RECENT)
@@ -46,6 +47,8 @@ class Standard:
         self.reward_size = max(self.reward_size, discounted, float(np.abs(trace.rewards).max()))
         if whole:
             self._recent.append((episode_return, trace.success))
+            self.episodes += 1
+            self.wins += bool(trace.success)
 
     def state_dict(self) -> dict[str, Any]:
         recent = [list(outcome) for outcome in self._recent]
@@ -55,11 +58,13 @@ class Standard:
             "best": self.best_return,
             "size": self.reward_size,
             "recent": recent,
+            "episodes": self.episodes,
+            "wins": self.wins,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.has_flag, self.best_return, self.reward_size = state["has_flag"], state["best"], state["size"]
-        self.was_paid = state["was_paid"]
+        self.was_paid, self.episodes, self.wins = state["was_paid"], state["episodes"], state["wins"]
         self._recent.extend(map(tuple, state["recent"]))
 
 
@@ -88,6 +93,10 @@ class Successes:
         best = self.best
         if best is None or _rank(kept) < _rank(best) or not self._standard.is_met(best["return"], best["success"]):
             self.best = kept
+
+    @property
+    def newest(self) -> Kept:
+        return self._newest[-1]
 
     @property
     def start_alike(self) -> bool:

@@ -25,6 +25,19 @@ def describe(task: Task, explorer: Explorer | None, has_flag: bool, episodic: bo
     return lines
 
 
+def findings(explorer: Explorer) -> list[str]:
+    """What only later episodes can show."""
+    lines = []
+    if explorer.returning.exact and explorer.routes_hold:
+        lines.append("Replay is exact.")
+    if explorer.returning.exact is False and explorer.routes_hold:
+        lines.append("Replay is not exact, so fewer steps go to returning. Does reset(seed=...) fix all chance?")
+    if not explorer.uses_routes and any(explorer.parts[:3]):
+        cause = "The policy succeeds unaided" if explorer.routes_hold else "Only part of each level is seen"
+        lines.append(f"{cause}, so returning, backward starts and imitation step aside.")
+    return lines
+
+
 def _left_out(cells: Cells) -> str:
     counts = {"clock": int(cells.clock.sum()), "noisy value": int(cells.noise.sum())}
     found = [f"{count} {name}{'s' * (count > 1)}" for name, count in counts.items() if count]

@@ -13,6 +13,8 @@ from torch.compiler import is_exporting
 from icm.nets.one_hot import MAX_POSITIONS, SumOfRows
 from icm.system.nested import sent
 
+RMS_FLOOR = 1e-6  # added to a mean square before dividing by its root
+
 
 class Width(NamedTuple):
     dense: int
@@ -70,13 +72,18 @@ class Dense(nn.Module):
 
     def forward(self, dense: Tensor, hot: Tensor | None = None) -> Tensor:
         if hot is not None and self.width.one_hot > 32 * hot.shape[1]:  # too sparse to be worth writing out
-            selected = nn.functional.embedding(hot + self.width.dense, self.weight).sum(1)
+            selected = self._sum_of_rows(hot + self.width.dense)
         elif hot is not None and hot.is_cpu and 256 < self.width.one_hot <= MAX_POSITIONS and not is_exporting():
             selected = SumOfRows.apply(self.weight[self.width.dense :], hot)  # which ONNX would make a loop of
         else:
             return torch.addmm(self.bias, Features(dense, hot).expanded(self.width), self.weight)
         selected = selected + self.bias
         return selected + dense @ self.weight[: self.width.dense] if self.width.dense else selected
+
+    def _sum_of_rows(self, rows: Tensor) -> Tensor:
+        if rows.shape[1] > 8 and not is_exporting():  # a bag never holds all of the rows at once
+            return nn.functional.embedding_bag(rows, self.weight, mode="sum")
+        return nn.functional.embedding(rows, self.weight).sum(1)
 
 
 class MLP(nn.ModuleList):

@@ -15,7 +15,7 @@ from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.nets.dense import MLP, Features, seeded_torch
 from icm.nets.distributions import ActionDistribution
-from icm.nets.encoders import build_encoder
+from icm.nets.encoders import build_encoder, hidden_sizes
 from icm.nets.estimator import Estimator
 from icm.nets.memory import Memory
 from icm.nets.normalizer import ObservationNormalizer
@@ -58,8 +58,9 @@ class Policy(nn.Module):
             recalled = self.memory.size if self.memory else 0  # the towers see the present too, beside the past
             critic_width = (self.critic_encoder or self.encoder).width.widened(recalled)
             outputs = self.distribution.num_outputs
-            self.actor = MLP(width.widened(recalled), own.hidden, outputs, torch.tanh, 0.01)  # starts almost uniform
-            self.critic = MLP(critic_width, own.hidden, len(self.streams), torch.tanh)
+            hidden = hidden_sizes(whole, own)
+            self.actor = MLP(width.widened(recalled), hidden, outputs, torch.tanh, 0.01)  # starts almost uniform
+            self.critic = MLP(critic_width, hidden, len(self.streams), torch.tanh)
         self.state_size = self.memory.state_size if self.memory else 0
         self.eval()
 

@@ -32,6 +32,7 @@ class Steering(NamedTuple):
     rate_factor: float = 1.0
     advantage_shift: Tensor | float = 0.0  # in standard deviations
     epochs_share: float = 1.0
+    minibatches_share: float = 1.0
 
 
 class PPO:
@@ -90,6 +91,7 @@ class PPO:
             changes["epochs"] = math.ceil(settings.epochs * steering.epochs_share)
             settings = settings.model_copy(update=changes)
         self.engine.updater.settings = settings
+        self.storage.split_into(math.ceil(settings.mini_batch_num * (steering.minibatches_share if steering else 1)))
         noise_figures = self._measure_noise(advantages, update)
         self.schedule.begin(progress, steering.rate_factor if steering else 1.0)
         with seeded_torch(stream_seed(self._seed, "policy minibatches", update)):

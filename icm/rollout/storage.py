@@ -134,9 +134,9 @@ class RolloutStorage:
                 f"mini_batch_num must be between 1 and the rollout's {num_steps * num_envs} steps, "
                 f"not {mini_batch_num}."
             )
-        self.num_steps, self.num_envs, self.mini_batch_num = num_steps, num_envs, mini_batch_num
+        self.num_steps, self.num_envs = num_steps, num_envs
         self.num_rows = num_steps * num_envs
-        self.batch_size = self.num_rows // mini_batch_num
+        self.split_into(mini_batch_num)
         self.bonus_clip = bonus_clip
         self.step = 0
         self._in_parts = isinstance(obs_shape, Mapping)
@@ -180,6 +180,9 @@ class RolloutStorage:
         fields, self.final_obs = each_tensor(lambda tensor: tensor.to(device), (vars(self.fields), self.final_obs))
         self.fields = Fields(**fields)
         return self
+
+    def split_into(self, mini_batch_num: int) -> None:
+        self.mini_batch_num, self.batch_size = mini_batch_num, self.num_rows // mini_batch_num
 
     # Writing
 

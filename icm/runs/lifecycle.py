@@ -44,6 +44,7 @@ _FIXED_ON_RESUME = (
     *(
         "curiosity.keys",
         "curiosity.legacy",
+        "curiosity.normalize_features",
         "curiosity.place_size",
         "estimator.",
         "env.reward_weights",

@@ -7,6 +7,7 @@ from icm.config import Settings
 from icm.curiosity.inputs import curious_keys
 from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError
+from icm.nets.encoders import hidden_sizes
 from icm.system.resources import available_memory, format_bytes
 
 # A gradient and Adam's two moments; then all but the gradient in the last update's copy, and twice as that is saved.
@@ -32,7 +33,7 @@ def _policy_needs(layout: ObservationLayout, settings: Settings) -> Iterator[Nee
     for name in ("actor_keys", "critic_keys"):
         frames = 1 if settings.estimator.keys else layout.frames
         read = layout.only(getattr(settings.policy, name), f"policy.{name}", frames)
-        yield from _layer_needs(read, settings, settings.policy.hidden, "policy.hidden")
+        yield from _layer_needs(read, settings, hidden_sizes(layout, settings.policy), "policy.hidden")
 
 
 def _curiosity_needs(layout: ObservationLayout, settings: Settings) -> Iterator[Need]:

@@ -21,7 +21,7 @@ TASK_KEYS = (
 )
 
 _INPUT_KEYS = (
-    *("env.normalize_obs", "env.frame_stack", "policy.zero_is_absent"),
+    *("env.normalize_obs", "env.frame_stack", "policy.hidden", "policy.zero_is_absent"),
     *("policy.standardize_images", "policy.image_activation", "policy.convolutions"),
 )
 

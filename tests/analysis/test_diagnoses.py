@@ -107,13 +107,13 @@ def test_the_bonus_may_lead_while_the_prize_is_rare(tmp_path):
 @pytest.mark.parametrize(("scale", "titles"), [(0.02, []), (0.5, ["The bonus drowns the reward"])])
 def test_a_sparse_task_allows_a_larger_bonus_until_it_is_mostly_won(tmp_path, scale, titles):
     lake = "env.id=FrozenLake-v1 env.success_return=1 env.normalize_reward=false total_steps=8192 ppo.lr=0"
-    assert list(diagnosed(tmp_path, f"{lake} curiosity.decay=0 curiosity.scale={scale}")) == titles
+    assert list(diagnosed(tmp_path, f"{lake} curiosity.decay=0 curiosity.scale={scale}", "classic")) == titles
     progress = read_run(tmp_path).progress
     assert (progress["curiosity/bonus_abs_mean"] > 3 * progress["reward/trained_abs_mean"]).all()
 
 
 def test_train_resume_and_the_report_all_show_a_diagnosis(tmp_path):
-    for arguments in (["train", "--steps", "2048", "--out"], ["resume", "--steps", "4096"]):
+    for arguments in (["train", "--steps", "2048", "--config", "classic", "--out"], ["resume", "--steps", "4096"]):
         result = CliRunner().invoke(main, [*arguments, str(tmp_path)])
         assert result.exit_code == 0 and "Diagnosis" not in result.stdout
         assert f"Diagnosis: {NO_REWARD}. All {int(arguments[2]):,} steps paid -1" in result.stderr

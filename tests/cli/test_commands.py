@@ -29,7 +29,7 @@ def test_train_fills_a_new_folder_and_says_where(tmp_path, monkeypatch):
     (folder,) = Path("runs").iterdir()
     assert result.exit_code == 0
     assert f"tensorboard --logdir {folder}" in result.stdout
-    assert re.search(r"256/256 steps +\S+/s +return [\d.]+ +bonus [\d.]+ +0:00:00 left", result.stderr)
+    assert re.search(r"256/256 steps +\S+/s +return [\d.]+ +success \d+% +bonus [\d.]+ +0:00:00 left", result.stderr)
     episodes, progress = rows(folder / "episodes.csv"), rows(folder / "progress.csv")
     assert list(episodes[0]) == ["step", "env", "return", "intrinsic_return", "length", "success"]
     assert all(

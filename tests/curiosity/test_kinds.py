@@ -78,7 +78,7 @@ def test_familiar_observations_score_lower(kind):
     ("curiosity", "message"),
     [
         ({"kind": "rdn"}, "Did you mean 'rnd'"),
-        ({"kind": "constant"}, "set curiosity.episodic"),
+        ({"kind": "constant", "episodic": "none"}, "set curiosity.episodic"),
         ({"kind": OWN, "kwargs": {"powr": 1}}, "failed with TypeError.*powr"),
         ({"gamma": 0.5}, "need curiosity.value_head"),
         ({"episodic": "elliptical", "feature_size": 2000}, "at most 1024 features"),

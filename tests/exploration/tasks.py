@@ -16,7 +16,8 @@ class Lock(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        assert self.options.setdefault(seed, options) == options, "a route lost its start"
+        if self.steps:  # before that, each start is tried with one seed
+            assert self.options.setdefault(seed, options) == options, "a route lost its start"
         self.place = (options or {}).get("place", 0)
         return self.place, self.info
 

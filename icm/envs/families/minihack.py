@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 # MiniHack's own default holds the whole map four times over, and a message as raw bytes.
 DEFAULT_KEYS = ("chars_crop", "colors_crop", "inv_oclasses", "blstats")
+BLANK, LAST_CHAR, EMPTY_SLOT = 32, 127, 18
 # Whole maps of glyphs are not among these: they would be ten million categories.
 SYMBOLS = ("chars", "chars_crop", "specials", "specials_crop", "glyphs_crop", "inv_glyphs", "inv_oclasses")
 
@@ -23,11 +24,16 @@ class TidyMiniHack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
         task: Any = env.unwrapped
-        if task.spec and "observation_keys" not in task.spec.kwargs and env.observation_space is task.observation_space:
+        is_bare = env.observation_space is task.observation_space
+        self._is_our_view = task.spec and "observation_keys" not in task.spec.kwargs and is_bare
+        if self._is_our_view:
             _observe_only(task, DEFAULT_KEYS)
         if isinstance(env.observation_space, spaces.Dict):
             parts = env.observation_space.items()
             self.observation_space = spaces.Dict({key: _declared(key, space) for key, space in parts})
+        if self._is_our_view and isinstance(self.observation_space, spaces.Dict):
+            shape = self.observation_space["chars_crop"].shape or ()
+            self.observation_space["chars_crop"] = spaces.MultiDiscrete(np.full(shape, LAST_CHAR - BLANK + 1))
         self._task = task
         self._level_seeds = task._level_seeds
         task._level_seeds = None  # MiniHack would draw one from Python's global generator
@@ -43,18 +49,25 @@ class TidyMiniHack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if hasattr(self._task, "minigrid_env"):  # which lays out their rooms
             self._task.minigrid_env.reset(seed=level)
         obs, info = self.env.reset(options=options)
-        self._last_obs = deepcopy(obs)  # NetHack writes over its arrays
+        self._last_obs = self._copy_of(obs)
         return self._last_obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         status = info["end_status"]
         if not terminated:
-            self._last_obs = deepcopy(obs)
+            self._last_obs = self._copy_of(obs)
         elif status == self._task.StepStatus.ABORTED:
             terminated, truncated = False, True
         info["is_success"] = status == self._task.StepStatus.TASK_SUCCESSFUL
         return self._last_obs, reward, terminated, truncated, info
+
+    def _copy_of(self, obs: Any) -> Any:
+        """NetHack writes over its arrays. In our own view 0 stands for nothing, as networks learn best from that."""
+        if not self._is_our_view:
+            return deepcopy(obs)
+        chars, slots = obs["chars_crop"].clip(BLANK, LAST_CHAR) - BLANK, (obs["inv_oclasses"] + 1) % (EMPTY_SLOT + 1)
+        return {key: part.copy() for key, part in obs.items()} | {"chars_crop": chars, "inv_oclasses": slots}
 
 
 def _observe_only(task: Any, keys: tuple[str, ...]) -> None:
