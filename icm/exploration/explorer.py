@@ -22,6 +22,7 @@ ELITE_SHARE = 0.25
 WALKS, WALKS_ON_CHANGING_LEVELS, WALKS_IF_INEXACT, WALKS_AFTER_SUCCESS = 0.75, 0.5, 0.2, 0.25
 BACKWARD_SHARE = 0.5  # of the episodes, while none succeeds from its start
 CHECKS_SHARE, CHECKED_EPISODES = 0.05, 20
+PATIENCE, KEPT_SNAGS = 4, 8  # a policy is stuck once it has had the very same observation this often
 RECURRING_PRIZES = 10
 SHORTCUTS_TRIED = 6
 
@@ -51,6 +52,7 @@ class Explorer:
         # From starts that vary, a few lucky routes teach less than the policy's own successes, once it has any.
         self.wins_unaided = False
         self._shortcuts: list[bool] = []  # whether each of the last successes still succeeded without its loops
+        self._snags: list[Kept] = []  # routes to where the deterministic policy last got stuck
         self._discovery = 1.0  # the share of recent walks that found a new cell
         self._reach = 8.0  # how many steps from its end the policy can finish a success from
         self._backward: list[int] = []  # the environments whose open episode began part of the way along one
@@ -88,6 +90,8 @@ class Explorer:
         if succeeded and self.parts.returning and self.returning.exact and self.uses_routes:
             self._try_shortcut(course)
         route = self._backward_route(course) if self.parts.backward_starts and self.follows_successes else None
+        if route is None and self.parts.backward_starts:
+            route = self._route_to_a_snag()
         self.step += course.steps
         return route if route is not None and len(route.actions) < course.steps_left else None
 
@@ -200,10 +204,20 @@ class Explorer:
         self._credit["checks"] += played * CHECKS_SHARE
         if self._credit["checks"] <= 0:
             return
-        steps, ending = course.steps, course.play(patience=4)
+        steps, ending = course.steps, course.play(PATIENCE)
         self._credit["checks"] -= course.steps - steps
         if ending or course.steps_left > 0:
-            self.deterministic.append(self.take(ending.trace if ending and ending.trace else course.trace()))
+            trace = ending.trace if ending and ending.trace else course.trace()
+            self.deterministic.append(self.take(trace))
+            if not ending and len(trace.actions) >= PATIENCE:
+                self._snags = [*self._snags, {"seed": trace.seed, "route": trace.actions[: 1 - PATIENCE]}][-KEPT_SNAGS:]
+
+    def _route_to_a_snag(self) -> Route | None:
+        """Sampled episodes seldom pass the very spot where the likeliest actions got stuck, so some begin there."""
+        if not self._snags or self.rng.random() >= min(0.5, 2 * self.deterministic_failures):
+            return None
+        seed, actions = route_of(self._snags[self.rng.integers(len(self._snags))])
+        return Route(seed, actions[: max(1, len(actions) - self.rng.integers(3))])
 
     def _try_shortcut(self, course: Course) -> None:
         kept = self.successes.newest
@@ -225,4 +239,14 @@ class Explorer:
         return Route(route.seed, route.actions[:steps])
 
 
-_PLAIN = ("step", "first_success", "wins_unaided", "_shortcuts", "_discovery", "_reach", "_backward", "_credit")
+_PLAIN = (
+    "step",
+    "first_success",
+    "wins_unaided",
+    "_shortcuts",
+    "_snags",
+    "_discovery",
+    "_reach",
+    "_backward",
+    "_credit",
+)

@@ -38,7 +38,8 @@ def steer(rollout: Rollout, explorer: Explorer) -> Steering:
     entropy = ENTROPY * (explorer.parts.entropy and (changing_level or not explorer.wins_unaided))
     if not explorer.parts.sharpening:
         return Steering(entropy)
-    cost = 0 if explorer.loops_matter else CIRCLE_COST + CIRCLE_COST_IF_STUCK * explorer.deterministic_failures
+    failures = explorer.deterministic_failures
+    cost = 0 if explorer.loops_matter else CIRCLE_COST + CIRCLE_COST_IF_STUCK * failures
     shift = -rate * cost * wasted_steps(rollout, explorer.cells)
-    factor = 2 * RATE_FACTOR * (1 - 0.3 * rate) if changing_level else RATE_FACTOR * (1 - 0.7 * rate)
+    factor = 2 * RATE_FACTOR * (1 - 0.3 * rate) if changing_level else RATE_FACTOR * (1 - 0.7 * rate * (1 - failures))
     return Steering(entropy, factor, shift, *((0.6, 0.25) if explorer.must_generalize else ()))
