@@ -20,7 +20,7 @@ def take_snapshot(state: Any) -> Snapshot:
     def split(value: Any, name: str) -> Any:
         if isinstance(value, dict):
             return {key: split(item, f"{name}/{key}") for key, item in value.items()}
-        if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        if isinstance(value, list) and any(isinstance(item, dict | list | torch.Tensor) for item in value):
             return [split(item, f"{name}/{index}") for index, item in enumerate(value)]
         if isinstance(value, torch.Tensor):
             arrays[name] = value.numpy(force=True).copy()

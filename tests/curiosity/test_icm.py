@@ -3,6 +3,7 @@ import torch
 from gymnasium import spaces
 
 from icm.config.settings import CuriositySettings
+from icm.curiosity.replay import Replay
 from icm.curiosity.scaling import BonusScaler
 from icm.curiosity.transitions import Transitions
 from tests.support import trainer_for
@@ -21,6 +22,25 @@ def test_the_forward_loss_reaches_the_encoder_only_if_asked(reaches):
     curiosity.bonus.loss(pairs).backward()
     assert any(parameter.grad.any() for parameter in curiosity.bonus.features.parameters()) == reaches
     assert all(parameter.grad.any() for parameter in curiosity.bonus.forward_model.parameters())
+
+
+def test_features_have_one_length_however_large_the_observation():
+    curiosity, pairs = rollout("CartPole-v1")
+    for size in (1, 1000):
+        features = curiosity.bonus.features({"vector": pairs.obs["vector"] * size + 1})
+        assert features.square().mean(1).tolist() == pytest.approx([1] * 64, abs=0.01)
+
+
+def test_the_replay_is_an_even_sample_of_the_past_with_its_rows_kept_whole():
+    torch.manual_seed(0)
+    replay = Replay(1000)
+    for first in range(0, 10_000, 500):
+        numbers = torch.arange(first, first + 500.0)[:, None]
+        mixed = replay.mixed_with(Transitions({"vector": numbers}, {"vector": numbers + 1}, -numbers))
+    before = mixed.obs["vector"]
+    assert torch.equal(before[:500], numbers) and torch.equal(mixed.next_obs["vector"], before + 1)
+    assert torch.equal(mixed.action, -before)
+    assert before[500:].histc(5, 0, 9500).tolist() == pytest.approx([100] * 5, abs=30)
 
 
 def test_eight_continuous_actions_give_one_inverse_loss_per_transition():

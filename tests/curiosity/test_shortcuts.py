@@ -27,6 +27,7 @@ TASKS = {
 }
 VARIANTS = {
     "plain": {},
+    "classic": {"curiosity": {"normalize_features": False, "replay": 0}},
     "odd sizes": {"curiosity": {"hidden": [19, 70], "feature_size": 5, "batch_size": 27, "epochs": 2}},
     "linear": {"curiosity": {"hidden": [], "forward_weight": 0.7}, "policy.zero_is_absent": True, "env.num_envs": 3},
 }

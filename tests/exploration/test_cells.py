@@ -41,6 +41,15 @@ def test_a_flag_in_a_float_counts_from_its_first_move():
     assert cells.note(pair[:1], pair[1:]) and cells.bins(pair).tolist() == [[2, 0], [2, 1]]
 
 
+def test_a_gauge_that_only_falls_is_left_out():
+    moves = np.random.default_rng(0).choice([-1.0, 0, 1], (5, 100))
+    rows = np.stack([moves.cumsum(1), 100 - np.abs(moves).cumsum(1)], axis=2).astype(np.float32)
+    before, after = rows[:, :-1].reshape(-1, 2), rows[:, 1:].reshape(-1, 2)
+    columns = Columns(ObservationLayout(spaces.Box(-100, 100, (2,))))
+    cells = Cells.found_in(columns, before, moves[:, 1:].reshape(-1, 1), after, np.tile(np.arange(99), 5))
+    assert cells.clock.tolist() == [False, True]
+
+
 def test_the_slowest_direction_is_found_among_many_fast_ones():
     rng = np.random.default_rng(0)
     slow = np.sin(np.arange(2000) / 100)

@@ -63,7 +63,8 @@ def test_every_part_resumes_bit_for_bit(tmp_path, settings):
 
 
 def test_on_a_dense_task_it_is_classic(tmp_path, caplog):
-    icm.train(Quiz, 3072, 0, tmp_path / "ours", QUICK | {"ppo.advantage_floor": 0})
+    textbook_icm = {"normalize_features": False, "replay": 0, "lr": 1e-3, "batch_size": 256}
+    icm.train(Quiz, 3072, 0, tmp_path / "ours", QUICK | {"ppo.advantage_floor": 0, "curiosity": textbook_icm})
     icm.train(Quiz, 3072, 0, tmp_path / "classic", QUICK, config="classic")
     assert outcome(tmp_path / "ours") == outcome(tmp_path / "classic")
     assert "The reward is dense, so the recipe for sparse tasks steps aside." in caplog.messages
@@ -114,6 +115,49 @@ def test_replay_that_strays_is_noticed(tmp_path, caplog):
 
     icm.train(Unseeded, 16_000, 0, tmp_path, QUICK)
     assert "Replay is not exact" in caplog.text and policy_shares(tmp_path)[-1] > 0.6
+
+
+def test_routes_step_aside_for_a_policy_that_wins_from_varied_starts(tmp_path, caplog):
+    class Anywhere(Lock):
+        def reset(self, *, seed=None, options=None):
+            return super().reset(seed=seed, options={"place": seed % 3})
+
+    icm.train(lambda: Anywhere(length=3), 4096, 0, tmp_path, QUICK)
+    assert "The policy succeeds unaided" in caplog.text
+    assert not any(row.get("exploration/imitation_loss") for row in rows(tmp_path / "progress.csv"))
+
+
+def test_loops_are_imitated_where_the_observation_hides_their_point():
+    class HiddenKey(Lock):
+        """The key lies three steps to the left, and the door four to the right. Only the position is shown."""
+
+        def reset(self, **arguments):
+            super().reset(**arguments)
+            self.place, self.has_key, self.time = 3, False, 0
+            return self.place, {}
+
+        def step(self, action):
+            self.place, self.time = int(np.clip(self.place + action - 1, 0, 7)), self.time + 1
+            self.has_key |= self.place == 0
+            opened = self.has_key and self.place == 7
+            return self.place, float(opened), opened, self.time == 25, {"is_success": opened}
+
+    for env, matter in ((HiddenKey, True), (lambda: Lock(length=5), False)):
+        with trainer_for(env, QUICK) as trainer:
+            for _ in range(30):
+                trainer.update()
+        explorer = trainer.recipe.explorer
+        assert explorer.successes and explorer.loops_matter == matter
+        assert all(len(kept["steps"]) == len(kept["route"]) for kept in explorer.lessons()[0])
+
+
+def test_episodes_begin_where_the_likeliest_actions_got_stuck():
+    with trainer_for(TwoDoors, QUICK) as trainer:
+        whole = [all(one.whole for one in trainer.collector.collect(0).endings.values())]
+        for _ in range(12):
+            trainer.update()
+        whole.append(all(one.whole for one in trainer.collector.collect(12).endings.values()))
+    assert trainer.recipe.explorer.standard.rate == 1 and whole == [True, False]  # so none is a backward start
 
 
 def test_pictures_get_cells_from_learned_features(tmp_path, caplog):

@@ -120,7 +120,7 @@ def test_minihack_is_symbols_and_its_stairs_are_a_success():
         (0, False, False, False),
         (1, True, False, True),
     ]
-    assert chr(steps[-1][0]["chars_crop"][4, 4]) == "@"
+    assert chr(ord(" ") + steps[-1][0]["chars_crop"][4, 4]) == "@"
 
 
 def test_minihack_shows_the_keys_that_are_asked_for():
