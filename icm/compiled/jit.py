@@ -63,6 +63,16 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**options)(function)
 
 
+def exact_kernel(function: Callable[..., Any]) -> Any:
+    """The same, with its arithmetic in the order written.
+
+    A process that has just compiled a kernel calls its first build, and later ones the copy that was optimised again
+    inside the cached entry. Use this where the two would round differently, or a resume would not be exact.
+    """
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "fastmath": False}
+    return numba.njit(**options)(function)
+
+
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is cached together with all that it calls."""
     config: Any = numba.config
