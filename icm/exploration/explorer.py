@@ -87,7 +87,7 @@ class Explorer:
             self._walk(course, played)
         if self.parts.sharpening and not self.handed_over:
             self._check(course, played)
-        if succeeded and self.parts.returning and self.returning.exact and self.uses_routes:
+        if succeeded and self.parts.returning and self.returning.exact is not False and self.uses_routes:
             self._try_shortcut(course)
         route = self._backward_route(course) if self.parts.backward_starts and self.follows_successes else None
         if route is None and self.parts.backward_starts:
@@ -154,7 +154,8 @@ class Explorer:
     @property
     def loops_matter(self) -> bool:
         """Successes fail without their loops, so the observation hides something, such as a key that was fetched."""
-        return len(self._shortcuts) >= SHORTCUTS_TRIED / 2 and not any(self._shortcuts)
+        is_known = len(self._shortcuts) >= SHORTCUTS_TRIED / 2 and self.returning.exact is not False
+        return is_known and not any(self._shortcuts)
 
     @property
     def deterministic_failures(self) -> float:

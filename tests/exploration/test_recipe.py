@@ -160,6 +160,12 @@ def test_episodes_begin_where_the_likeliest_actions_got_stuck():
     assert trainer.recipe.explorer.standard.rate == 1 and whole == [True, False]  # so none is a backward start
 
 
+def test_a_policy_that_must_sample_is_not_cloned_into_one_that_fails():
+    with trainer_for(TwoDoors, QUICK | {"seed": 1}) as trainer:
+        updates = [trainer.update() for _ in range(16)]
+    assert trainer.recipe.explorer.loops_matter and updates[-1].success_rate == 1
+
+
 def test_pictures_get_cells_from_learned_features(tmp_path, caplog):
     class Drawn(Lock):
         def __init__(self):
@@ -175,8 +181,8 @@ def test_pictures_get_cells_from_learned_features(tmp_path, caplog):
         def draw(self, place, *rest):
             return 255 * (np.arange(49).reshape(7, 7, 1) < 7 * place).astype(np.uint8), *rest
 
-    small = {"env.num_envs": 8, "rollout.num_steps": 64, "ppo.epochs": 1, "policy.image_features": 16}
-    icm.train(Drawn, 10_000, 0, tmp_path, QUICK | small | {"policy.convolutions": [{"filters": 4, "kernel": 3}]})
+    small = {"env.num_envs": 8, "rollout.num_steps": 64, "ppo.epochs": 1, "policy.image_features": 32}
+    icm.train(Drawn, 10_000, 0, tmp_path, QUICK | small | {"policy.convolutions": [{"filters": 8, "kernel": 3}]})
     assert "learned features" in caplog.text and icm.evaluate(tmp_path, env=Drawn).success_rate == 1
 
 

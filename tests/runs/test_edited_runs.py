@@ -73,7 +73,7 @@ def test_a_number_that_cannot_be_read_stops_the_resume_and_changes_nothing(tmp_p
 
 
 def test_another_task_gets_a_warning_and_another_rate_does_not(half, caplog):
-    edit(half / "config.yaml", "lr: 0.001", "lr: 0.002")
+    edit(half / "config.yaml", "lr: 0.002", "lr: 0.004")
     icm.resume(half)
     assert "another task" not in caplog.text
     edit(half / "config.yaml", "length: 4", "length: 2")
