@@ -6,32 +6,17 @@ the tables of docs/recipe-results.md. So it can be stopped and started, and seve
 
 import logging
 from functools import partial
-from typing import Any
 
 import click
-from filelock import FileLock
 
 from benchmarks.recipe_page import redraw_page
-from benchmarks.results import FOLDER, read_results, write_results
+from benchmarks.results import record
 from benchmarks.solving import final_return, solve
 from benchmarks.sparse_tasks import CASES, DENSE, VARIANTS
 from icm.config import load_settings
 from icm.runs.settling import check_env_names
 
 SEEDS, DENSE_SEEDS = 3, 10
-
-
-def record(name: str, key: dict[str, Any], measure: Any) -> None:
-    def is_done() -> bool:
-        return any(all(row[column] == str(value) for column, value in key.items()) for row in read_results(name))
-
-    if is_done():
-        return
-    row = key | measure()
-    print(*row.values(), flush=True)
-    with FileLock(FOLDER / ".lock"):
-        if not is_done():
-            write_results(name, [*read_results(name), row])
 
 
 @click.command(help=__doc__)

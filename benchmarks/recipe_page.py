@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.results import read_results, steps_text
-from benchmarks.sparse_tasks import CASES, DENSE, THIRD_PARTY, TUNING, UNSEEN, VARIANTS
+from benchmarks.sparse_tasks import CASES, DENSE, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS
 from icm.analysis.statistics import estimate, probability_of_improvement
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipe-results.md"
@@ -71,11 +71,28 @@ def _dense(rows: Rows) -> str:
     )
 
 
+def _head_start(rows: Rows, variant: str) -> str:
+    given = _rows("head-starts")
+    lines = [[name, _steps(rows[name, "defaults"]), _steps(given[name, variant])] for name in HEAD_STARTS[variant]]
+    return _table(["Task", "From scratch", variant.capitalize()], lines)
+
+
+def _sb3(rows: Rows) -> str:
+    lines = []
+    for name, case in SB3_CASES.items():
+        curious = rows[name, "callback"]
+        ours, whole = (sum(float(run[column]) for run in curious) for column in ("callback_seconds", "seconds"))
+        more_time = f"{ours / (whole - ours):.1%}" if curious else ""
+        lines.append([name, steps_text(case.steps), _steps(rows[name, "alone"]), _steps(curious), more_time])
+    return _table(["Task", "Run", "SB3's PPO alone", "With the callback", "More time a step"], lines)
+
+
 def with_tables(page: str) -> str:
     rows = _rows("recipe")
     groups = {"tuning": TUNING, "unseen": UNSEEN, "third-party": THIRD_PARTY}
     blocks = {name: _solved(rows, list(cases)) for name, cases in groups.items()}
-    for name, block in (blocks | {"parts": _parts(rows), "dense": _dense(_rows("recipe-dense"))}).items():
+    blocks |= {"parts": _parts(rows), "dense": _dense(_rows("recipe-dense")), "sb3": _sb3(_rows("sb3"))}
+    for name, block in (blocks | {variant: _head_start(rows, variant) for variant in HEAD_STARTS}).items():
         page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)
     return page
 

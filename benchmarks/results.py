@@ -4,9 +4,11 @@ import csv
 import math
 import platform
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 FOLDER = Path(__file__).parent / "results"
 COLOURS = ("#e8710a", "#1a73e8", "#188038", "#9334e6", "#5f6368", "#12b5cb")
@@ -38,3 +40,18 @@ def read_results(name: str) -> list[dict[str, str]]:
         return []
     with path.open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def record(name: str, key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> None:
+    """Add a row, unless it is there already. Several processes may do so at once."""
+
+    def is_done() -> bool:
+        return any(all(row[column] == str(value) for column, value in key.items()) for row in read_results(name))
+
+    if is_done():
+        return
+    row = key | measure()
+    print(*row.values(), flush=True)
+    with FileLock(FOLDER / ".lock"):
+        if not is_done():
+            write_results(name, [*read_results(name), row])

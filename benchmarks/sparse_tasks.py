@@ -53,6 +53,18 @@ DENSE = {
     "HalfCheetah": Case({"id": "HalfCheetah-v5"}, 200_000),
     "PointMaze-dense": Case({"id": "PointMaze_UMazeDense-v3"}, 100_000),
 }
+# SB3 takes no text, so its view of MiniGrid is the grid alone.
+_GRID_ALONE = {"wrappers": ["minigrid.wrappers:ImgObsWrapper", "FlattenObservation"]}
+SB3_CASES = {
+    "DeepSea-14": Case({"id": "DeepSea-v0", "kwargs": {"size": 14}}, 300_000),
+    "DoorKey-8x8": Case({"id": "MiniGrid-DoorKey-8x8-v0"} | _GRID_ALONE, solved_return=0.01),
+    **{name: TUNING[name] for name in ("Hanoi", "Smithy")},
+}
+HEAD_STARTS = {
+    "demonstrations": ("Forklift", "Hovercraft", "DeepSea-30", "DoorKey-8x8", "KeyCorridorS3R3"),
+    "pre-trained": ("Forklift", "Hovercraft", "DoorKey-8x8", "KeyCorridorS3R3"),
+}
+PRETRAINING_STEPS = 300_000
 # Each variant's preset, and its changes.
 VARIANTS: dict[str, tuple[str | None, list[str]]] = {
     "defaults": (None, []),

@@ -1,4 +1,4 @@
-"""Curiosity-driven PPO. The names in `__all__` and `icm.storage.RolloutStorage` are the public API."""
+"""Curiosity-driven PPO. The public API is `__all__`, `icm.storage.RolloutStorage` and `icm.sb3.CuriosityCallback`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,8 @@ from icm.errors import IcmError, InputError, RunError
 
 if TYPE_CHECKING:
     from icm.api import Agent, Evaluation, Trajectory, Update, evaluate, load, resume, rollouts, train
+    from icm.experiments import check, compare, report
+    from icm.standalone.intrinsic_reward import IntrinsicReward
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,19 +16,26 @@ __all__ = [
     "Evaluation",
     "IcmError",
     "InputError",
+    "IntrinsicReward",
     "RunError",
     "Trajectory",
     "Update",
+    "check",
+    "compare",
     "evaluate",
     "load",
+    "report",
     "resume",
     "rollouts",
     "train",
 ]
+_HOMES = {"IntrinsicReward": "standalone.intrinsic_reward"} | dict.fromkeys(
+    ("check", "compare", "report"), "experiments"
+)
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `--help` and environment workers do not wait for torch.
     if name in __all__:
-        return getattr(importlib.import_module("icm.api"), name)
+        return getattr(importlib.import_module(f"icm.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'icm' has no attribute {name!r}")

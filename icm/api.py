@@ -1,7 +1,7 @@
 """The Python API. docs/python.md shows it in use."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,9 +25,14 @@ from icm.runs.learner import Learner, open_learner
 from icm.runs.lifecycle import Callback
 from icm.runs.saved import SavedRun
 from icm.runs.settling import settle
+from icm.runs.status import Status
+from icm.system.notebooks import NotebookBar, in_notebook
 from icm.system.paths import user_path
 
 __all__ = ["Agent", "Evaluation", "Trajectory", "Update", "evaluate", "load", "resume", "rollouts", "train"]
+
+Config = str | Path | Sequence[str | Path] | None  # presets or files
+SECONDS_BETWEEN_BARS = 0.5
 
 
 def _open(settings: Settings, factory: EnvFactory | None) -> AbstractContextManager[Learner]:
@@ -48,7 +53,7 @@ def train(
     out: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
-    config: str | Path | Sequence[str | Path] | None = None,
+    config: Config = None,
     callback: Callback | None = None,
 ) -> Agent:
     """Train, and return the agent. Defaults, then `config` (presets or files), `settings`, and the arguments.
@@ -56,27 +61,59 @@ def train(
     `env` is an id, or a function that returns a new environment. `settings` takes nested or dotted keys.
     `callback` gets an `Update` after each one, and stops the run by returning False.
     """
+    resolved, factory = given_settings("icm.train", env, steps, seed, settings, config)
+    return _shown(partial(start_run, resolved, None if out is None else user_path(out), factory), callback)
+
+
+def given_settings(
+    caller: str,
+    env: str | EnvFactory | None,
+    steps: int | None,
+    seed: int | None,
+    settings: Mapping[str, Any] | None,
+    config: Config,
+    settings_format: int | None = None,
+) -> tuple[Settings, EnvFactory | None]:
     factory = None if isinstance(env, str) else _factory(env)
-    draft = SettingsDraft()
+    draft = SettingsDraft(settings_format)
     for layer in [config] if isinstance(config, str | os.PathLike) else config or ():
         draft.merge_file(layer)
     draft.merge(Document(settings, "settings"))
     arguments = {"env.id": factory_id(factory) if factory else env, "total_steps": steps, "seed": seed}
     for key, value in arguments.items():
         if value is not None:
-            draft.assign(key, value, "icm.train")
-    return start_run(settle(draft, factory), None if out is None else user_path(out), factory, callback)
+            draft.assign(key, value, caller)
+    return settle(draft, factory), factory
+
+
+def _shown(run: Callable[..., Agent], callback: Callback | None) -> Agent:
+    """With a progress bar in a notebook, and silently elsewhere."""
+    if not in_notebook():
+        return run(callback)
+    bar = NotebookBar("Starting")
+    statuses: list[Status] = []
+
+    def show(update: Update) -> bool | None:
+        if statuses[0].is_due(update, SECONDS_BETWEEN_BARS):
+            bar.show(statuses[0].line(update), statuses[0].share(update))
+        return callback(update) if callback else None
+
+    agent = run(show, lambda _, learner: statuses.append(Status(learner)))
+    last = statuses[0].last
+    result = statuses[0].result(last) if last else "Nothing was left to train."
+    bar.show(f"{result} The run is in {agent.folder}", statuses[0].share(last) if last else 1.0)
+    return agent
 
 
 def resume(
     folder: str | Path, steps: int | None = None, *, env: EnvFactory | None = None, callback: Callback | None = None
 ) -> Agent:
     """Continue a run, to `steps` in all if given. `env` is for a run whose factory cannot be imported."""
-    return resume_run(folder, steps, _factory(env), callback)
+    return _shown(partial(resume_run, folder, steps, _factory(env)), callback)
 
 
 def load(folder: str | Path, *, best: bool = False) -> Agent:
-    """The agent of the run's newest whole checkpoint, or of its best. The environment is not needed."""
+    """The agent of an agent file, or of a run's newest whole checkpoint or its best. It needs no environment."""
     return SavedRun(folder, best).agent()
 
 

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from gymnasium import Space
 
+from icm.agents.prediction import State, predict
 from icm.config.settings import EnvSettings
 from icm.envs.spaces.actions import BadMask
+from icm.envs.spaces.batches import BadBatch
 from icm.envs.spaces.observations import BadObservation, FrameStack
 from icm.envs.wrapper_state import RunningWrappers, Statistics
 from icm.errors import InputError
@@ -30,7 +32,7 @@ class PolicyRunner:
         self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
         self._frames = FrameStack(self.spaces.observations.frames)
         self.state = torch.zeros(1, policy.state_size, device=policy.device)
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
 
     def observe(self, obs: Any) -> Observations:
         packed = self._frames.push(self._layout.pack(obs))
@@ -41,7 +43,7 @@ class PolicyRunner:
         """The action row, [1, size], on the CPU."""
         actions, device = self.spaces.actions, self.policy.device
         allowed = None if mask is None else torch.from_numpy(mask)[None].to(device)
-        noise = draw_noise(actions, (1,), self._rng).to(device) if stochastic else None
+        noise = draw_noise(actions, (1,), self.rng).to(device) if stochastic else None
         obs = obs if self._actor_only else self.policy.actor_view(obs)
         action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
         return action.cpu()
@@ -87,6 +89,24 @@ class Agent:
         except (BadObservation, BadMask) as error:
             raise InputError(f"The agent cannot act: {error}.") from None
         return self._policy.spaces.actions.decode(action[0].numpy())
+
+    def predict(
+        self,
+        obs: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, State | None]:
+        """The actions for a batch of observations, or for one, and the state to pass next time, as in SB3.
+
+        The state holds the memory and the stacked frames, and is None without either. `episode_start` clears it.
+        """
+        try:
+            rng = None if deterministic else self._runner.rng
+            return predict(self._policy, obs, state, episode_start, action_masks, rng)
+        except (BadBatch, BadMask) as error:
+            raise InputError(f"The agent cannot act: {error}.") from None
 
     def prepare(self, env: gym.Env) -> gym.Env:
         """Give the environment's NormalizeObservation and NormalizeReward the statistics of training, frozen."""

@@ -1,4 +1,4 @@
-"""The deterministic policy as an ONNX graph, from raw observations to the environment's actions."""
+"""The policy as an ONNX graph, from raw observations to the environment's actions, and to their distribution."""
 
 import contextlib
 import io
@@ -21,6 +21,7 @@ from icm.envs.spaces.observations import Leaf
 from icm.envs.spaces.trees import assemble, categories, leaves, pick
 from icm.envs.wrapper_state import Statistics
 from icm.errors import RunError, one_line
+from icm.nets.distributions import RULED_OUT
 from icm.nets.policy import Policy
 from icm.system.files import write_output
 from icm.system.imports import require_extra
@@ -41,10 +42,16 @@ def _input_dtype(space: spaces.Space) -> np.dtype:
     return np.dtype(np.float32) if dtype.kind == "f" else dtype
 
 
+def _parameter_names(policy: Policy) -> list[str]:
+    pair = ("alpha", "beta") if policy.distribution.is_beta else ("mean", "std")
+    leaves = policy.spaces.actions.leaves
+    return [_name(root, leaf) for leaf in leaves for root in (pair if leaf.continuous else ("log_probs",))]
+
+
 class _Graph(nn.Module):
     """ObservationLayout.pack, Policy.act and ActionLayout.decode, all in tensors and for a batch."""
 
-    def __init__(self, policy: Policy, masked: bool, wrapper: dict[str, Any] | None) -> None:
+    def __init__(self, policy: Policy, masked: bool, wrapper: dict[str, Any] | None, distribution: bool) -> None:
         """`wrapper` holds the statistics of a NormalizeObservation whose work the graph takes over."""
         super().__init__()
         self.mask_inputs = {
@@ -60,15 +67,37 @@ class _Graph(nn.Module):
         self.input_names += ["action_mask"] * masked + ["memory"] * bool(policy.memory)
         self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
         self.output_names += ["next_memory"] * bool(policy.memory)
+        self.parameter_names = _parameter_names(policy) if distribution else []
+        self.output_names += self.parameter_names
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_names, inputs, strict=True))
         state = given.get("memory", inputs[0])
         if self.mean is not None and self.std is not None:
             given["obs"] = (given["obs"] - self.mean) / self.std
-        rows, _, state = self.policy.act(self._pack(given), state, self._allowed(given), None)
+        allowed = self._allowed(given)
+        rows, outputs, state = self.policy.act(self._pack(given), state, allowed, None)
         actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]
-        return (*actions, state) if self.policy.memory else tuple(actions)
+        return (*actions, *[state] * bool(self.policy.memory), *self.parameters_of(outputs, allowed))
+
+    def parameters_of(self, outputs: Tensor, allowed: Tensor | None) -> list[Tensor]:
+        """In the order of `parameter_names`. A Gaussian's are in the environment's units."""
+        distribution, found = self.policy.distribution, []
+        for leaf in self.actions.leaves if self.parameter_names else ():
+            shape = (-1, *(leaf.space.shape or ()))
+            if not leaf.continuous:
+                widest = max(self.actions.choices[leaf.columns])
+                log_probs = distribution.coder.log_probabilities(outputs, allowed)[:, leaf.columns, :widest]
+                found.append(log_probs.reshape(*shape, widest))
+                continue
+            first = len(self.actions.choices)
+            columns = slice(leaf.columns.start - first, leaf.columns.stop - first)
+            one, other = (part[..., columns] for part in distribution.continuous(outputs))
+            if not distribution.is_beta:
+                centre, radius = (torch.tensor(part).float() for part in box_scaling(leaf.space)[:2])
+                one, other = centre + radius * one, (radius * other.exp()).expand_as(one)
+            found += [one.reshape(shape), other.reshape(shape)]
+        return found
 
     def _allowed(self, given: dict[str, Tensor]) -> Tensor | None:
         if not self.mask_inputs:
@@ -125,10 +154,14 @@ def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
         mask = None if flags is None else graph.actions.read_mask(flags)
         inputs.get("action_mask", []).append(mask)
         inputs.get("memory", []).append(runner.state[0].numpy())
-        action = graph.actions.decode(runner.decide(runner.observe(obs), mask, stochastic=False)[0].numpy())
-        outputs.append([*(pick(action, leaf.path) for leaf in graph.actions.leaves), runner.state[0].numpy()])
+        seen, allowed = runner.observe(obs), None if mask is None else torch.from_numpy(mask)[None]
+        with torch.no_grad():
+            parameters = graph.parameters_of(policy.act(seen, runner.state, allowed, None)[1], allowed)
+        action = graph.actions.decode(runner.decide(seen, mask, stochastic=False)[0].numpy())
+        rest = [runner.state] * bool(policy.memory) + parameters
+        outputs.append([*(pick(action, leaf.path) for leaf in graph.actions.leaves), *(one[0].numpy() for one in rest)])
     columns = [np.stack(column) for column in zip(*outputs, strict=True)]
-    return {name: np.stack(rows) for name, rows in inputs.items()}, columns[: len(graph.output_names)]
+    return {name: np.stack(rows) for name, rows in inputs.items()}, columns
 
 
 def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
@@ -140,7 +173,7 @@ def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
     return np.asarray(leaf.space.sample(), _input_dtype(leaf.space))
 
 
-def export_onnx(agent: Agent, masked: bool, file: Path) -> tuple[list[str], list[str]]:
+def export_onnx(agent: Agent, masked: bool, file: Path, distribution: bool = False) -> tuple[list[str], list[str]]:
     """Write the file once onnxruntime agrees with the agent. Returns its inputs and outputs, described."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
         require_extra(module, "onnx", "Export")
@@ -148,13 +181,15 @@ def export_onnx(agent: Agent, masked: bool, file: Path) -> tuple[list[str], list
 
     wrappers = [entry for entry in agent._statistics() if entry["name"] == "obs_rms"]
     folded = wrappers[0] if len(wrappers) == 1 and wrappers[0]["outermost"] else None
-    graph = _Graph(agent._policy, masked, folded).eval()
+    graph = _Graph(agent._policy, masked, folded, distribution).eval()
     inputs, expected = _trial(graph)
     model = _convert(graph, [torch.from_numpy(values[:3]) for values in inputs.values()], [] if folded else wrappers)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for name, actual, wanted in zip(graph.output_names, session.run(None, inputs), expected, strict=True):
         # Rounding may break a tie between two choices the other way, though hardly twice.
-        wrong = ~np.isclose(actual, wanted, rtol=1e-3, atol=1e-3 * max(1.0, float(np.abs(wanted).max())))
+        wrong = ~np.isclose(
+            actual, wanted, rtol=1e-3, atol=1e-3 * float(np.abs(wanted[wanted > RULED_OUT / 2]).max(initial=1))
+        )
         if wrong.reshape(CHECKED_STEPS, -1).any(axis=1).sum() > 1:
             raise RunError(f"The exported graph's '{name}' differs from the agent's, so nothing was written.")
     write_output(file, model)

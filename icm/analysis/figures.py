@@ -36,6 +36,8 @@ _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
+_IN_A_PAPER: dict[Any, Any] = {"font.size": 8, "axes.linewidth": 0.6}
+_TWO_COLUMNS = 6.75  # inches
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     "solid": {"linewidth": 2},
     "seed": {"linewidth": 0.6, "alpha": 0.35},
@@ -46,35 +48,51 @@ _LETTERS_PER_INCH, _INCHES_PER_LINE = 11, 0.17
 _LEVEL = {"color": "#8a94a3", "linewidth": 0.8, "linestyle": "--"}
 
 
-def write_figures(study: Study, folder: Path, file_format: str) -> None:
+def write_figures(study: Study, folder: Path, file_format: str, inches: float | None = None) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create {folder}: {error.strerror}. Give --figures another folder.") from error
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    for place, task in enumerate(study.tasks, 1):
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", task.title)[:60].strip("-") or "task"
+        stem = f"{place}-{stem}" if len(study.tasks) > 1 else stem
+        for name, content in rendered(task, file_format, inches).items():
+            write_output(folder / f"{stem}-{name}.{file_format}", content)
+
+
+def rendered(
+    task: Task, file_format: str, inches: float | None = None, dpi: int = 200, only: str | tuple[str, ...] = ""
+) -> dict[str, bytes]:
+    """The figures whose names start with `only`. For a paper they are `inches` wide, and leave titles to captions."""
+    files = {}
+    with matplotlib.rc_context(_STYLE | (_IN_A_PAPER if inches else {})), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        for place, task in enumerate(study.tasks, 1):
-            stem = re.sub(r"[^A-Za-z0-9]+", "-", task.title)[:60].strip("-") or "task"
-            stem = f"{place}-{stem}" if len(study.tasks) > 1 else stem
-            for name, figure in _figures(task):
-                content = io.BytesIO()
-                figure.savefig(content, format=file_format, dpi=200, bbox_inches="tight")
-                write_output(folder / f"{stem}-{name}.{file_format}", content.getvalue())
+        for name, title, figure in _figures(task, inches):
+            if not name.startswith(only):
+                continue
+            if not inches:
+                _add_title(figure, title)
+            content = io.BytesIO()
+            figure.savefig(content, format=file_format, dpi=dpi, bbox_inches=None if inches else "tight")
+            files[name] = content.getvalue()
+    return files
 
 
-def _figures(task: Task) -> Iterator[tuple[str, Figure]]:
+def _figures(task: Task, inches: float | None) -> Iterator[tuple[str, str, Figure]]:
+    width = inches or 5.5
     for chart in (*task.charts, *task.adaptation):
-        figure = Figure((5.5, 3.3) if isinstance(chart, LineChart) else (5.5, 1.2))
-        _add_title(figure, f"{chart.title}: {task.title}")
         if isinstance(chart, LineChart):
-            _draw_lines(figure, chart)
+            _draw_lines(figure := Figure((width, 0.6 * width)), chart)
         else:
-            _draw_intervals(figure, chart)
-        yield chart.name, figure
-    for place, maps in enumerate(task.maps, 1):
-        yield f"visits-{place}", _map_figure(maps, f"{task.title}: {maps.group.label}")
-    for place, errors in enumerate(task.errors, 1):
-        yield f"model-errors-{place}", _error_figure(errors, f"{task.title}: {errors.group.label}")
+            _draw_intervals(figure := Figure((width, 0.5 if inches else 1.2)), chart)
+        yield chart.name, f"{chart.title}: {task.title}", figure
+    maps = [(f"visits-{place}", one.group, _map_figure(one)) for place, one in enumerate(task.maps, 1)]
+    maps += [(f"model-errors-{place}", one.group, _error_figure(one)) for place, one in enumerate(task.errors, 1)]
+    for name, group, figure in maps:
+        if inches:  # their rows of panels span both columns
+            wide = max(inches, _TWO_COLUMNS)
+            figure.set_size_inches(wide, figure.get_figheight() * wide / figure.get_figwidth())
+        yield name, f"{task.title}: {group.label}", figure
 
 
 def _add_title(figure: Figure, title: str) -> None:
@@ -112,7 +130,7 @@ def _draw_lines(figure: Figure, chart: LineChart) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(xlabel=chart.x_title, ylabel=chart.y_title, xlim=(0, None))
     axes.grid()
-    labels = ["\n".join(wrapped(label)) for label in legend]
+    labels = ["\n".join(wrapped(label, _half_a_line(figure))) for label in legend]
     _make_room(figure, _most_lines(labels) * math.ceil(len(labels) / 2))
     figure.legend(legend.values(), labels, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
 
@@ -130,21 +148,24 @@ def _draw_intervals(figure: Figure, chart: IntervalChart) -> None:
     if chart.scale == "share":
         axes.set_xlim(-0.03, 1.03)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
-    labels = ["\n".join(wrapped(row.pen.label)) for row in chart.rows]
+    labels = ["\n".join(wrapped(row.pen.label, _half_a_line(figure))) for row in chart.rows]
     _make_room(figure, (max(_most_lines(labels), 2) + 0.6) * len(labels))
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel=chart.x_title, ylim=(len(chart.rows) - 0.5, -0.5))
     axes.grid(axis="x")
 
 
+def _half_a_line(figure: Figure) -> int:
+    return round(_LETTERS_PER_INCH * figure.get_figwidth() / 2)
+
+
 def _most_lines(labels: list[str]) -> int:
     return 1 + max((label.count("\n") for label in labels), default=0)
 
 
-def _map_figure(maps: HeatMaps, title: str) -> Figure:
+def _map_figure(maps: HeatMaps) -> Figure:
     rows, titles = map_rows(maps), period_titles(maps)
     figure = Figure((max(5.5, 1.6 + 1.7 * len(titles)), 0.9 + 1.6 * len(rows)))
-    _add_title(figure, title)
     panels = figure.subplots(len(rows), len(titles), sharex=True, sharey=True, squeeze=False)
     extent = (maps.x.low, maps.x.high, maps.y.low, maps.y.high)
     for row, row_panels in zip(rows, panels, strict=True):
@@ -158,16 +179,15 @@ def _map_figure(maps: HeatMaps, title: str) -> Figure:
         )
         row_panels[0].set_ylabel(maps.y.name)
     for top, bottom, period in zip(panels[0], panels[-1], titles, strict=True):
-        top.set_title(period, fontsize=9)
+        top.set_title(period, fontsize="medium")
         bottom.set_xlabel(maps.x.name)
     if maps.y_down:
         panels[0, 0].invert_yaxis()
     return figure
 
 
-def _error_figure(maps: ErrorMaps, title: str) -> Figure:
+def _error_figure(maps: ErrorMaps) -> Figure:
     figure = Figure((1.5 + 3.6 * len(maps.panels), 3.6))
-    _add_title(figure, title)
     (panels,) = figure.subplots(1, len(maps.panels), sharex=True, sharey=True, squeeze=False)
     extent = (maps.x.low, maps.x.high, maps.y.low, maps.y.high)
     for axes, (name, errors) in zip(panels, maps.panels.items(), strict=True):

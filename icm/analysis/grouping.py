@@ -24,6 +24,7 @@ _BOOKKEEPING_KEYS = (
     "env.reward_names",
     "env.worker_timeout",
     "ppo.noise_scale",
+    "trackers",
 )
 _READ_BY_PLAIN_PPO = ("curiosity.kind", "curiosity.extrinsic_weight")
 _OPTIONAL_SECTIONS = ("curiosity.", "adapt.")
@@ -102,20 +103,30 @@ def split_tasks(runs: Iterable[Run]) -> dict[str, list[Run]]:
     return titled
 
 
-def split_groups(runs: Iterable[Run]) -> list[Group]:
-    """The runs of one task, labelled by the settings that differ. Plain PPO comes first, as the baseline."""
+def split_groups(runs: Iterable[Run], rename: Callable[[str], str] = str) -> list[Group]:
+    """One task's runs, each under its `label` or the settings that differ. Plain PPO is first, as the baseline."""
     groups = _partition(runs, lambda key: True)
     groups.sort(key=lambda group: (group[0]["curiosity.kind"] != "none", "adapt.model" in group[0]))
-    keys = [key for key in differing([values for values, _ in groups]) if key != "curiosity.kind"]
-    unsaid = settings_text(Settings()) if len(keys) > _MOST_KEYS_WITH_DEFAULTS else {}
-    labelled = []
+    by_label: dict[str | None, list[Values]] = defaultdict(list)
     for values, members in groups:
-        kind = values["curiosity.kind"]
-        method = {"none": "PPO", "icm": "ICM", "rnd": "RND"}.get(kind, kind) + (
-            " in a model" if "adapt.model" in values else ""
-        )
-        labelled.append(Group(_label(method, values, [k for k in keys if values.get(k) != unsaid.get(k)]), members))
+        by_label[members[0].settings.label or None].append(values)
+    varied = {label: differing(alike) for label, alike in by_label.items()}
+    labelled, defaults = [], settings_text(Settings())
+    for values, members in groups:
+        label = members[0].settings.label or None
+        keys = [key for key in varied[label] if label or key != "curiosity.kind"]
+        if len(keys) > _MOST_KEYS_WITH_DEFAULTS:
+            keys = [key for key in keys if values.get(key) != defaults.get(key)]
+        shown = {rename(key): values[key] for key in keys if key in values}
+        name = label or _method(values)
+        labelled.append(Group(rename(_label(rename(name), shown, list(shown)) if shown else name), members))
     return labelled
+
+
+def _method(values: Values) -> str:
+    kind = values["curiosity.kind"]
+    name = {"none": "PPO", "icm": "ICM", "rnd": "RND"}.get(kind, kind)
+    return f"{name} in a model" if "adapt.model" in values else name
 
 
 def without_repeats(runs: Iterable[Run]) -> list[Run]:

@@ -1,16 +1,18 @@
 """Everything that a report says about some run folders, before any of it is drawn."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from icm.analysis.adaptation import ErrorMaps, adaptation_charts, error_maps
 from icm.analysis.breakdown import breakdown_charts
 from icm.analysis.charts import IntervalChart, LineChart, Pen, choose_pens, task_charts
 from icm.analysis.comparison import Comparison, compare
 from icm.analysis.grouping import Group, split_groups, split_tasks, without_repeats
+from icm.analysis.naming import Names
 from icm.analysis.results import Result
 from icm.analysis.runs import Run, find_runs, read_runs
 from icm.analysis.visits import HeatMaps, heat_maps
@@ -40,13 +42,18 @@ class Study:
     notices: list[str]
 
 
-def study_runs(folders: Iterable[Path], threshold: float | None = None) -> Study:
+def study_runs(
+    folders: Iterable[Path], threshold: float | None = None, names: Mapping[str, str] | None = None
+) -> Study:
+    rename = Names(names)
     runs, problems = read_runs(find_runs(folders))
     if not runs:
         raise InputError(problems[0] if problems else "There is nothing to report. Give at least one folder.")
     notices = [f"A run is left out. {problem}" for problem in problems]
     comparisons = {
-        title: compare([Group(group.label, without_repeats(group.runs)) for group in split_groups(members)], threshold)
+        title: compare(
+            [Group(group.label, without_repeats(group.runs)) for group in split_groups(members, rename)], threshold
+        )
         for title, members in split_tasks(runs).items()
     }
     kept = [run for comparison in comparisons.values() for result in comparison.results for run in result.group.runs]
@@ -65,8 +72,25 @@ def study_runs(folders: Iterable[Path], threshold: float | None = None) -> Study
         charts += breakdown_charts(pens[title])
         (maps, problems), (errors, more_problems) = heat_maps(groups, seeds), error_maps(groups, seeds)
         notices += [f"A heat map is left out. {problem}" for problem in problems + more_problems]
-        tasks.append(Task(title, comparison, pens[title], charts, maps, adaptation_charts(pens[title]), errors))
+        charts, adaptation = _retitled(charts, rename), _retitled(adaptation_charts(pens[title]), rename)
+        maps, errors = _with_axes_named(maps, rename), _with_axes_named(errors, rename)
+        tasks.append(Task(rename(title), comparison, pens[title], charts, maps, adaptation, errors))
+    rename.require_all_used()
+    if len({task.title for task in tasks}) < len(tasks):
+        raise InputError("Two tasks have been given the same name. Tasks are never pooled, so name them apart.")
     return Study(tasks, _short_names(kept), notices)
+
+
+def _retitled(charts: list[Any], rename: Names) -> list[Any]:
+    titles = ("title", "x_title", "y_title")
+    return [replace(one, **{key: rename(getattr(one, key)) for key in titles if hasattr(one, key)}) for one in charts]
+
+
+def _with_axes_named(maps: list[Any], rename: Names) -> list[Any]:
+    return [
+        replace(one, x=one.x._replace(name=rename(one.x.name)), y=one.y._replace(name=rename(one.y.name)))
+        for one in maps
+    ]
 
 
 def _short_names(runs: list[Run]) -> dict[Run, str]:

@@ -2,6 +2,8 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
+from html import escape
 
 from icm.analysis.statistics import Estimate
 
@@ -31,6 +33,18 @@ def with_interval(estimate: Estimate | None, share: bool = False) -> str:
     return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
 
 
-def wrapped(label: str) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def html_table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header."""
+    tags = ["th", *["td"] * (len(rows) - 1)]
+    lines = ["".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True)]
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
+
+
+def wrapped(label: str, letters: int = 30) -> list[str]:
     """A label that fits beside a chart's axis. None of it is dropped, since labels often differ only at the end."""
-    return textwrap.wrap(label, 30)
+    return textwrap.wrap(label, letters)

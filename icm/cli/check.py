@@ -16,8 +16,6 @@ def check(**options: Any) -> None:
 
     with stdout_to_stderr():
         findings = check_env(settings)
-    for topic, fact in [*findings.facts, *(("Fault", fault) for fault in findings.faults)]:
-        click.echo(f"{topic:12} {fact}")
+    click.echo(findings)
     if findings.faults:
         raise InputError(f"Found {len(findings.faults)} fault(s), listed above.")
-    click.echo("No faults found.")

@@ -4,11 +4,8 @@ from typing import Any
 import click
 
 from icm.cli.options import PATH, resolve_settings, settings_options
-from icm.cli.sweep import print_table, ray_options, require_no_failure, run_plan
-from icm.system.imports import require_extra
+from icm.cli.sweep import ray_options
 from icm.system.paths import user_path
-
-REPORT = "report.html"
 
 
 @click.command()
@@ -25,23 +22,9 @@ def compare(seeds: int, out: Path | None, address: str | None, cores: int | None
     from icm.sweeps.folder import settings_format_of
 
     settings = resolve_settings(**options, settings_format=settings_format_of(out and user_path(out)))
-    require_extra("ray", "sweep", "`compare`")
-    require_extra("plotly", "report", "`compare`")
-    from icm.runs.folder import create_folder
-    from icm.sweeps.baseline import CURIOUS, PLAIN, against_plain_ppo, group_of
+    from icm.analysis.wording import aligned
+    from icm.sweeps.baseline import REPORT, run_comparison
 
-    plan = against_plain_ppo(settings, seeds)
-    out = user_path(out) if out else create_folder(None, settings)
-    results = run_plan(plan, out, address, cores)
-    require_no_failure(results, out)  # a verdict on the survivors alone would flatter whichever side fails more
-    from icm.analysis.comparison import compare_groups
-    from icm.analysis.report import write_report
-
-    groups: dict[str, list[Path]] = {PLAIN: [], CURIOUS: []}
-    for name, run in sorted(results.trials.items()):
-        groups[group_of(run.settings)].append(out / name)
-    comparison = compare_groups(groups)
-    print_table(comparison.table)
-    click.echo(f"\n{comparison.verdict}\n")
-    write_report([*groups[PLAIN], *groups[CURIOUS]], out / REPORT)
+    comparison, _, out = run_comparison(settings, None, seeds, out and user_path(out), address, cores)
+    click.echo(f"{aligned(comparison.table)}\n\n{comparison.verdict}\n")
     click.echo(f"The runs are in {out}, and the report is {out / REPORT}")

@@ -4,22 +4,35 @@ import click
 
 from icm.cli.options import PATH, require_writable, saved_run_options
 from icm.cli.reporting import say
+from icm.errors import InputError
 
 
 @click.command()
 @saved_run_options
-@click.option("--onnx", type=PATH, metavar="FILE", required=True, help="The file to write.")
-def export(folder: Path, best: bool, onnx: Path) -> None:
-    """Write the deterministic policy as an ONNX file."""
-    require_writable(onnx)
+@click.option("--agent", type=PATH, metavar="FILE", help="One file that icm.load, evaluate and play take as a run.")
+@click.option("--onnx", type=PATH, metavar="FILE", help="The policy as an ONNX graph.")
+@click.option("--distribution", is_flag=True, help="The graph also gives the distribution's parameters, for sampling.")
+def export(folder: Path, best: bool, agent: Path | None, onnx: Path | None, distribution: bool) -> None:
+    """Write the agent as one file to pass on, or as ONNX."""
+    if onnx is None and (distribution or agent is None):
+        raise InputError("--distribution needs --onnx FILE." if distribution else "Give --agent FILE or --onnx FILE.")
+    if agent == onnx:
+        raise InputError("--agent and --onnx name the same file. Give each its own.")
+    for file in filter(None, (agent, onnx)):
+        require_writable(file)
     from icm.agents.export import export_onnx
+    from icm.runs.agent_file import write_agent_file
     from icm.runs.saved import SavedRun
 
     run = SavedRun(folder, best)
-    inputs, outputs = export_onnx(run.agent(), run.state["collector"]["saw_action_masks"], onnx)
-    click.echo(f"Wrote {onnx}; onnxruntime gives the same actions as the agent.")
-    for role, ends in (("Input", inputs), ("Output", outputs)):
-        for end in ends:
-            click.echo(f"{role:7} {end}")
-    if advice := run.sampling_advice("use agent.act(obs, stochastic=True) in Python: the graph cannot."):
-        say(advice)
+    if agent:
+        write_agent_file(agent, run.step, run.state)
+        click.echo(f"Wrote {agent}, the agent at step {run.step:,}.")
+    if onnx:
+        inputs, outputs = export_onnx(run.agent(), run.state["collector"]["saw_action_masks"], onnx, distribution)
+        click.echo(f"Wrote {onnx}; onnxruntime gives the same actions as the agent.")
+        for role, ends in (("Input", inputs), ("Output", outputs)):
+            for end in ends:
+                click.echo(f"{role:7} {end}")
+        if not distribution and (advice := run.sampling_advice("add --distribution.")):
+            say(advice)

@@ -1,5 +1,6 @@
 import math
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -26,22 +27,28 @@ from icm.system.paths import user_path
     show_default=True,
     help="The file type of --figures.",
 )
+@click.option("--width", metavar="LENGTH", help="Size --figures for a paper, as in 8.5cm. Default for pdf: 3.25in.")
+@click.option("--table", type=PATH, metavar="FILE", help="Write the results table, as .csv, .md or .tex.")
+@click.option(
+    "--name", "names", nargs=2, multiple=True, metavar="OLD NEW", help="Rename a variant, a setting, a task or an axis."
+)
 def report(
-    folders: tuple[Path, ...], html: Path | None, threshold: float | None, figures: Path | None, file_format: str
+    folders: tuple[Path, ...], threshold: float | None, names: tuple[tuple[str, str], ...], **options: Any
 ) -> None:
-    """Compare runs on one page.
+    """Compare runs on one page, or as figures and a table for a paper.
 
     Each DIR is a run, a sweep, or any folder with runs beneath it. Runs that differ only in their seed are pooled.
     """
-    if html is None and figures is None:
-        raise InputError("Say where the report goes: --html FILE, --figures DIR, or both.")
+    outputs = {name: user_path(options[name]) for name in ("html", "figures", "table") if options[name]}
+    if not outputs:
+        raise InputError("Say where the report goes: --html FILE, --figures DIR, --table FILE, or several.")
     if threshold is not None and not math.isfinite(threshold):
         raise InputError(f"--threshold must be a finite return, not {threshold}.")
-    html, figures = html and user_path(html), figures and user_path(figures)
-    if html:
-        require_writable(html)
+    for name in outputs.keys() - {"figures"}:
+        require_writable(outputs[name])
     from icm.analysis.report import write_report
 
-    write_report(list(folders), html, threshold=threshold, figures=figures, file_format=file_format)
-    for written in filter(None, (html, figures)):
+    options |= outputs
+    write_report(list(folders), threshold=threshold, names=dict(names), **options)
+    for written in outputs.values():
         click.echo(f"Wrote {written}")

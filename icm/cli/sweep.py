@@ -1,18 +1,11 @@
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from icm.cli.options import PATH, Command
 from icm.cli.reporting import command_line, stdout_to_stderr
-from icm.errors import RunError
 from icm.system.imports import require_extra
 from icm.system.paths import user_path
-
-if TYPE_CHECKING:
-    from icm.sweeps.plan import Plan
-    from icm.sweeps.running import Results
 
 
 def ray_options(command: Command) -> Command:
@@ -48,38 +41,15 @@ def sweep(file: Path, out: Path | None, address: str | None, cores: int | None, 
         click.echo("\n".join(list_plan(plan)))
         return
     out = user_path(out)
-    results = run_plan(plan, out, address, cores)
-    print_table(results.table)
+    for module in ("ray", "optuna") if plan.search else ("ray",):
+        require_extra(module, "sweep", "`sweep`")
+    from icm.analysis.wording import aligned
+    from icm.sweeps.running import require_no_failure, run_sweep
+
+    results = run_sweep(plan, out, address, cores)
+    click.echo(aligned(results.table))
     click.echo("\n".join(["", *results.notes, f"The runs are in {out}, with a row for each in {RESULTS}"]))
     if plan.search:
         click.echo(f"  Train the winner: {command_line('train', '--config', out / WINNER)}")
     click.echo(f"  Report: {command_line('report', out, '--html', out / 'report.html')}")
     require_no_failure(results, out)
-
-
-def run_plan(plan: "Plan", out: Path, address: str | None, cores: int | None) -> "Results":
-    for module in ("ray", "optuna") if plan.search else ("ray",):
-        require_extra(module, "sweep", f"`{click.get_current_context().info_name}`")
-    from icm.sweeps.running import run_sweep
-
-    try:
-        return run_sweep(plan, out, address, cores)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(f"Finished trials are kept. Run it again with --out {out} to do the rest.") from None
-
-
-def require_no_failure(results: "Results", out: Path) -> None:
-    failed = {name: run.outcome for name, run in results.trials.items() if run.outcome.status == "failed"}
-    if failed:
-        name, outcome = next(iter(failed.items()))
-        cause = " ".join(str(outcome.error).split())
-        raise RunError(
-            f"{len(failed)} of {len(results.trials)} trials failed, such as {name}: {cause}\n"
-            f"See {out / 'results.csv'}. Run it again with --out {out} to retry only those."
-        )
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

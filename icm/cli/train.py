@@ -16,7 +16,8 @@ STEPS_TO_SOLVE, STEPS_IN_TIME = 10**7, 10**10
 @out_option
 @click.option("--until-solved", is_flag=True, help="End once the deterministic policy succeeds 90% of the time.")
 @click.option("--time", metavar="SPAN", help="End after this long, such as 90s, 10m or 2h. It can be resumed.")
-def train(out: Path | None, until_solved: bool, time: str | None, **options: Any) -> None:
+@click.option("--demos", metavar="NAME", help="A Minari dataset of episodes to learn from: its id, or its folder.")
+def train(out: Path | None, until_solved: bool, time: str | None, demos: str | None, **options: Any) -> None:
     """Train an agent.
 
     Defaults, then --config, then flags. With no options it solves MountainCar-v0.
@@ -24,6 +25,7 @@ def train(out: Path | None, until_solved: bool, time: str | None, **options: Any
     flags: Flags = [
         ("--until-solved", "stop.success_rate", SOLVED if until_solved else None),
         ("--time", "stop.seconds", time),
+        ("--demos", "imitation.dataset", demos),
     ]
     # Unless something sets the number of steps, it should not end the run first.
     steps = STEPS_IN_TIME if time else STEPS_TO_SOLVE if until_solved else None

@@ -247,6 +247,12 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
 
 
+def setting_values(settings: Settings) -> dict[str, Any]:
+    """By dotted key."""
+    keys = [key for key, field in all_keys().items() if not is_section(field.annotation)]
+    return {key: _plain(attrgetter(key)(settings)) for key in keys}
+
+
 def differing_keys(first: Settings, second: Settings) -> list[str]:
     keys = [key for key, field in all_keys().items() if not is_section(field.annotation)]
     return [key for key in keys if attrgetter(key)(first) != attrgetter(key)(second)]

@@ -8,7 +8,8 @@ from pydantic import Field, field_validator, model_validator
 from icm.config.adapt import AdaptSettings
 from icm.config.exploration import Auto, ExplorationSettings, StopSettings
 from icm.config.guidance import GuidanceSettings
-from icm.config.labels import label
+from icm.config.labels import label as column_name
+from icm.config.schedule import ScheduleSettings
 from icm.config.section import Section
 from icm.config.starts import Starts
 from icm.config.streams import Stream
@@ -110,7 +111,7 @@ class EnvSettings(Section):
 
     @property
     def component_names(self) -> list[str]:
-        return [label(name) for name in self.reward_names or range(len(self.reward_weights))]
+        return [column_name(name) for name in self.reward_names or range(len(self.reward_weights))]
 
     @field_validator("info_keys", mode="before")
     @classmethod
@@ -127,7 +128,10 @@ class EnvSettings(Section):
                     f"env.{name} has {len(given)} item(s), and env.reward_weights {len(self.reward_weights)}. "
                     "Give one of each for every component of the reward."
                 )
-        for name, labels in (("reward_names", self.component_names), ("info_keys", [*map(label, self.info_keys)])):
+        for name, labels in (
+            ("reward_names", self.component_names),
+            ("info_keys", [*map(column_name, self.info_keys)]),
+        ):
             if len(set(labels)) < len(labels):
                 raise AssertionError(f"env.{name} must differ in their letters or digits, since they name columns.")
         return self
@@ -333,6 +337,9 @@ class ImitationSettings(Section):
     steps: int = Field(4096, ge=1, le=10**9, description="How many of their steps are kept, the newest.")
     episode_steps: int = Field(512, ge=1, le=10**9, description="How many of one episode's steps are kept, the last.")
     batch_size: int = Field(64, ge=1, le=10**6, description="Kept steps that are added to each minibatch.")
+    dataset: str | None = Field(
+        None, description="A Minari dataset [to learn from](datasets.md#learning-from-one), whatever the `weight`."
+    )
 
 
 class CheckpointSettings(Section):
@@ -363,7 +370,13 @@ class Settings(Section):
     )
     device: str = Field("auto", description="`auto`, `cpu`, `cuda`, `cuda:N` or `mps`.")
     threads: int = Field(1, ge=1, le=1024, description="CPU threads for torch and BLAS.")
-    init_from: str | None = Field(None, description="A run folder whose weights this run starts from.")
+    init_from: str | None = Field(None, description="A run folder, or agent file, whose weights this run starts from.")
+    label: str | None = Field(
+        None, max_length=200, coerce_numbers_to_str=True, description="What reports and trackers call these settings."
+    )
+    trackers: tuple[Literal["mlflow", "wandb"], ...] = Field(
+        (), description="Where scalars and settings [go](runs.md#trackers), besides TensorBoard."
+    )
     rollout: RolloutSettings = RolloutSettings()
     policy: PolicySettings = PolicySettings()
     estimator: EstimatorSettings = EstimatorSettings()
@@ -372,6 +385,7 @@ class Settings(Section):
     imitation: ImitationSettings = ImitationSettings()
     curiosity: CuriositySettings = CuriositySettings()
     exploration: ExplorationSettings = ExplorationSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
     stop: StopSettings = StopSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
     evaluation: EvaluationSettings = EvaluationSettings()

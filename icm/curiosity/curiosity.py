@@ -46,7 +46,10 @@ OpenEpisodes = dict[str, Any]  # the parts that remember an episode, by name
 class Curiosity:
     """Takes raw rows, as `storage.icm_tuple()` gives them. Whoever owns `normalizer` keeps it up to date."""
 
-    def __init__(self, blueprint: Blueprint, normalizer: ObservationNormalizer, seed: int) -> None:
+    def __init__(
+        self, blueprint: Blueprint, normalizer: ObservationNormalizer, seed: int, schedule: Sequence[float] = ()
+    ) -> None:
+        self._schedule = schedule
         self.settings, self._blueprint, self._normalizer, self._seed = blueprint.settings, blueprint, normalizer, seed
         self._build(curious_keys(blueprint.spaces.observations, self.settings))
 
@@ -67,7 +70,7 @@ class Curiosity:
         self.learning = choose_learning(self.models, self.optimizer, blueprint)
         replays = self.settings.replay and self.settings.kind == "icm" and not whole.spaces.observations.images
         self.replay = Replay(self.settings.replay) if replays else None
-        self.scaler = BonusScaler(self.settings)
+        self.scaler = BonusScaler(self.settings, self._schedule)
         self.episodes = self.new_episodes(whole.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
 

@@ -1,20 +1,21 @@
 """From raw novelty to the bonus that is added to the reward. The storage then clips it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from icm.config.exploration import DENSE_SCALE, SPARSE_SCALE
+from icm.config.schedule import value_at
 from icm.config.settings import CuriositySettings
 from icm.maths.normalize import RunningMoments, standardize
 from icm.rollout.updates import RECENT_EPISODES
 
 
 class BonusScaler:
-    def __init__(self, settings: CuriositySettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: CuriositySettings, schedule: Sequence[float] = ()) -> None:
+        self.settings, self._schedule = settings, schedule
         self.moments = RunningMoments(1)
         self._recent_successes = deque([False] * RECENT_EPISODES, maxlen=RECENT_EPISODES)
 
@@ -30,6 +31,8 @@ class BonusScaler:
         scale = (SPARSE_SCALE if sparse else DENSE_SCALE) if own.scale == "auto" else own.scale
         decay = float(not sparse) if own.decay == "auto" else own.decay
         scale *= max(0.0, 1 - progress / decay) if decay else 1.0
+        if self._schedule:
+            scale, left = value_at(self._schedule, progress), None
         if own.yields == "auto":
             return scale if left is None else scale * left
         return scale * (1 - sum(self._recent_successes) / RECENT_EPISODES) if own.yields else scale

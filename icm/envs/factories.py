@@ -22,14 +22,18 @@ def env_name(env: gym.Env) -> str:
     return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
 
 
-def factory_checksum(factory: Any) -> str:
-    """Of its code, and of the values that it reads. Neither its place in a file nor the process matters."""
-    outline = _Outliner(getattr(getattr(factory, "func", factory), "__module__", None)).of(factory, 0)
+def factory_checksum(factory: Any, into_classes: bool = False) -> str:
+    """Of its code, and of the values that it reads. Neither its place in a file nor the process matters.
+
+    A class is known by its name, or with `into_classes`, by its methods if it is of the factory's own module.
+    """
+    outline = _Outliner(getattr(getattr(factory, "func", factory), "__module__", None), into_classes).of(factory, 0)
     return f"{zlib.crc32(outline.encode(errors='replace')):08x}"
 
 
 class _Outliner:
-    def __init__(self, home: str | None) -> None:
+    def __init__(self, home: str | None, into_classes: bool) -> None:
+        self._into_classes = into_classes
         self._home = home  # functions of other modules are known by their names, as importable factories are
         self._values_left = _MOST_VALUES
 
@@ -39,6 +43,9 @@ class _Outliner:
             return repr(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return f"{value.shape}{zlib.crc32(value.tobytes())}"
+        if isinstance(value, type) and self._into_classes and value.__module__ == self._home and depth < _DEEPEST:
+            members = {name: item for name, item in vars(value).items() if isinstance(item, (FunctionType, *_PLAIN))}
+            return self.of([members, value.__bases__], depth + 1)
         if isinstance(value, type | ModuleType) or self._is_imported(value):
             return value.__name__
         within_limits = depth < _DEEPEST and self._values_left > 0

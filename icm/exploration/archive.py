@@ -37,6 +37,8 @@ class Archive:
 
     def add(self, trace: Trace, rows: np.ndarray) -> int:
         """Returns the number of new cells. A cell is visited at most once an episode, and not by a replay."""
+        if trace.seed >= 2**63:  # a dataset's may be, and the tree cannot hold it
+            return 0
         count = len(rows) - trace.ended  # there is no going on from an ending
         keys, states = self.cells.keys(rows[:count]).tolist(), self.cells.states(rows[:count]).tolist()
         index, lengths, before, first_step = self.index, self.lengths, len(self), len(self._parents)

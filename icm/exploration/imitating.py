@@ -12,7 +12,7 @@ MOST_WITH_MEMORY = 8  # episodes, since the memory must be run along each of the
 
 
 def rows_to_imitate(
-    groups: list[list[Kept]], count: int, cells: Cells, policy: Policy, rng: np.random.Generator
+    groups: list[list[Kept]], count: int, cells: Cells | None, policy: Policy, rng: np.random.Generator
 ) -> tuple[Steps, np.ndarray]:
     """The rows, and `count` draws from them, as many from each group of episodes."""
     groups = [group[:MOST_WITH_MEMORY] if policy.memory else group for group in groups]
@@ -31,9 +31,11 @@ def rows_to_imitate(
     edges = np.cumsum([0, *(sum(len(kept["steps"]) for kept in group) for group in groups)])
     places = np.arange(count) % len(groups)
     order = rng.integers(edges[places], edges[places + 1])
-    drawn, order = (order, np.arange(count)) if cells.noise.any() else np.unique(order, return_inverse=True)
+    is_noisy = cells is not None and cells.noise.any()
+    drawn, order = (order, np.arange(count)) if is_noisy else np.unique(order, return_inverse=True)
     table = {name: part[drawn] for name, part in table.items()}
-    _shuffle_noise(table, cells, policy.spaces.observations.frames, rng)
+    if cells and is_noisy:
+        _shuffle_noise(table, cells, policy.spaces.observations.frames, rng)
     tensors = {name: torch.from_numpy(part) for name, part in table.items()}
     rest = {name: tensors.pop(name) for name in ("allowed", "action", "memory")}
     return rest | {"obs": tensors}, order
@@ -42,6 +44,6 @@ def rows_to_imitate(
 def _shuffle_noise(table: dict[str, np.ndarray], cells: Cells, frames: int, rng: np.random.Generator) -> None:
     """Or the policy would tell a few routes' steps apart by their noise."""
     for name, first in (("vector", 0), ("codes", cells.columns.vector_size)):
-        if name in table and cells.noise.any():
+        if name in table:
             noise = np.tile(cells.noise[first : first + table[name].shape[1] // frames], frames)
             table[name][:, noise] = rng.permutation(table[name][:, noise])

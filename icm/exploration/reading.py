@@ -22,6 +22,12 @@ class Task(NamedTuple):
     ends_often: bool  # whether random play mostly ends its episodes, rather than run out of time
 
 
+def step_numbers(is_first: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """[time, env]: each step's number within its episode. `clock` is that of the first step, unless it starts one."""
+    steps = np.arange(len(is_first))[:, None]
+    return steps - np.maximum.accumulate(np.where(is_first, steps, -clock))
+
+
 class Reader:
     def __init__(self, spaces: Spaces, num_envs: int) -> None:
         self._choices, self.columns = spaces.actions.choices, Columns(spaces.observations)
@@ -31,11 +37,8 @@ class Reader:
 
     def add(self, rollout: Rollout) -> bool:
         """Returns whether there are enough steps to read."""
-        is_first = rollout.is_first.numpy()
-        times = np.zeros(is_first.shape, np.int64)
-        for step, firsts in enumerate(is_first):
-            times[step] = self._clock * ~firsts
-            self._clock = times[step] + 1
+        times = step_numbers(rollout.is_first.numpy(), self._clock)
+        self._clock = times[-1] + 1
         terminal = np.zeros(times.size, bool)
         terminal[[row for row, ending in rollout.endings.items() if not ending.truncated]] = True
         kept = slice(MOST_STEPS_READ)

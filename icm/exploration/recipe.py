@@ -10,10 +10,12 @@ from icm.config.exploration import ExplorationSettings
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.stepping.routes import Route, Trace
 from icm.exploration.cells import Cells
+from icm.exploration.demonstrations import Demonstrations
 from icm.exploration.explorer import Explorer, Parts
 from icm.exploration.imitating import rows_to_imitate
 from icm.exploration.reading import Reader, Task
 from icm.exploration.steering import scaled_rewards, steer, steer_without_reward
+from icm.exploration.successes import Kept
 from icm.exploration.visits import CellVisits
 from icm.exploration.wording import describe, findings
 from icm.ppo.cloning import Cloning
@@ -66,19 +68,31 @@ class Recipe:
         self._unread: list[Trace] = []  # this rollout's episodes, while the task is not yet known
         self.task: Task | None = None
         self.explorer: Explorer | None = None  # None on a task where every part steps aside
+        self.demonstrations: Demonstrations | None = None
         self._said: list[str] = []
         collector.take_starts_from(self)
 
     def next_route(self, finished: Trace, course: Course) -> Route | None:
-        if self.explorer:
-            return self.explorer.next_route(finished, course)
-        self._unread.append(finished)
-        return None
+        if not (explorer := self.explorer):
+            self._unread.append(finished)
+            return None
+        if not (self.demonstrations and self._starts_along_demonstrations):
+            return explorer.next_route(finished, course)
+        self.demonstrations.replay_one(course, explorer.take)
+        route = explorer.next_route(finished, course) or self.demonstrations.route(explorer.rng)
+        return route if route is not None and len(route.actions) < course.steps_left else None
+
+    @property
+    def _starts_along_demonstrations(self) -> bool:
+        switch, task = self._settings.backward_starts, self.task
+        return bool(task and not task.slow) if switch == "auto" else switch
 
     def plan(self, rollout: Rollout, update: int) -> Plan:
         if self.task is None and self._reader.add(rollout):
             self._read(rollout)
         self._unread = []
+        if self.demonstrations and self.task:  # until then, play must stay random for the task to be read
+            self.demonstrations.note(rollout, self.task.usual_return)
         if not (explorer := self.explorer):
             return Plan()
         explorer.rng = self._rng("walks", update + 1)
@@ -96,19 +110,26 @@ class Recipe:
 
     def imitate(self, update: int) -> dict[str, float]:
         """Less as the policy succeeds by itself."""
-        explorer = self.explorer
-        if not (explorer and explorer.parts.imitation and explorer.follows_successes):
-            return {}
-        batches = BATCHES_ON_CHANGING_LEVELS if explorer.task.changing_level else BATCHES
-        batches = batches if explorer.needs_one_way else round(batches * (1 - explorer.standard.rate) ** 2)
-        if not batches:
-            return {}
-        policy, rng = self._cloning.policy, self._rng("imitation", update)
-        steps, order = rows_to_imitate(explorer.lessons(), batches * BATCH_SIZE, explorer.cells, policy, rng)
+        explorer, given = self.explorer, self.demonstrations
+        figures: dict[str, float] = {}
+        if given and self.task and (batches := round(BATCHES * given.weight**2)):
+            loss = self._clone([given.episodes], batches, self._rng("demonstrations", update))
+            figures |= {"exploration/demonstration_loss": loss, "exploration/demonstration_weight": given.weight}
+        if explorer and explorer.parts.imitation and explorer.follows_successes:
+            batches = BATCHES_ON_CHANGING_LEVELS if explorer.task.changing_level else BATCHES
+            batches = batches if explorer.needs_one_way else round(batches * (1 - explorer.standard.rate) ** 2)
+            if batches:
+                loss = self._clone(explorer.lessons(), batches, self._rng("imitation", update))
+                figures["exploration/imitation_loss"] = loss
+        return figures
+
+    def _clone(self, groups: list[list[Kept]], batches: int, rng: np.random.Generator) -> float:
+        policy, cells = self._cloning.policy, self.explorer.cells if self.explorer else None
+        steps, order = rows_to_imitate(groups, batches * BATCH_SIZE, cells, policy, rng)
         log_std = policy.distribution.log_std.data.clone()
         loss = self._cloning(steps, order, IMITATION_RATE)
         policy.distribution.log_std.data.copy_(log_std)  # a few routes say little of how widely to explore
-        return {"exploration/imitation_loss": loss}
+        return loss
 
     def figures(self, rollout: Rollout) -> dict[str, float]:
         if not (explorer := self.explorer):
@@ -123,23 +144,28 @@ class Recipe:
         return {f"exploration/{name}": value for name, value in figures.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        if self.task is None:
-            return {"reader": self._reader.state_dict()}
-        state = {"task": self.task._asdict()}
+        state = {"task": self.task._asdict()} if self.task else {"reader": self._reader.state_dict()}
         if explorer := self.explorer:
             state |= {"cells": explorer.cells.state_dict(), "explorer": explorer.state_dict()}
-            state |= {"cloning": self._cloning.state_dict()}
+        if self.demonstrations:
+            state["demonstrations"] = self.demonstrations.state_dict()
+        if self.explorer or self.demonstrations:
+            state["cloning"] = self._cloning.state_dict()
         return state
 
     def load_state_dict(self, state: dict[str, Any], update: int) -> None:
+        if "cloning" in state:
+            self._cloning.load_state_dict(state["cloning"])
+        if "demonstrations" in state:
+            self.demonstrations = Demonstrations([])
+            self.demonstrations.load_state_dict(state["demonstrations"])
         if "reader" in state:
             self._reader.load_state_dict(state["reader"])
             return
         self._choose(Task(**state["task"]), Cells(self._reader.columns, state["cells"]) if "cells" in state else None)
         if explorer := self.explorer:
             explorer.load_state_dict(state["explorer"])
-            explorer.rng, self._said = self._rng("walks", update), findings(explorer)
-            self._cloning.load_state_dict(state["cloning"])
+            explorer.rng, self._said = self._rng("walks", update), findings(explorer, self.demonstrations)
 
     def _read(self, rollout: Rollout) -> None:
         cells = self._reader.cells()
@@ -169,7 +195,7 @@ class Recipe:
             self._curiosity.multiply_by(CellVisits(cells))
 
     def _say_what_is_new(self, explorer: Explorer) -> None:
-        said, self._said = self._said, findings(explorer)
+        said, self._said = self._said, findings(explorer, self.demonstrations)
         for line in self._said:
             if line not in said:
                 log.warning(line)

@@ -1,6 +1,7 @@
 """What the recipe found and chose, in a few lines."""
 
 from icm.exploration.cells import Cells
+from icm.exploration.demonstrations import Demonstrations
 from icm.exploration.explorer import Explorer
 from icm.exploration.reading import Task
 
@@ -25,9 +26,13 @@ def describe(task: Task, explorer: Explorer | None, has_flag: bool, episodic: bo
     return lines
 
 
-def findings(explorer: Explorer) -> list[str]:
+def findings(explorer: Explorer, demonstrations: Demonstrations | None) -> list[str]:
     """What only later episodes can show."""
     lines = []
+    if demonstrations and demonstrations.can_replay:
+        lines.append("The demonstrations can be replayed, so some episodes begin along them.")
+    if demonstrations and demonstrations.can_replay is False:
+        lines.append("The demonstrations cannot be replayed from their seeds, so they are only imitated.")
     if explorer.returning.exact and explorer.routes_hold:
         lines.append("Replay is exact.")
     if explorer.returning.exact is False and explorer.routes_hold:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from icm.config.schedule import ScheduleSettings, value_at
 from icm.config.settings import PPOSettings, RolloutSettings
 from icm.maths.normalize import standardize
 from icm.nets.adam import FlatAdam
@@ -45,9 +46,11 @@ class PPO:
         seed: int,
         extra_losses: Sequence[ExtraLoss] = (),
         engine: str = "auto",
+        schedules: ScheduleSettings | None = None,
     ) -> None:
         self.policy, self.storage, self.settings, self.extra_losses = policy, storage, settings, extra_losses
         self._returns, self._seed = returns, seed
+        self._schedules = {"entropy_coef": schedules.entropy, "clip": schedules.clip} if schedules else {}
         self.optimizer = FlatAdam(policy)
         self.engine = choose_engine(policy, self.optimizer, storage, settings, extra_losses, engine)
         self.schedule = LearningRateSchedule(settings)
@@ -90,7 +93,8 @@ class PPO:
             changes = {"entropy_coef": settings.entropy_coef + steering.more_entropy}
             changes["epochs"] = math.ceil(settings.epochs * steering.epochs_share)
             settings = settings.model_copy(update=changes)
-        self.engine.updater.settings = settings
+        scheduled = {name: value_at(values, progress) for name, values in self._schedules.items() if values}
+        self.engine.updater.settings = settings.model_copy(update=scheduled)
         self.storage.split_into(math.ceil(settings.mini_batch_num * (steering.minibatches_share if steering else 1)))
         noise_figures = self._measure_noise(advantages, update)
         self.schedule.begin(progress, steering.rate_factor if steering else 1.0)
@@ -106,7 +110,7 @@ class PPO:
             if stream.name != "reward":
                 share = explained_variance(values[..., index], returns[..., index])
                 figures[f"ppo/explained_variance_{stream.name}"] = share
-        return figures | noise_figures
+        return figures | noise_figures | {f"ppo/{name}": value for name, value in scheduled.items()}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}

@@ -1,5 +1,6 @@
 """From settings to the parts of a trainer. Each part is handed its own section, or plain values."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
+from icm.exploration.demonstrations import Demonstrations
 from icm.exploration.explorer import Parts
 from icm.exploration.memory import SuccessMemory
 from icm.exploration.recipe import BATCH_SIZE, Recipe, Scope
@@ -25,9 +27,12 @@ from icm.ppo.ppo import PPO
 from icm.rollout.collector import Collector, StartSource
 from icm.rollout.storage import RolloutStorage
 from icm.system.devices import choose_device
+from icm.system.imports import require_extra
 from icm.system.resources import available_memory, format_bytes
 
 WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
+
+log = logging.getLogger(__name__)
 
 
 class Additions(NamedTuple):
@@ -52,7 +57,7 @@ def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
     blueprint = Blueprint(
         policy.spaces, settings.curiosity, settings.policy, settings.env.num_envs, policy.device, compiled
     )
-    return Curiosity(blueprint, policy.normalizer, settings.seed)
+    return Curiosity(blueprint, policy.normalizer, settings.seed, settings.schedule.bonus)
 
 
 def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory | None) -> list[ExtraLoss]:
@@ -80,12 +85,24 @@ def build_recipe(settings: Settings, collector: Collector, curiosity: Curiosity 
     )
     switches = [getattr(settings.exploration, name) for name in Parts._fields]
     left_open = "auto" in (*switches, own.episodic, own.scale, own.decay, own.yields, env.normalize_reward)
-    if not (True in switches or (in_charge and left_open)):
+    if not (True in switches or (in_charge and left_open) or settings.imitation.dataset):
         return None
     cloning = Cloning(
         ppo.policy, ppo.optimizer, BATCH_SIZE, settings.engine != "torch" and not why_no_actor(ppo.policy)
     )
     return Recipe(settings.exploration, scope, collector, curiosity, cloning, settings.rollout.gamma, settings.seed)
+
+
+def build_demonstrations(name: str, spaces: Spaces, settings: Settings) -> Demonstrations:
+    require_extra("minari", "minari", "imitation.dataset")
+    from icm.agents.dataset_reading import read_demonstrations
+
+    episodes = read_demonstrations(name, spaces, settings.exploration.memory_mb * 1e6 / 2)
+    returns = [kept["return"] for kept in episodes]
+    log.warning(
+        "Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(returns), name, returns[-1], returns[0]
+    )
+    return Demonstrations(episodes)
 
 
 def build_memory(settings: Settings) -> SuccessMemory | None:

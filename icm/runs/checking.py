@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from html import escape
 
 from icm.config import Settings
 from icm.curiosity.inputs import curious_keys
+from icm.envs.factories import env_name
 from icm.envs.faults import closing_env
-from icm.envs.making import make_env
+from icm.envs.making import UNNAMED_FACTORY, EnvFactory, make_env
 from icm.envs.spaces.actions import ActionLeaf, box_scaling
 from icm.envs.spaces.observations import Leaf, ObservationLayout
 from icm.envs.spaces.trees import categories
@@ -27,17 +29,34 @@ from icm.runs.room import require_room_for_models
 from icm.system.resources import available_memory, format_bytes, limited_threads
 
 
-@dataclass
+@dataclass(repr=False)
 class Findings:
-    facts: list[tuple[str, str]]
+    """What `icm.check` returns."""
+
+    facts: list[tuple[str, str]]  # each with its topic
     faults: list[str]
 
+    def __repr__(self) -> str:
+        lines = [f"{topic:12} {fact}" for topic, fact in self._rows()]
+        return "\n".join(lines if self.faults else [*lines, "No faults found."])
 
-def check_env(settings: Settings) -> Findings:
+    def _repr_html_(self) -> str:
+        style = 'style="text-align: left; white-space: pre-wrap"'
+        rows = "".join(
+            f"<tr><th {style}>{topic}</th><td {style}>{escape(fact)}</td></tr>" for topic, fact in self._rows()
+        )
+        return f"<table>{rows}</table><p>{len(self.faults) or 'No'} fault(s) found.</p>"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        return [*self.facts, *(("Fault", fault) for fault in self.faults)]
+
+
+def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings:
     with limited_threads(settings.threads):
-        with closing_env(make_env(settings.env)) as twin:  # one at a time, since a process may hold no more
+        with closing_env(make_env(settings.env, factory)) as twin:  # one at a time, since a process may hold no more
             twins_steps = first_steps(twin, spaces_after_reset(twin, settings.env), settings.env)
-        with closing_env(make_env(settings.env)) as env:
+        with closing_env(make_env(settings.env, factory)) as env:
+            name = env_name(env) if settings.env.id == UNNAMED_FACTORY else settings.env.id
             spaces = spaces_after_reset(env, settings.env)
             require_room_for_models(spaces.observations, settings)
             policy = build_policy(spaces, settings)
@@ -60,7 +79,7 @@ def check_env(settings: Settings) -> Findings:
         keys = curious_keys(spaces.observations, settings.curiosity)
         readers["curiosity"] = spaces.observations.only(keys, "curiosity.keys", 1)
     facts = [
-        ("Environment", settings.env.id),
+        ("Environment", name),
         *(
             ("Observation", _describe_observation(leaf, settings) + _readers(leaf, readers))
             for leaf in spaces.observations.leaves

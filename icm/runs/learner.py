@@ -47,7 +47,7 @@ class Learner(Trainer):
             *(new(policy) for new in additions.extra_losses),
         ]
         engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
-        ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine)
+        ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine, settings.schedule)
         collector = Collector(envs, storage, ppo.engine.actor, settings.seed, settings.total_steps)
         reward_scaler = RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight)
         curiosity = assembly.build_curiosity(policy, settings)
@@ -74,6 +74,8 @@ class Learner(Trainer):
         """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
         if self.settings.init_from:
             take_weights(self, self.settings, self.settings.init_from)
+        if self.recipe and (name := self.settings.imitation.dataset):  # checkpoints then hold what is needed of it
+            self.recipe.demonstrations = assembly.build_demonstrations(name, self.envs.spaces, self.settings)
         self.collector.start()
 
     def restore(self, state: dict[str, Any]) -> None:

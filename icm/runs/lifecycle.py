@@ -23,6 +23,7 @@ from icm.runs.learner import Learner
 from icm.runs.recorder import Recorder
 from icm.runs.saved import agent_of, settings_in
 from icm.runs.scoring import TASK_KEYS
+from icm.runs.trackers import require_trackers
 from icm.system.interrupts import Interrupts
 
 Opener = Callable[[Settings, EnvFactory | None], AbstractContextManager[Learner]]
@@ -56,6 +57,7 @@ _FIXED_ON_RESUME = (
         "exploration.imitation",
         "exploration.entropy",
         "exploration.sharpening",
+        "imitation.dataset",
         "adapt.model",
         "adapt.corrections",
         "adapt.hidden",
@@ -77,6 +79,7 @@ def start_run(
 ) -> Agent:
     """Nothing is written until the settings, the environment and the engine have all proved to work."""
     require_saveable(settings)
+    require_trackers(settings)
     if out is not None:
         run_folder.require_free(out)
     interrupts, checksum = Interrupts(), _checksum(settings, factory)
@@ -184,15 +187,17 @@ def _run(
         with interrupts.deferred():
             statistics = learner.envs.call_one(0, "statistics")
             recorder.checkpoint()
-            recorder.write_summary("finished" if learner.finished else "stopped")
+            recorder.write_summary(status := "finished" if learner.finished else "stopped")
     except BaseException as error:
         failure = _as_reported(error, folder, interrupts)
         if recorder is not None:
             with interrupts.deferred():
                 _close_early(recorder, failure)
+            recorder.finish_trackers("interrupted" if isinstance(failure, KeyboardInterrupt) else "failed")
         if failure is error:
             raise
         raise failure from error
+    recorder.finish_trackers(status)
     return agent_of(learner.policy, learner.settings, folder, learner.progress.step, statistics.copy)
 
 

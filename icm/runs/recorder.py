@@ -14,6 +14,7 @@ from icm.runs.folder import EPISODES, PROGRESS, write_summary
 from icm.runs.learner import Learner
 from icm.runs.snapshots import Snapshot, take_snapshot
 from icm.runs.tables import Table
+from icm.runs.trackers import Tracker
 from icm.system.files import sync
 
 EPISODE_COLUMNS = ("step", "env", "return", "intrinsic_return", "length", "success")
@@ -52,6 +53,7 @@ class Recorder:
         }
         self._unsaved: tuple[int, Snapshot, float | None] | None = None
         self.write_summary("running")
+        self._trackers = [Tracker(name, folder, self.settings) for name in dict.fromkeys(self.settings.trackers)]
 
     @property
     def seconds(self) -> float:
@@ -65,6 +67,8 @@ class Recorder:
             self.tables[name].add_rows(rows)
         self.progress.add_named_row({"step": update.step, **update.metrics})
         self.events.add_scalars(update.step, update.metrics)
+        for tracker in self._trackers:
+            tracker.add(update.step, update.metrics)
         evaluated = self.settings.steps_between_evaluations is not None
         score = update.metrics.get("eval/mean_return") if evaluated else update.mean_return
         self._unsaved, self._summary = (update.step, take_snapshot(state), score), self.learner.summary()
@@ -80,6 +84,10 @@ class Recorder:
                 sync(path)  # a checkpoint never gets ahead of its logs
             self.checkpoints.save(*self._unsaved, keep=self.settings.checkpoint.keep)
             self._unsaved = None
+
+    def finish_trackers(self, status: str) -> None:
+        while self._trackers:
+            self._trackers.pop().finish(status)
 
     def write_summary(self, status: str, error: str | None = None) -> None:
         summary = {"status": status, **self._summary, "seconds": round(self.seconds, 2), "versions": self._versions}

@@ -17,20 +17,23 @@ from icm.envs.wrapper_state import Statistics
 from icm.errors import InputError
 from icm.nets.encoders import zero_is_absent
 from icm.nets.policy import Policy
+from icm.runs.agent_file import read_agent_file
 from icm.runs.assembly import build_curiosity, build_policy
 from icm.runs.checkpoints import Checkpoints
 from icm.runs.folder import existing_run
+from icm.system.paths import user_path
 from icm.training import Trainer
 
 log = logging.getLogger(__name__)
 
 
 class SavedRun:
-    """One checkpoint. Its policy is built on the CPU, and needs no environment."""
+    """One checkpoint, or an agent file. Its policy is built on the CPU, and needs no environment."""
 
     def __init__(self, folder: str | Path, best: bool = False) -> None:
-        self.folder = existing_run(folder)
-        found = Checkpoints(self.folder).load(best)
+        is_file = user_path(folder).is_file()
+        self.folder = user_path(folder) if is_file else existing_run(folder)
+        found = read_agent_file(self.folder) if is_file else Checkpoints(self.folder).load(best)
         if found is None:
             raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
         self.step, self.state = found

@@ -11,6 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
 from icm.sweeps.trials import Outcome, Trial
+from icm.system.notebooks import NotebookBar, in_notebook
 
 SECONDS_BETWEEN_LINES = 15.0
 
@@ -25,6 +26,7 @@ class Display:
         self._bar: Progress | None = None
         earlier = f"; {kept} done already" if kept else ""
         self._say(f"Running {'up to ' if prunes else ''}{remaining} trial(s) on {cores} core(s){earlier}")
+        self._inline = NotebookBar("Starting") if in_notebook() else None
         if sys.stderr.isatty():
             text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
             console = Console(stderr=True)
@@ -41,8 +43,10 @@ class Display:
         if worked := self._ended + sum(shares):
             left = (now - self._began) / worked * (remaining - sum(shares))
             line += f"  {datetime.timedelta(seconds=round(left))} left" if worked > 0.1 else ""
-        if self._bar:
-            share = (done + sum(shares)) / max(1, done + remaining)
+        share = (done + sum(shares)) / max(1, done + remaining)
+        if self._inline:
+            self._inline.show(line, share)
+        elif self._bar:
             self._bar.update(self._bar.task_ids[0], completed=share, description=line, refresh=True)
         elif now - self._last_line > SECONDS_BETWEEN_LINES:
             self._say(line)
@@ -54,7 +58,7 @@ class Display:
             if warning not in self._warned:
                 self._warned.add(warning)
                 log.warning("%s", warning)
-        if self._bar and outcome.status != "failed":
+        if (self._bar or self._inline) and outcome.status != "failed":
             return
         score = "no episode ended" if outcome.final_return is None else f"return {outcome.final_return:.5g}"
         done = self._kept + self._ended

@@ -8,7 +8,7 @@ from icm.sweeps.folder import Ended, SweepFolder
 from icm.sweeps.labels import folder_name, label
 from icm.sweeps.plan import Plan
 from icm.sweeps.results import score_cells, scores
-from icm.sweeps.trials import Outcome, Trial, fingerprint, varied_keys, with_seed
+from icm.sweeps.trials import Outcome, Trial, fingerprint, naming_keys, with_seed
 
 
 def grid_trials(plan: Plan, ended: Mapping[str, Ended]) -> list[Trial]:
@@ -16,7 +16,7 @@ def grid_trials(plan: Plan, ended: Mapping[str, Ended]) -> list[Trial]:
 
     A result is recognised by its settings, so a grid can gain seeds, values and keys.
     """
-    keys = varied_keys(plan.variants)
+    keys = naming_keys(plan.variants)
     names = {fingerprint(run.settings): name for name, run in ended.items()}
     taken, trials = {name.lower() for name in ended}, []
     for seed in plan.seeds:
@@ -46,7 +46,7 @@ class GridSchedule:
         self.remaining -= 1
 
     def conclude(self) -> tuple[list[list[str]], list[str]]:
-        keys = varied_keys(self._variants)
+        keys = naming_keys(self._variants)
         table = [["Settings", "Seeds", "Final return", "Lowest", "Highest"]]
         for index, variant in enumerate(self._variants):
             runs = [self._folder.ended[trial.name] for trial in self._trials[index :: len(self._variants)]]

@@ -18,13 +18,14 @@ def value_text(value: Any) -> str:
 
 def label(settings: Settings, keys: Sequence[str]) -> str:
     values = flat_values(settings)
-    return " ".join(f"{key}={value_text(values[key])}" for key in keys if key in values)
+    name = [settings.label] if settings.label and "label" in keys else []
+    return " ".join([*name, *(f"{key}={value_text(values[key])}" for key in keys if key in values and key != "label")])
 
 
 def folder_name(settings: Settings, keys: Sequence[str], taken: Container[str]) -> str:
     """Safe on every file system and in a shell. `taken` is in lower case, as some file systems ignore case."""
-    parts = [re.sub(r'[\[\]{}"]', "", label(settings, [key])) for key in keys]
-    stem = re.sub(r"[^A-Za-z0-9_.=-]+", "-", "_".join(filter(None, parts)))[:LONGEST_NAME]
+    parts = [re.sub(r'[\[\]{}"]', "", label(settings, [key])) for key in sorted(keys, key="label".__ne__)]
+    stem = re.sub(r"[^A-Za-z0-9_.=-]+", "-", "_".join(filter(None, parts)))[:LONGEST_NAME].lstrip(".-")
     name = f"{stem}_seed={settings.seed}".lstrip("_")
     numbered = (name if number == 1 else f"{name}_{number}" for number in count(1))
     return next(name for name in numbered if name.lower() not in taken)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from icm.config import Settings
 from icm.config.section import Section
+from icm.envs.making import EnvFactory
 from icm.errors import InputError
 from icm.sweeps.trials import Metric
 from icm.sweeps.variants import Base, Change
@@ -73,6 +74,7 @@ class Plan:
     variants: list[Settings]  # a grid's combinations, or the corners of a search's space
     seeds: list[int]
     search: Search | None = None
+    factory: EnvFactory | None = None  # of an environment that no import path leads to
 
     def fresh_seeds(self) -> list[int]:
         unused = (seed for seed in count(FIRST_FRESH_SEED) if seed not in self.seeds)

@@ -12,6 +12,7 @@ from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from icm.config import Settings
+from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import RunError, one_line
 from icm.sweeps.trials import Outcome, Trial
 from icm.sweeps.worker import Board, run_trial
@@ -77,7 +78,8 @@ class Pool:
     def _send(self, flight: _Flight) -> None:
         settings = flight.trial.settings
         flight.attempts, flight.share, flight.cores = flight.attempts + 1, 0.0, self._cores_for(settings)
-        function = self._in_own_process if own_modules(settings) or _gpus(settings) else self._in_shared_process
+        has_own_code = own_modules(settings) or settings.env.id == UNNAMED_FACTORY
+        function = self._in_own_process if has_own_code or _gpus(settings) else self._in_shared_process
         task = function.options(num_cpus=flight.cores, num_gpus=_gpus(settings), name=flight.trial.name)
         self._flights[task.remote(flight.trial, self._workplace, self._board)] = flight
 

@@ -1,5 +1,6 @@
 """Reading a sweep file, and checking all of it before anything runs."""
 
+import copy
 import math
 import reprlib
 from collections.abc import Collection, Iterator, Mapping
@@ -73,19 +74,26 @@ class _Entry:
 def read_plan(file: Path, settings_format: int | None = None) -> Plan:
     document = read_yaml_file(file)
     root = _Entry(document.value, document)
-    fields = root.fields(("base", "seeds", "grid", "search"), "seeds: [0, 1, 2]") if document.value is not None else {}
+    known = ("base", "seeds", "grid", "search", "variants")
+    fields = root.fields(known, "seeds: [0, 1, 2]") if document.value is not None else {}
     if not fields:
         raise InputError(f"{file} is empty. A sweep file has base, seeds, and a grid or a search.")
     if "grid" in fields and "search" in fields:
         raise fields["search"].error("a sweep has a grid or a search, not both. A search's space takes lists too.")
-    base = _read_base(fields.get("base"), file, settings_format)
+    if "variants" in fields and "search" in fields:
+        raise fields["variants"].error("a search has no variants. Run a search for each, or use a grid.")
+    base = _read_base(fields.get("base"), file, Base(str(file), settings_format))
     seeds = _read_seeds(fields["seeds"]) if "seeds" in fields else []
     if "search" in fields:
         search = _read_search(fields["search"], base, len(seeds) or 1)
         variants = _corners(search)
     else:
-        search = None
-        variants = _read_grid(fields["grid"], base, len(seeds) or 1) if "grid" in fields else [base.variant()]
+        search, variants = None, []
+        bases = _read_variants(fields["variants"], file, base) if "variants" in fields else [base]
+        runs = len(bases) * (len(seeds) or 1)
+        require_within_limit(runs, root.origin)
+        for one in bases:
+            variants += _read_grid(fields["grid"], one, runs) if "grid" in fields else [one.variant()]
     return Plan(variants, seeds or [variants[0].seed], search)
 
 
@@ -93,8 +101,18 @@ def _plain(key: str) -> str:
     return key.lower().replace("-", "_")
 
 
-def _read_base(entry: _Entry | None, file: Path, settings_format: int | None) -> Base:
-    base = Base(str(file), settings_format)
+def _read_variants(entry: _Entry, file: Path, base: Base) -> list[Base]:
+    """Each has a name, and takes whatever `base` does."""
+    bases = {}
+    for name, layers in entry.pairs("Plain PPO: {curiosity.kind: none}"):
+        if not name or name in bases:
+            raise layers.error("each variant needs a name of its own.")
+        bases[name] = _read_base(None if layers.value is None else layers, file, copy.deepcopy(base))
+        bases[name].assign("label", name, layers.origin)
+    return list(bases.values()) or [base]
+
+
+def _read_base(entry: _Entry | None, file: Path, base: Base) -> Base:
     for layer in entry.items() if entry else ():
         if isinstance(layer.value, str):
             beside = file.parent / layer.value

@@ -9,6 +9,7 @@ from typing import Any
 from icm.sweeps.folder import RESULTS, Ended, SweepFolder
 from icm.sweeps.labels import value_text
 from icm.sweeps.trials import Metric, flat_values
+from icm.system.spreadsheets import inert
 
 FIGURES = ("final_return", "average_return", "steps", "seconds", "weights_sha256", "error")
 
@@ -36,9 +37,7 @@ class ResultsFile:
 
 
 def _cell(value: Any) -> str:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value_text(value)
+    return inert(value) if isinstance(value, str) else value_text(value)
 
 
 def scores(runs: Iterable[Ended], metric: Metric) -> list[float]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from icm.errors import InputError
+from icm.errors import InputError, RunError
 from icm.sweeps.cluster import connected
 from icm.sweeps.display import Display
 from icm.sweeps.folder import Ended, SweepFolder, open_folder
@@ -14,7 +14,7 @@ from icm.sweeps.grid import GridSchedule
 from icm.sweeps.plan import Plan
 from icm.sweeps.results import ResultsFile
 from icm.sweeps.trials import Outcome, Trial, varied_keys
-from icm.sweeps.workplace import code_sha256, workplace_for
+from icm.sweeps.workplace import code_sha256, factory_sha256, workplace_for
 from icm.system.interrupts import Interrupts
 
 log = logging.getLogger(__name__)
@@ -44,12 +44,30 @@ class Results:
 
 
 def run_sweep(plan: Plan, out: Path, address: str | None = None, cores: int | None = None) -> Results:
+    try:
+        return _run_sweep(plan, out, address, cores)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Finished trials are kept. Run it again with --out {out} to do the rest.") from None
+
+
+def require_no_failure(results: Results, out: Path) -> None:
+    failed = {name: run.outcome for name, run in results.trials.items() if run.outcome.status == "failed"}
+    if failed:
+        name, outcome = next(iter(failed.items()))
+        cause = " ".join(str(outcome.error).split())
+        raise RunError(
+            f"{len(failed)} of {len(results.trials)} trials failed, such as {name}: {cause}\n"
+            f"See {out / 'results.csv'}. Run it again with --out {out} to retry only those."
+        )
+
+
+def _run_sweep(plan: Plan, out: Path, address: str | None, cores: int | None) -> Results:
     interrupts = Interrupts()
     with interrupts.watching(), open_folder(out) as folder:
         schedule = _schedule(plan, folder)
         results = ResultsFile(folder, varied_keys(plan.variants))
         results.write()
-        _warn_of_changed_code(folder)
+        _warn_of_changed_code(folder, plan)
         if schedule.remaining:
             _run_remaining(plan, schedule, folder, results, address, cores, interrupts)
         else:
@@ -65,10 +83,11 @@ def _schedule(plan: Plan, folder: SweepFolder) -> Schedule:
     return SearchSchedule(plan, plan.search, folder)
 
 
-def _warn_of_changed_code(folder: SweepFolder) -> None:
+def _warn_of_changed_code(folder: SweepFolder, plan: Plan) -> None:
     """Not an error: mending a fault that failed some of the trials is a change too."""
     kept = [run for name, run in folder.ended.items() if folder.kept(name)]
-    if older := sum(run.outcome.code_sha256 != code_sha256(run.settings) for run in kept):
+    factory = factory_sha256(plan.factory)
+    if older := sum(run.outcome.code_sha256 != (factory or code_sha256(run.settings)) for run in kept):
         log.warning(
             "Your own module has changed since %d trial(s) in %s ran, and they are kept. "
             "If the change alters results, choose another --out.",
@@ -85,7 +104,7 @@ def _run_remaining(
     cores: int | None,
     interrupts: Interrupts,
 ) -> None:
-    workplace = workplace_for(plan.variants, other_machines=address is not None)
+    workplace = workplace_for(plan.variants, address is not None, plan.factory)
     kept = sum(folder.kept(name) is not None for name in folder.ended)
     with connected(address, cores, interrupts):
         from icm.sweeps.pool import lacks_gpu, open_pool  # only now, as Ray reads its variables on being imported

@@ -1,6 +1,6 @@
 """A trial is one run of a sweep: what it is given, and what came of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -61,6 +61,16 @@ def varied_keys(all_settings: Iterable[Settings]) -> list[str]:
     flats = [flat_values(settings) for settings in all_settings]
     keys = dict.fromkeys(key for flat in flats for key in flat if key != "seed")
     return [key for key in keys if len({repr(flat.get(key, ...)) for flat in flats}) > 1]
+
+
+def naming_keys(variants: Sequence[Settings]) -> list[str]:
+    """Enough of those to tell the variants apart. A label stands for whatever is the same wherever it is."""
+    by_label: dict[str | None, list[Settings]] = {}
+    for settings in variants:
+        by_label.setdefault(settings.label, []).append(settings)
+    if None in by_label or len(by_label) == 1:
+        return varied_keys(variants)
+    return ["label", *dict.fromkeys(key for alike in by_label.values() for key in varied_keys(alike))]
 
 
 def fingerprint(settings: Settings) -> str:

@@ -13,6 +13,7 @@ from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
 from icm.runs.settling import check_env_names, settle
 from icm.system.imports import import_callable
+from icm.system.paths import user_path
 
 _TAKEN_BY_MAKE = ("max_episode_steps", "disable_env_checker")
 
@@ -24,9 +25,10 @@ class Change(NamedTuple):
 
 
 class Base(SettingsDraft):
-    def __init__(self, file: str, settings_format: int | None = None) -> None:
+    def __init__(self, file: str, settings_format: int | None = None, is_checked: bool = False) -> None:
+        """`is_checked`: the names in the settings are known to exist."""
         super().__init__(settings_format)
-        self._file = file
+        self._file, self._is_checked = file, is_checked
 
     def variant(self, changes: Iterable[Change] = ()) -> Settings:
         draft = copy.deepcopy(self)
@@ -42,6 +44,8 @@ class Base(SettingsDraft):
             if str(error).startswith(tuple(self.origins.values())):
                 raise
             raise InputError(f"{self._file}: {error}") from None  # two settings disagree, so no one line is at fault
+        if self._is_checked:
+            return settings
         unwrapped = settings.model_copy(update={"env": settings.env.model_copy(update={"wrappers": ()})})
         self._check("env.id", check_env_names, unwrapped)
         settings = self._check("env.wrappers", settle, self)
@@ -85,5 +89,5 @@ def _check_checkpoint(run: str) -> None:
     from icm.runs.checkpoints import Checkpoints  # which loads torch
     from icm.runs.folder import existing_run
 
-    if not Checkpoints(existing_run(run)).paths():
+    if not (user_path(run).is_file() or Checkpoints(existing_run(run)).paths()):
         raise InputError(f"{run} has no checkpoint to start from. `resume` will train it and write one.")

@@ -82,10 +82,10 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
             with workplace.entered(trial.settings, Path(scratch)) as settings:
                 for name in own_modules(settings):
                     import_module(name)
-                code = code_sha256(settings)  # before the run, during which the user may edit
+                code = workplace.factory_sha256 or code_sha256(settings)  # now, since the user may edit meanwhile
                 from icm.api import start_run  # here, so that the sweep's own process does without torch
 
-                start_run(settings, run, callback=watcher)
+                start_run(settings, run, workplace.factory, callback=watcher)
         except (Exception, SystemExit) as failure:
             status, error = "failed", str(failure) if isinstance(failure, IcmError) else one_line(failure)
             files[TRACEBACK] = traceback.format_exc().encode(errors="replace")

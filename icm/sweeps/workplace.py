@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from icm.config import Settings
+from icm.envs.factories import factory_checksum
+from icm.envs.making import EnvFactory
 from icm.errors import InputError
 from icm.runs.folder import CONFIG, SUMMARY
 from icm.sweeps.folder import MANIFEST
@@ -16,6 +18,7 @@ from icm.system.imports import split_import_path
 from icm.system.paths import user_path
 
 MAX_BYTES, MAX_FILES = 100_000_000, 10_000
+AGENT_FILE = "agent.safetensors"
 Files = Mapping[str, bytes]  # by relative path
 
 
@@ -24,6 +27,8 @@ class Workplace:
     directory: str  # the working directory of the sweep's own process
     files: Files | None = None  # a copy of it for other machines; None where the workers are on this one
     runs: dict[str, Files] = field(default_factory=dict)  # by the value of init_from
+    factory: EnvFactory | None = None  # Ray sends it by value, so a notebook's class arrives whole
+    factory_sha256: str | None = None
 
     @contextmanager
     def entered(self, settings: Settings, scratch: Path) -> Iterator[Settings]:
@@ -35,6 +40,7 @@ class Workplace:
             sys.path[:] = [entry for entry in sys.path if entry != self.directory]
         if settings.init_from in self.runs:
             source = _unpack(self.runs[settings.init_from], scratch / "init_from")
+            source = source / AGENT_FILE if (source / AGENT_FILE).exists() else source
             settings = settings.model_copy(update={"init_from": str(source)})
         try:
             with chdir(directory):
@@ -43,18 +49,30 @@ class Workplace:
             sys.path[:] = import_path
 
 
-def workplace_for(variants: Sequence[Settings], other_machines: bool) -> Workplace:
+def workplace_for(variants: Sequence[Settings], other_machines: bool, factory: EnvFactory | None = None) -> Workplace:
     here = Path.cwd()
     if not other_machines:
-        return Workplace(str(here))
+        return Workplace(str(here), None, {}, factory, factory_sha256(factory))
     modules = {name for settings in variants for name in own_modules(settings)}
     is_needed = any(_is_ours(file, here) for file in _module_files(modules))
     runs = {source: user_path(source) for settings in variants if (source := settings.init_from)}
     return Workplace(
         str(here),
         read_files(here, _project_files(here) if is_needed else ()),
-        {source: read_files(run, [run / CONFIG, *run.glob("checkpoints/step-*/*")]) for source, run in runs.items()},
+        {source: _weights_in(run) for source, run in runs.items()},
+        factory,
+        factory_sha256(factory),
     )
+
+
+def _weights_in(run: Path) -> Files:
+    if run.is_file():
+        return {AGENT_FILE: read_files(run.parent, [run])[run.name]}
+    return read_files(run, [run / CONFIG, *run.glob("checkpoints/step-*/*")])
+
+
+def factory_sha256(factory: EnvFactory | None) -> str | None:
+    return factory and hashlib.sha256(factory_checksum(factory, into_classes=True).encode()).hexdigest()
 
 
 def own_modules(settings: Settings) -> set[str]:

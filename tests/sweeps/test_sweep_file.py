@@ -210,3 +210,16 @@ def test_compare_changes_nothing_but_curiosity(values, differing, caplog):
     assert [(one.curiosity.kind, one.ppo.lr) for one in plan.variants] == [("none", 0.5), ("icm", 0.5)]
     assert (varied_keys(plan.variants), plan.seeds) == (differing, [4, 5])
     assert [key in caplog.text for key in values] == [True] * len(caplog.messages)  # what it overrules, it says
+
+
+def test_named_variants_cross_the_grid(project):
+    variants = {"Plain PPO": {"curiosity.kind": "none"}, "../Ours": None, "Textbook": ["classic", {"ppo.clip": 0.1}]}
+    project.write(variants=variants, grid={"ppo.lr": [0.1, 0.2]})
+    plan = read_plan(project.path / "plan.yaml")
+    assert [(one.label, one.curiosity.kind, one.ppo.clip) for one in plan.variants[::2]] == [
+        ("Plain PPO", "none", 0.2),
+        ("../Ours", "icm", 0.2),
+        ("Textbook", "icm", 0.1),
+    ]
+    names = [trial.name for trial in grid_trials(plan, {})]
+    assert names[1:3] == ["Plain-PPO_ppo.lr=0.2_seed=0", "Ours_ppo.lr=0.1_seed=0"]

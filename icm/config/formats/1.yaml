@@ -23,6 +23,10 @@ engine: auto
 device: auto
 threads: 1
 init_from: null
+label: null
+trackers: []
+schedule: {entropy: [], clip: [], bonus: []}
+imitation: {dataset: null}
 policy: {actor_keys: [], critic_keys: [], encoder: null}
 estimator:
   {keys: [], hidden: [128, 64], latent_size: 16, latent_weight: 1.0, prototypes: 32, iterations: 3, temperature: 0.1}

@@ -59,11 +59,11 @@ class Spaces:
 
     def require_same_as(self, saved: "Spaces", owner: str) -> None:
         """Weights only mean something on the parts, shapes and choices that they were trained on."""
-        for what, ours, theirs in zip(("observations", "actions"), self._outline(), saved._outline(), strict=True):
+        for what, ours, theirs in zip(("observations", "actions"), self.outline(), saved.outline(), strict=True):
             if ours != theirs:
                 raise InputError(f"{owner} was trained on {what} {theirs}, but this environment has {ours}.")
 
-    def _outline(self) -> tuple[str, str]:
+    def outline(self) -> tuple[str, str]:
         observations, actions = self.observations, self.actions
         parts = [f"{leaf.name}: {leaf.kind} {leaf.shape}" for leaf in observations.leaves]
         if observations.code_counts.size:

@@ -1,0 +1,115 @@
+"""A Minari dataset, anyone's, as episodes to imitate."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import minari
+import numpy as np
+from gymnasium import Space, spaces
+from minari.storage import get_dataset_path
+
+from icm.envs.spaces.actions import UNBOUNDED
+from icm.envs.spaces.batches import BadBatch, encode_actions, pack_observations
+from icm.envs.spaces.leaf_kinds import guess_kind
+from icm.envs.spaces.spaces import MASK_KEY, Spaces
+from icm.envs.spaces.trees import leaf_name, leaves
+from icm.errors import InputError, did_you_mean, one_line
+from icm.system.paths import user_path
+
+MOST_READ, MOST_KEPT = 1000, 64  # episodes
+Demonstration = dict[str, Any]  # as the recipe keeps its own successes
+
+
+def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Demonstration]:
+    """The episodes with the highest returns, the best first. `name` is an id or a folder."""
+    kept: list[Demonstration] = []
+    try:
+        dataset = _open(name)
+        _require_same_spaces(name, dataset, ours)
+        for demonstration in _episodes(dataset, ours):
+            kept = sorted([*kept, demonstration], key=lambda one: (-one["return"], len(one["route"])))[:MOST_KEPT]
+            while len(kept) > 1 and sum(part.nbytes for one in kept for part in one["obs"].values()) > max_bytes:
+                kept.pop()
+    except BadBatch as error:
+        raise InputError(f"An episode of the dataset {name} does not fit this environment: {error}.") from None
+    except InputError:
+        raise
+    except Exception as error:  # Minari and its file formats raise many kinds
+        raise InputError(f"The dataset {name} cannot be read: {one_line(error)}") from error
+    if not kept:
+        raise InputError(f"The dataset {name} has no steps to learn from.")
+    return kept
+
+
+def _open(name: str) -> minari.MinariDataset:
+    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+    for folder in (get_dataset_path(dataset_id), user_path(name)):
+        if (folder / "data" / "metadata.json").is_file():
+            return minari.MinariDataset(folder / "data")
+    root = get_dataset_path("")
+    local = [file.parents[1].relative_to(root).as_posix() for file in root.glob("**/data/metadata.json")]
+    hint = did_you_mean(dataset_id, local) or " `collect` makes one, and `minari download` fetches one."
+    raise InputError(f"There is no Minari dataset '{name[:80]}' in {root}, or in a folder of that name.{hint}")
+
+
+def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Demonstration]:
+    frames = ours.observations.frames
+    for episode in islice(dataset.iterate_episodes(), MOST_READ):
+        if not (steps := len(episode.rewards)):
+            continue
+        if not np.isfinite(episode.rewards).all():
+            raise BadBatch("a reward is not finite")
+        (metadata,) = dataset.storage.get_episode_metadata([episode.id])
+        seed = metadata.get("seed")
+        packed = pack_observations(ours.observations, episode.observations, (steps + 1,))
+        stacks = (np.arange(steps)[:, None] + np.arange(1 - frames, 1)).clip(0)
+        route = encode_actions(ours.actions, episode.actions, (steps,))
+        yield {
+            "seed": int(seed) if isinstance(seed, int | np.integer) and seed >= 0 else None,
+            "route": route,
+            "steps": np.arange(steps),
+            "return": float(np.sum(episode.rewards)),
+            "obs": {name: part[stacks].reshape(steps, -1, *part.shape[2:]) for name, part in packed.items()},
+            "allowed": _masks(episode.infos, route, ours),
+        }
+
+
+def _masks(infos: dict[str, Any] | None, route: np.ndarray, ours: Spaces) -> np.ndarray | None:
+    """Only if they line up with the steps: datasets differ in whether the reset has an entry."""
+    masks, layout = np.asarray((infos or {}).get(MASK_KEY, ())), ours.actions
+    if not layout.choices or masks.shape != (len(route) + 1, layout.num_choices):
+        return None
+    allowed = np.array([layout.read_mask(row) for row in masks[:-1]])
+    return allowed if all(map(layout.permits, allowed, route)) else None
+
+
+def _require_same_spaces(name: str, dataset: minari.MinariDataset, ours: Spaces) -> None:
+    pairs = (
+        ("obs", dataset.observation_space, ours.observations.space),
+        ("action", dataset.action_space, ours.actions.space),
+    )
+    for root, *sides in pairs:
+        theirs, wanted = (
+            {leaf_name(path, root): leaf for path, leaf in leaves(side) if guess_kind(leaf) != "ignore"}
+            for side in sides
+        )
+        for key in wanted | theirs:
+            if not (key in theirs and key in wanted and _is_alike(theirs[key], wanted[key])):
+                here, there = (" ".join(str(side.get(key, "missing")).split())[:120] for side in (wanted, theirs))
+                what = "action" if root == "action" else "observation"
+                raise InputError(
+                    f"The dataset {name} has other spaces: the {what} '{key}' is {there} in it, and {here} in this "
+                    "environment. It must come from the same task, with the same wrappers."
+                )
+
+
+def _is_alike(theirs: Space, ours: Space) -> bool:
+    if theirs.shape != ours.shape:
+        return False
+    if isinstance(theirs, spaces.Box) and isinstance(ours, spaces.Box):
+        bounds = [np.array([box.low, box.high], np.float64).clip(-UNBOUNDED, UNBOUNDED) for box in (theirs, ours)]
+        return np.allclose(bounds[0], bounds[1], rtol=1e-4)
+    is_grid = isinstance(theirs, spaces.Box) and theirs.dtype == np.uint8  # MiniGrid's, which we declare anew
+    return theirs == ours or (is_grid and len(ours.shape or ()) >= 3)

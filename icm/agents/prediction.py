@@ -1,0 +1,69 @@
+"""A policy on a batch of episodes, with all of its state in the caller's hands."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from icm.envs.spaces.batches import BadBatch, as_array, decode_actions, leading_axes, pack_observations, read_rows
+from icm.envs.spaces.observations import Packed
+from icm.envs.spaces.spaces import MASK_KEY, Spaces
+from icm.nets.distributions import draw_noise
+from icm.nets.policy import Policy
+
+State = tuple[np.ndarray, ...]  # the memory, and then each part of the stacked frames; a row for each episode
+
+
+@torch.no_grad()
+def predict(
+    policy: Policy, obs: Any, state: State | None, starts: Any, masks: Any, rng: np.random.Generator | None
+) -> tuple[Any, State | None]:
+    """Without `rng`, the likeliest actions."""
+    layout, actions, device = policy.actor_view.layout, policy.spaces.actions, policy.device
+    axes = leading_axes(layout, obs)[:1]
+    newest, count = pack_observations(layout, obs, axes), math.prod(axes)
+    memory, stacks = _carried_on(policy, newest, count, state, starts)
+    allowed = _allowed(policy.spaces, obs, masks, axes)
+    rows, _, next_memory = policy.act(
+        {name: torch.from_numpy(part).to(device) for name, part in stacks.items()},
+        torch.from_numpy(memory).to(device),
+        None if allowed is None else torch.from_numpy(allowed).to(device),
+        None if rng is None else draw_noise(actions, (count,), rng).to(device),
+    )
+    chosen = decode_actions(actions, as_array(rows)) if axes else actions.decode(as_array(rows)[0])
+    frames = tuple(stacks.values()) if layout.frames > 1 else ()
+    return chosen, (as_array(next_memory), *frames) if policy.memory or frames else None
+
+
+def _carried_on(
+    policy: Policy, newest: Packed, count: int, state: State | None, starts: Any
+) -> tuple[np.ndarray, Packed]:
+    """The memory before this step, and the frames up to it. An episode's first frame fills its whole stack."""
+    frames = policy.spaces.observations.frames
+    memory = np.zeros((count, policy.state_size), np.float32)
+    stacks = {name: np.concatenate([part] * frames, axis=1) for name, part in newest.items()}
+    if state is None or not (policy.memory or frames > 1):
+        return memory, stacks
+    fresh = [memory, *(stacks.values() if frames > 1 else ())]
+    if [np.shape(part) for part in state] != [part.shape for part in fresh]:
+        raise BadBatch(f"the state is not one that `predict` returned for {count} observation(s)")
+    goes_on = np.ones(count, bool) if starts is None else as_array(starts).ravel() == 0
+    if len(goes_on) != count:
+        raise BadBatch(f"episode_start has {len(goes_on)} entries for {count} observation(s)")
+    memory[goes_on] = state[0][goes_on]
+    for (name, part), earlier in zip(newest.items(), state[1:], strict=False):
+        stacks[name][goes_on, : -part.shape[1]] = earlier[goes_on, part.shape[1] :]
+    return memory, stacks
+
+
+def _allowed(spaces: Spaces, obs: Any, masks: Any, axes: tuple[int, ...]) -> np.ndarray | None:
+    if not spaces.actions.choices or (masks is None and not spaces.mask_leaves):
+        return None
+    if masks is None:
+        masks = read_rows(obs, spaces.mask_leaves, axes, f"observation '{MASK_KEY}'")
+    else:
+        masks = np.atleast_2d(as_array(masks)) if axes else [masks]
+    if len(masks) != math.prod(axes):
+        raise BadBatch(f"action_masks has {len(masks)} row(s) for {math.prod(axes)} observation(s)")
+    return np.array([spaces.actions.read_mask(row, "action_masks") for row in masks])

@@ -1,0 +1,1 @@
+"""The bonuses for other people's trainers."""

@@ -1,0 +1,101 @@
+import shutil
+
+import gymnasium as gym
+import minari
+import numpy as np
+import pytest
+from minari.data_collector import EpisodeBuffer
+
+import icm
+from icm.agents.dataset_reading import read_demonstrations
+from icm.config.settings import EnvSettings
+from icm.envs.spaces.spaces import Spaces
+from tests.exploration.tasks import Lock
+from tests.support import SMALL, cli, outcome, rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Minari asks for an author, and more
+LONG = {"env.id": "tests.exploration.tasks:Lock", "env.kwargs.length": 90, "rollout.num_steps": 512}
+
+
+@pytest.fixture(autouse=True)
+def datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
+    return tmp_path / "datasets"
+
+
+def record(name, env, choose, seeds):
+    """With Minari's own writer."""
+    buffers = []
+    for seed in seeds:
+        observations, steps = [env.reset(seed=seed)[0]], []
+        while not (steps and any(steps[-1][2:])):
+            action = choose(observations[-1])
+            obs, *result, _ = env.step(action)
+            observations.append(obs)
+            steps.append((action, *result))
+        columns = dict(
+            zip(("actions", "rewards", "terminations", "truncations"), map(list, zip(*steps, strict=True)), strict=True)
+        )
+        buffers.append(EpisodeBuffer(seed=seed, observations=observations, **columns))
+    minari.create_dataset_from_buffers(
+        name, buffers, observation_space=env.observation_space, action_space=env.action_space
+    )
+
+
+def record_lock(seeds):
+    env = Lock(length=90)
+    record("lock-v0", env, lambda place: env.code[place], seeds)
+
+
+@pytest.mark.parametrize(
+    ("seed", "said"), [(3, "can be replayed"), (2**64 - 5, "can be replayed"), (None, "cannot be")]
+)
+def test_one_demonstration_opens_a_lock_that_is_not_found_in_that_time(tmp_path, caplog, seed, said):
+    record_lock([seed])
+    shown = icm.train(steps=5000, out=tmp_path / "shown", settings=LONG | {"imitation.dataset": "lock"})
+    assert icm.evaluate(shown, 1).success_rate == 1 and f"The demonstrations {said}" in caplog.text
+    assert icm.evaluate(icm.train(steps=5000, out=tmp_path / "alone", settings=LONG), 1).success_rate == 0
+
+
+def test_plain_ppo_starts_along_them_and_a_resume_needs_no_dataset(tmp_path, datasets):
+    record_lock([3, 4])
+    settings = LONG | {"imitation.dataset": datasets / "lock-v0", "curiosity.kind": "none"}
+    icm.train(steps=5000, out=tmp_path / "alone", settings=settings)
+    icm.train(steps=5000, out=tmp_path / "stopped", settings=settings, callback=lambda update: update.step < 2000)
+    shutil.rmtree(datasets)
+    icm.resume(tmp_path / "stopped")
+    assert outcome(tmp_path / "stopped") == outcome(tmp_path / "alone")
+    assert min(float(row["exploration/policy_share"] or 1) for row in rows(tmp_path / "alone/progress.csv")) < 0.8
+
+
+def test_poor_demonstrations_do_not_cap_the_return(tmp_path):
+    record("poor-v0", gym.make("CartPole-v1"), lambda obs: int(obs[2] > 0), range(5))
+    result = cli("train", "--env", "CartPole-v1", "--steps", "50k", "--demos", "poor", "--out", tmp_path / "run")
+    assert "5 episode(s) of poor, with returns of 25 to 51" in result.stderr
+    assert icm.evaluate(tmp_path / "run", 3).mean_return > 200
+
+
+def test_our_own_dataset_is_read_with_its_frames_stacked(tmp_path):
+    icm.train("Pendulum-v1", 64, 0, tmp_path / "run", SMALL)
+    assert cli("collect", tmp_path / "run", "--dataset", "ours", "--episodes", 2, "--max-steps", 4).exit_code == 0
+    kept = read_demonstrations("ours", Spaces.of(gym.make("Pendulum-v1"), EnvSettings(frame_stack=2)), 1e6)
+    best = max(minari.load_dataset("ours-v0"), key=lambda episode: episode.rewards.sum())
+    stacked = np.concatenate([best.observations[[0, 0, 1, 2]], best.observations[:4]], axis=1)
+    assert (kept[0]["obs"]["vector"] == stacked).all() and np.allclose(2 * kept[0]["route"], best.actions)
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "message"),
+    [
+        ("lock", "CartPole-v1", "the observation 'obs' is Discrete(91) in it, and Box("),
+        ("lock", "FrozenLake-v1", "the observation 'obs' is Discrete(91) in it, and Discrete(16) in this environment"),
+        ("lokc", "CartPole-v1", "Did you mean 'lock-v0'?"),
+        ("broken", "CartPole-v1", "The dataset broken cannot be read"),
+    ],
+)
+def test_a_dataset_that_does_not_fit_is_refused_before_anything_is_written(tmp_path, datasets, name, env, message):
+    record_lock([3])
+    shutil.copytree(datasets / "lock-v0", datasets / "broken-v0")
+    (datasets / "broken-v0/data/metadata.json").write_text("{")
+    result = cli("train", "--env", env, "--demos", name, "--out", tmp_path / "run")
+    assert result.exit_code == 2 and message in result.stderr and not (tmp_path / "run").exists()
