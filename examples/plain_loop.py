@@ -6,7 +6,7 @@ import torch
 
 import icm
 
-SIZE, EPISODES, ROUNDS = 12, 30, 60  # an episode has SIZE steps
+SIZE, EPISODES, ROUNDS = 12, 30, 80  # an episode has SIZE steps
 
 env, rng = gym.make("icm.envs:DeepSea-v0", size=SIZE), np.random.default_rng(0)
 curiosity = icm.IntrinsicReward(env.observation_space, env.action_space)

@@ -23,6 +23,11 @@ def test_your_own_environment_is_checked_and_solved(tmp_path, monkeypatch):
     assert "Success rate  100%" in results[-1].stdout
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_merge_is_left_unfinished(page):
+    assert not re.search("^(<{7}|>{7})", page.read_text(encoding="utf-8"), re.MULTILINE)
+
+
 def test_the_python_example_stops_early_with_a_trained_agent(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(first_block("python.md", "python"), {})
