@@ -1,6 +1,6 @@
 """The sparse tasks that the defaults are measured on. Nothing is set but the environment, and what success is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.tasks import tuning, unseen
@@ -56,9 +56,9 @@ DENSE = {
 # SB3 takes no text, so its view of MiniGrid is the grid alone.
 _GRID_ALONE = {"wrappers": ["minigrid.wrappers:ImgObsWrapper", "FlattenObservation"]}
 SB3_CASES = {
-    "DeepSea-14": Case({"id": "DeepSea-v0", "kwargs": {"size": 14}}, 300_000),
-    "DoorKey-8x8": Case({"id": "MiniGrid-DoorKey-8x8-v0"} | _GRID_ALONE, solved_return=0.01),
-    **{name: TUNING[name] for name in ("Hanoi", "Smithy")},
+    "DeepSea-14": Case({"id": "DeepSea-v0", "kwargs": {"size": 14}}, 100_000),
+    "DoorKey-8x8": Case({"id": "MiniGrid-DoorKey-8x8-v0"} | _GRID_ALONE, 400_000, 0.01),
+    **{name: replace(TUNING[name], steps=200_000) for name in ("Catwalk", "Smithy")},
 }
 HEAD_STARTS = {
     "demonstrations": ("Forklift", "Hovercraft", "DeepSea-30", "DoorKey-8x8", "KeyCorridorS3R3"),

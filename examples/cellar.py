@@ -3,7 +3,16 @@
 import gymnasium as gym
 import numpy as np
 
-MAP = ["###################", "#K....#.....#.....#", "#.....#.....#.....#", "#.....#..S........#", "#.....#.....#.....#", "#...........#....E#", "###################"][::-1]  # y counts upwards
+MAP = """
+###################
+#K....#.....#.....#
+#.....#.....#.....#
+#.....#..S........#
+#.....#.....#.....#
+#...........#....E#
+###################
+"""
+ROWS = MAP.split()[::-1]  # y counts upwards
 MOVES = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 
 
@@ -21,11 +30,11 @@ class Cellar(gym.Env):
 
     def step(self, action):
         dx, dy = MOVES[action]
-        if MAP[self.y + dy][self.x + dx] != "#":
+        if ROWS[self.y + dy][self.x + dx] != "#":
             self.x, self.y = self.x + dx, self.y + dy
         self.steps += 1
-        self.has_key |= MAP[self.y][self.x] == "K"
-        escaped = self.has_key and MAP[self.y][self.x] == "E"
+        self.has_key |= ROWS[self.y][self.x] == "K"
+        escaped = self.has_key and ROWS[self.y][self.x] == "E"
         return self.observe(), float(escaped), escaped, self.steps == 60, {"is_success": escaped}
 
     def observe(self):

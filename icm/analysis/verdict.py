@@ -16,6 +16,7 @@ from icm.analysis.wording import counted, number, step_count
 
 SIGNIFICANCE = 0.05
 _MEASURES = 2
+_SAME_LENGTH = 0.9  # runs end with a whole rollout, so equal budgets give slightly different lengths
 _MOST_GROUPS_NAMED = 4
 
 
@@ -145,7 +146,8 @@ def _caveats(results: Sequence[Result]) -> list[str]:
         caveats.append(f"{empty[0]} has no episodes to compare{others}.")
     if left_out := sum(len(group.runs) - len(group.scored_at(group.steps)) for group in groups):
         caveats.append(f"Left out of the returns, for stopping short or ending no episode: {counted(left_out, 'run')}.")
-    if len({group.steps for group in groups} - {0}) > 1:
+    lengths = [group.steps for group in groups if group.steps]
+    if lengths and min(lengths) < _SAME_LENGTH * max(lengths):
         caveats.append("The settings differ in length, so each meets the baseline at the last step that both reached.")
     if unfinished := sum(run.status != "finished" for group in groups for run in group.runs):
         caveats.append(f"Failed, stopped or still going: {counted(unfinished, 'run')}.")

@@ -269,8 +269,8 @@ class CuriositySettings(Section):
     )
     decay: Share | Auto = Field(
         "auto",
-        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 1, or 0 on a sparse "
-        "task.",
+        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 0 where the recipe "
+        "finds a sparse reward, 0.5 where it finds a dense one, and otherwise 1.",
     )
     yields: bool | Auto = Field(
         "auto",

@@ -16,6 +16,7 @@ from icm.rollout.updates import RECENT_EPISODES
 class BonusScaler:
     def __init__(self, settings: CuriositySettings, schedule: Sequence[float] = ()) -> None:
         self.settings, self._schedule = settings, schedule
+        self.auto_decay = 1.0  # unless the task is sparse
         self.moments = RunningMoments(1)
         self._recent_successes = deque([False] * RECENT_EPISODES, maxlen=RECENT_EPISODES)
 
@@ -29,7 +30,7 @@ class BonusScaler:
         """
         own, sparse = self.settings, left is not None
         scale = (SPARSE_SCALE if sparse else DENSE_SCALE) if own.scale == "auto" else own.scale
-        decay = float(not sparse) if own.decay == "auto" else own.decay
+        decay = (0.0 if sparse else self.auto_decay) if own.decay == "auto" else own.decay
         scale *= max(0.0, 1 - progress / decay) if decay else 1.0
         if self._schedule:
             scale, left = value_at(self._schedule, progress), None

@@ -26,6 +26,7 @@ from icm.rollout.rollout import Rollout
 from icm.system.seeding import stream_seed
 
 FADED_BONUS = 0.3  # the share that is left after a success, and on changing levels
+DENSE_DECAY = 0.5  # once returns level off, any bonus is all that tells actions apart
 BATCHES, BATCHES_ON_CHANGING_LEVELS, BATCH_SIZE = 128, 32, 64  # of imitation, after each update
 IMITATION_RATE = 2e-3
 
@@ -187,6 +188,8 @@ class Recipe:
         given = [getattr(self._settings, name) for name in Parts._fields]
         parts = Parts(*(auto if switch == "auto" else switch for switch, auto in zip(given, by_itself, strict=True)))
         self.task, self._reader = task, Reader(self._spaces, 0)
+        if self._curiosity and self._scope.steers and task.dense:
+            self._curiosity.scaler.auto_decay = DENSE_DECAY
         if cells is None or (task.dense and not any(parts)):
             self._collector.take_starts_from(None)
             return

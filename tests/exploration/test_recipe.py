@@ -62,10 +62,11 @@ def test_every_part_resumes_bit_for_bit(tmp_path, settings):
         assert outcome(killed) == outcome(tmp_path / "alone")
 
 
-def test_on_a_dense_task_it_is_classic(tmp_path, caplog):
+def test_on_a_dense_task_it_is_classic_with_a_bonus_that_ends_half_way(tmp_path, caplog):
     textbook_icm = {"normalize_features": False, "replay": 0, "lr": 1e-3, "batch_size": 256}
-    icm.train(Quiz, 3072, 0, tmp_path / "ours", QUICK | {"ppo.advantage_floor": 0, "curiosity": textbook_icm})
-    icm.train(Quiz, 3072, 0, tmp_path / "classic", QUICK, config="classic")
+    quick = QUICK | {"rollout.num_steps": 1536}  # the task is read from the first rollout
+    icm.train(Quiz, 4608, 0, tmp_path / "ours", quick | {"ppo.advantage_floor": 0, "curiosity": textbook_icm})
+    icm.train(Quiz, 4608, 0, tmp_path / "classic", quick | {"curiosity.decay": 0.5}, config="classic")
     assert outcome(tmp_path / "ours") == outcome(tmp_path / "classic")
     assert "The reward is dense, so the recipe for sparse tasks steps aside." in caplog.messages
 
