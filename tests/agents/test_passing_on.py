@@ -63,11 +63,14 @@ def test_sampled_actions_vary_within_their_masks(tmp_path):
     assert set(actions) == {1, 3}
 
 
-def test_the_agent_file_stands_for_its_folder(pole, tmp_path):
+def test_the_agent_file_stands_for_its_folder(pole, tmp_path, monkeypatch):
     file = tmp_path / "pole.safetensors"
     assert cli("export", pole.folder, "--agent", file).exit_code == 0
     assert cli("evaluate", file, "--json").stdout == cli("evaluate", pole.folder, "--json").stdout != ""
     assert cli("play", file, "--gif", tmp_path / "a.gif", "--max-steps", 3).exit_code == 0
+    assert cli("export", file, "--onnx", tmp_path / "a.onnx").exit_code == 0
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert cli("collect", file, "--dataset", "pole-v0", "--episodes", 1).exit_code == 0
     assert icm.load(file).step == 512 and "/policy/actor" in " ".join(safetensors.numpy.load_file(file))
     tuned = icm.train("CartPole-v1", 64, 0, tmp_path / "tuned", SMALL | {"init_from": file, "ppo.lr": 0})
     assert (tuned._policy.actor.state_dict().popitem()[1] == pole._policy.actor.state_dict().popitem()[1]).all()
