@@ -13,7 +13,6 @@ from benchmarks.results import COLOURS, read_results, steps_text
 from benchmarks.studies import SECTIONS, STUDIES, Study
 
 DOCS = Path(__file__).parents[1] / "docs"
-IN_THE_README = ("deepsea", "multiroom", "keycorridor")
 Rows = list[dict[str, str]]
 
 
@@ -102,7 +101,6 @@ def redraw_page() -> None:
     for section, studies in SECTIONS.items():
         if any(_by_variant(name, study) for name, study in studies.items()):
             draw(studies, DOCS / "images" / f"results-{section}.png")
-    draw({name: STUDIES[name] for name in IN_THE_README}, DOCS / "images" / "exploration.png")
     pixels_page.draw_curves(DOCS / "images" / "doom-curves.png")
     pixels_page.draw_coverage(DOCS / "images" / "doom-coverage.png")
 
