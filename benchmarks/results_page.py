@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import growth, pixels_page, speed
 from benchmarks.results import COLOURS, read_results, steps_text
-from benchmarks.studies import SECTIONS, STUDIES, Study
+from benchmarks.studies import SECTIONS, Study
 
 DOCS = Path(__file__).parents[1] / "docs"
 Rows = list[dict[str, str]]
