@@ -65,17 +65,18 @@ def _no_reward(run: Run) -> Diagnosis | None:
 
 
 def _bonus_drowns(run: Run) -> Diagnosis | None:
-    bonus, reward = (_later(run, name, 2) for name in ("curiosity/bonus_abs_mean", "reward/trained_abs_mean"))
+    names = ("curiosity/bonus_abs_mean", "reward/trained_abs_mean", "reward/max")
+    bonus, reward, largest = (_last_part(_while_bonus_lasted(run, name), 2) for name in names)
     if not (len(bonus) and reward.any()) or _no_reward(run):
         return None
     # While rewards are still rare, the bonus is meant to lead. In a task that has prizes, costs do not count.
-    paid = _later(run, "reward/max", 2) if (run.progress["reward/max"] > 0).any() else reward
+    paid = largest if (run.progress["reward/max"] > 0).any() else reward
     ratio, seldom_won = bonus.mean() / reward.mean(), run.reports_success and not _mostly_succeeds(run)
     if (paid > 0).sum() < 0.75 * len(paid) or ratio < _DROWNING_RATIO * (10 if seldom_won and _pays_rarely(run) else 1):
         return None
     return Diagnosis(
         "The bonus drowns the reward",
-        f"In the later half of the run it was {ratio:,.1f} times the size of the reward.",
+        f"In the later half of the steps that had one, it was {ratio:,.1f} times the size of the reward.",
         f"Try --set curiosity.scale={_gentler_scale(run, ratio):.1g}.",
     )
 
@@ -97,7 +98,7 @@ def _gentler_scale(run: Run, ratio: float) -> float:
 
 
 def _bonus_clipped(run: Run) -> Diagnosis | None:
-    clipped, curiosity = run.logged("curiosity/bonus_clip_fraction"), run.settings.curiosity
+    clipped, curiosity = _while_bonus_lasted(run, "curiosity/bonus_clip_fraction"), run.settings.curiosity
     if not len(clipped) or clipped.mean() < 0.5:
         return None
     if curiosity.normalize == "none":
@@ -204,7 +205,16 @@ def _stuck(run: Run) -> bool:
     return bool(np.ptp(returns) > 0 and (gain < 0.15 * (returns.max() - start) or gain < 0.5 * peak))
 
 
+def _while_bonus_lasted(run: Run, name: str) -> np.ndarray:
+    """A bonus may decay to nothing long before the run ends."""
+    values = run.progress[name]
+    return values[np.isfinite(values) & (run.progress["curiosity/bonus_abs_mean"] > 0)]
+
+
 def _later(run: Run, name: str, parts: int) -> np.ndarray:
+    return _last_part(run.logged(name), parts)
+
+
+def _last_part(values: np.ndarray, parts: int) -> np.ndarray:
     """The last of so many parts of the run; nothing if it has only begun."""
-    values = run.logged(name)
     return values[-math.ceil(len(values) / parts) :] if len(values) >= _FEWEST_UPDATES else values[:0]

@@ -18,10 +18,10 @@ KEYS = ("seed", "options", "state")
 _EXAMPLE = "such as `- {seed: 0}`"
 
 
-def read_starts(source: Any) -> tuple[Start, ...]:
+def read_starts(source: Any, name: str = "starts") -> tuple[Start, ...]:
     """From the path of a file, or from the list itself."""
     is_path = isinstance(source, str | os.PathLike)
-    document = read_yaml_file(user_path(source)) if is_path else Document(source, "starts")
+    document = read_yaml_file(user_path(source)) if is_path else Document(source, name)
     entries, path = document.value, tuple[str, ...]()
     if isinstance(entries, Mapping) and [str(key).lower() for key in entries] == ["starts"]:
         ((title, entries),) = entries.items()
@@ -103,9 +103,9 @@ def _as_setting(value: Any) -> tuple[Start, ...]:
         (only,) = value  # a setting that takes a list has had one put round any single value
         value = value if isinstance(only, Mapping) else only
     try:
-        return () if not value or str(value).lower() == "none" else read_starts(value)
+        return () if not value or str(value).lower() == "none" else read_starts(value, "env.starts")
     except InputError as error:
-        raise AssertionError(str(error)) from None
+        raise AssertionError(f"env.starts: {error}" if isinstance(value, str | os.PathLike) else str(error)) from None
 
 
 Starts = Annotated[tuple[Start, ...], BeforeValidator(_as_setting)]

@@ -113,7 +113,7 @@ def test_a_longer_run_does_not_win_by_its_length(tmp_path):
 
 
 def test_a_last_rollout_that_runs_over_is_no_difference_in_length(tmp_path):
-    assert "length" not in compared(tmp_path, [learns_at(100, episodes=103)] * 5, [learns_at(100)] * 5).verdict
+    assert "length" not in compared(tmp_path, [learns_at(100, episodes=412)] * 5, [learns_at(100)] * 5).verdict
 
 
 def test_a_group_without_results_is_said_to_have_none(tmp_path):

@@ -114,7 +114,8 @@ def test_long_titles_and_labels_are_drawn_whole(tmp_path):
         make_run(tmp_path / end, learns_at(100), 0, {"env.id": title, "init_from": "runs/earlier/" * 9 + end})
     (task,) = study_runs([tmp_path]).tasks
     with matplotlib.rc_context(figures._STYLE):
-        for _, figure in itertools.islice(figures._figures(task), 0, 3, 2):  # one with a legend, and one with rows
+        for _, heading, figure in itertools.islice(figures._figures(task, None), 0, 3, 2):  # a legend, and rows
+            figures._add_title(figure, heading)
             figure.draw_without_rendering()
             drawn, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
             assert min(drawn.x0, drawn.y0, width - drawn.x1, height - drawn.y1) >= 0
