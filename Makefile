@@ -10,7 +10,9 @@ NEW_VENV := $(shell $(BIN)/python $(IS_RECENT) 2>/dev/null || echo venv)
 train: .venv/.train
 	$(BIN)/python main.py train $(ARGS)
 
+# Many tests start a process, and each would compile the package again where Python is told to write no bytecode.
 test: lint browser
+	$(BIN)/python -m compileall -q icm
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(ARGS)
 
 # The report's page is tested in Chromium. Only root on Debian gets it installed; elsewhere those tests need it on PATH.

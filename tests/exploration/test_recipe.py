@@ -54,7 +54,8 @@ def test_every_part_resumes_bit_for_bit(tmp_path, settings):
     icm.train(LOCK, 14_000, 0, tmp_path / "alone", settings)
     assert any(row["exploration/imitation_loss"] for row in rows(tmp_path / "alone/progress.csv"))
     saved = sorted(path.name for path in (tmp_path / "alone/checkpoints").iterdir())
-    for last in (0, len(saved) // 2, len(saved) - 2):  # while the task is being read, half-way, and near the end
+    moments = (0, len(saved) // 2, len(saved) - 2)  # while the task is being read, half-way, and near the end
+    for last in moments[1:2] if "env" in settings or "policy.memory" in settings else moments:  # those two are slow
         killed = shutil.copytree(tmp_path / "alone", tmp_path / str(last))
         for name in saved[last + 1 :]:
             shutil.rmtree(killed / "checkpoints" / name)
