@@ -25,6 +25,7 @@ CHECKS_SHARE, CHECKED_EPISODES = 0.05, 20
 PATIENCE, KEPT_SNAGS = 4, 8  # a policy is stuck once it has had the very same observation this often
 RECURRING_PRIZES = 10
 SHORTCUTS_TRIED = 6
+EPISODES_LEFT_ALONE = 4 * RECENT  # before a policy that has won unaided can be helped again
 
 
 class Parts(NamedTuple):
@@ -51,6 +52,8 @@ class Explorer:
         self.first_success: int | None = None
         # From starts that vary, a few lucky routes teach less than the policy's own successes, once it has any.
         self.wins_unaided = False
+        self.was_shown = False  # then its first successes are those of the demonstrations, and not unaided
+        self.relapsed = False  # it won unaided, and then no more
         self._shortcuts: list[bool] = []  # whether each of the last successes still succeeded without its loops
         self._snags: list[Kept] = []  # routes to where the deterministic policy last got stuck
         self._discovery = 1.0  # the share of recent walks that found a new cell
@@ -105,8 +108,7 @@ class Explorer:
         if not trace.ended:
             return False
         self.standard.note(trace, whole)
-        is_early = self.task.starts_vary and self.standard.episodes <= RECENT
-        self.wins_unaided |= bool(self.standard.wins and (is_early or self.task.changing_level))
+        self._judge_policy()
         if not self.standard.is_met(float(trace.rewards.sum()), trace.success):
             return False
         self.first_success = self.first_success or self.step
@@ -174,6 +176,13 @@ class Explorer:
 
     def _stateful(self) -> dict[str, Any]:
         return {"standard": self.standard, "successes": self.successes, "returning": self.returning}
+
+    def _judge_policy(self) -> None:
+        standard = self.standard
+        if self.task.changing_level or (self.task.starts_vary and standard.episodes <= RECENT and not self.was_shown):
+            self.wins_unaided |= standard.wins > 0
+        elif self.wins_unaided and standard.episodes >= EPISODES_LEFT_ALONE and standard.rate == 0:
+            self.wins_unaided, self.relapsed = False, True
 
     def _walk(self, course: Course, played: int) -> None:
         self.returning.judge_replay()
@@ -244,6 +253,8 @@ _PLAIN = (
     "step",
     "first_success",
     "wins_unaided",
+    "was_shown",
+    "relapsed",
     "_shortcuts",
     "_snags",
     "_discovery",

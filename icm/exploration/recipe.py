@@ -173,7 +173,7 @@ class Recipe:
         task = self._reader.task(cells, self._collector.envs.call_one(0, "seconds_per_step"))
         self._choose(task if self._scope.uses_reward else task._replace(dense=False), cells)
         if explorer := self.explorer:
-            explorer.step = self._collector.step
+            explorer.step, explorer.was_shown = self._collector.step, self.demonstrations is not None
             for trace in self._unread:
                 explorer.take(trace, whole=True)
         assert self.task

@@ -40,6 +40,8 @@ def findings(explorer: Explorer, demonstrations: Demonstrations | None) -> list[
     if not explorer.uses_routes and any(explorer.parts[:3]):
         cause = "The policy succeeds unaided" if explorer.routes_hold else "Only part of each level is seen"
         lines.append(f"{cause}, so returning, backward starts and imitation step aside.")
+    if explorer.relapsed and any(explorer.parts[:3]):
+        lines.append("The policy no longer succeeds, so the parts that stepped aside are back.")
     return lines
 
 

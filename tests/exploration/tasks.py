@@ -33,6 +33,26 @@ class Lock(gym.Env):
         return self.place, self.prize * opened, opened or not right, False, info
 
 
+class Ladder(Lock):
+    """A wrong choice leads back to the start, until time runs out. For the first `easy_steps`, some starts are high."""
+
+    def __init__(self, length=12, limit=40, easy_steps=0):
+        super().__init__(length)
+        self.limit, self.easy_steps = limit, easy_steps
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.time = (seed or 0) % 2, 0
+        if self.place and self.steps < self.easy_steps:
+            self.place = len(self.code) - 1
+        return self.place, {}
+
+    def step(self, action):
+        self.steps, self.time = self.steps + 1, self.time + 1
+        self.place = self.place + 1 if action == self.code[self.place] else 0
+        opened = self.place == len(self.code)
+        return self.place, float(opened), opened, self.time == self.limit, {"is_success": opened}
+
+
 class Field(gym.Env):
     """A point on a plane, and beside it a clock, noise, and a screen that shows noise once the point is far right."""
 

@@ -10,7 +10,7 @@ import icm
 from icm.agents.dataset_reading import read_demonstrations
 from icm.config.settings import EnvSettings
 from icm.envs.spaces.spaces import Spaces
-from tests.exploration.tasks import Lock
+from tests.exploration.tasks import Ladder, Lock
 from tests.support import SMALL, cli, outcome, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Minari asks for an author, and more
@@ -55,6 +55,13 @@ def test_one_demonstration_opens_a_lock_that_is_not_found_in_that_time(tmp_path,
     shown = icm.train(steps=5000, out=tmp_path / "shown", settings=LONG | {"imitation.dataset": "lock"})
     assert icm.evaluate(shown, 1).success_rate == 1 and f"The demonstrations {said}" in caplog.text
     assert icm.evaluate(icm.train(steps=5000, out=tmp_path / "alone", settings=LONG), 1).success_rate == 0
+
+
+def test_what_the_demonstrations_taught_is_not_taken_for_an_unaided_success(tmp_path, caplog):
+    env = Ladder()
+    record("ladder-v0", env, lambda place: env.code[place], [0, 1])
+    agent = icm.train(Ladder, 4096, 0, tmp_path / "run", {"imitation.dataset": "ladder", "rollout.num_steps": 512})
+    assert icm.evaluate(agent, 2).success_rate == 1 and "unaided" not in caplog.text
 
 
 def test_plain_ppo_starts_along_them_and_a_resume_needs_no_dataset(tmp_path, datasets):

@@ -8,7 +8,7 @@ from gymnasium import spaces
 import icm
 from icm.config import load_settings
 from icm.ppo.cloning import Cloning
-from tests.exploration.tasks import Field, Lock
+from tests.exploration.tasks import Field, Ladder, Lock
 from tests.habits import Quiz
 from tests.support import SMALL, cli, outcome, rows, summary, trainer_for
 from tests.tiny_envs import Cue, Sampled
@@ -127,6 +127,12 @@ def test_routes_step_aside_for_a_policy_that_wins_from_varied_starts(tmp_path, c
     icm.train(lambda: Anywhere(length=3), 4096, 0, tmp_path, QUICK)
     assert "The policy succeeds unaided" in caplog.text
     assert not any(row.get("exploration/imitation_loss") for row in rows(tmp_path / "progress.csv"))
+
+
+def test_routes_come_back_for_a_policy_whose_first_wins_were_luck(tmp_path, caplog):
+    agent = icm.train(lambda: Ladder(easy_steps=2000), 20_000, 0, tmp_path, QUICK)
+    assert caplog.text.index("The policy succeeds unaided") < caplog.text.index("that stepped aside are back")
+    assert summary(agent.folder)["mean_return"] > 0.8
 
 
 def test_loops_are_imitated_where_the_observation_hides_their_point():
