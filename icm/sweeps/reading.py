@@ -107,12 +107,12 @@ def _read_variants(entry: _Entry, file: Path, base: Base) -> list[Base]:
     for name, layers in entry.pairs("Plain PPO: {curiosity.kind: none}"):
         if not name or name in bases:
             raise layers.error("each variant needs a name of its own.")
-        bases[name] = _read_base(None if layers.value is None else layers, file, copy.deepcopy(base))
+        bases[name] = _read_base(None if layers.value is None else layers, file, copy.deepcopy(base), is_variant=True)
         bases[name].assign("label", name, layers.origin)
     return list(bases.values()) or [base]
 
 
-def _read_base(entry: _Entry | None, file: Path, base: Base) -> Base:
+def _read_base(entry: _Entry | None, file: Path, base: Base, is_variant: bool = False) -> Base:
     for layer in entry.items() if entry else ():
         if isinstance(layer.value, str):
             beside = file.parent / layer.value
@@ -120,7 +120,7 @@ def _read_base(entry: _Entry | None, file: Path, base: Base) -> Base:
                 found = beside if beside.is_file() else find_config(layer.value)
             except (InputError, OSError) as error:
                 raise layer.error(str(error)) from error
-            base.merge_file(found)
+            (base.merge_variants_file if is_variant else base.merge_file)(found)
             continue
         depth = len(layer.path)
         lines = {path[depth:]: line for path, line in layer.document.lines.items() if path[:depth] == layer.path}

@@ -3,11 +3,13 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from icm.config import Settings, SettingsDraft
+from icm.config.presets import is_preset
 from icm.config.yaml_text import Document
 from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
@@ -29,6 +31,13 @@ class Base(SettingsDraft):
         """`is_checked`: the names in the settings are known to exist."""
         super().__init__(settings_format)
         self._file, self._is_checked = file, is_checked
+
+    def merge_variants_file(self, file: Path) -> None:
+        """A preset leaves the length that was set, or variants would be compared at lengths that nobody chose."""
+        lengths = [one for one in self._assignments if one.name == "total_steps"]
+        self.merge_file(file)
+        if is_preset(file):
+            self._assignments += lengths[-1:]
 
     def variant(self, changes: Iterable[Change] = ()) -> Settings:
         draft = copy.deepcopy(self)

@@ -212,6 +212,11 @@ def test_compare_changes_nothing_but_curiosity(values, differing, caplog):
     assert [key in caplog.text for key in values] == [True] * len(caplog.messages)  # what it overrules, it says
 
 
+def test_a_preset_as_a_variant_keeps_the_length_of_the_base(project):
+    text = "base: {total_steps: 7k}\nvariants: {A: classic, B: mountaincar, C: [classic, {total_steps: 9k}], D: {}}"
+    assert [one.total_steps for one in plan_of(project, text).variants] == [7000, 7000, 9000, 7000]
+
+
 def test_named_variants_cross_the_grid(project):
     variants = {"Plain PPO": {"curiosity.kind": "none"}, "../Ours": None, "Textbook": ["classic", {"ppo.clip": 0.1}]}
     project.write(variants=variants, grid={"ppo.lr": [0.1, 0.2]})
