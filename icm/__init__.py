@@ -38,4 +38,6 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `--help` and environment workers do not wait for torch.
     if name in __all__:
         return getattr(importlib.import_module(f"icm.{_HOMES.get(name, 'api')}"), name)
+    if name in ("sb3", "storage"):
+        return importlib.import_module(f"icm.{name}")
     raise AttributeError(f"module 'icm' has no attribute {name!r}")

@@ -16,7 +16,6 @@ require_extra("stable_baselines3", "sb3", "icm.sb3")
 
 from stable_baselines3.common.callbacks import BaseCallback  # noqa: E402
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm  # noqa: E402
-from stable_baselines3.common.vec_env import VecNormalize  # noqa: E402
 
 __all__ = ["CuriosityCallback"]
 
@@ -30,8 +29,9 @@ class CuriosityCallback(BaseCallback):
         self._settings = settings
         self.intrinsic: IntrinsicReward | None = None  # built when learning starts
         self._waiting_state: Mapping[str, Any] | None = None
-        self._steps: list[tuple[Any, Any, Any, np.ndarray]] = []
+        self._steps: list[tuple[Any, Any, Any, np.ndarray, np.ndarray]] = []
         self._obs: Any = None
+        self._inner_infos: list[dict[str, Any]] = []  # of the last step, from beneath VecNormalize
 
     def state_dict(self) -> dict[str, Any]:
         """`model.save` leaves callbacks out, so keep this beside it, with `torch.save`."""
@@ -50,36 +50,59 @@ class CuriosityCallback(BaseCallback):
                 "In a loop of your own, use icm.IntrinsicReward."
             )
         if self.intrinsic is None:
-            env = self.training_env
-            space = (env.venv if isinstance(env, VecNormalize) else env).observation_space
+            env, normalizer = self.training_env, self.model.get_vec_normalize_env()
+            space = (normalizer.venv if normalizer else env).observation_space
             intrinsic = IntrinsicReward(space, env.action_space, env.num_envs, self.model.seed or 0, self._settings)
             if self._waiting_state:
                 intrinsic.load_state_dict(self._waiting_state)
             self.intrinsic = intrinsic
 
+    def _on_training_start(self) -> None:
+        """VecNormalize clips final observations, and a rare goal is just what it clips. So they are caught beneath it.
+
+        A wrapper of our own would break EvalCallback, which expects the same wrappers on both environments.
+        """
+        if normalizer := self.model.get_vec_normalize_env():
+            inner: Any = normalizer.venv
+
+            def step_wait() -> Any:
+                result = type(inner).step_wait(inner)
+                self._inner_infos = [dict(info) for info in result[3]]
+                return result
+
+            inner.step_wait = step_wait
+
+    def _on_training_end(self) -> None:
+        if normalizer := self.model.get_vec_normalize_env():
+            vars(normalizer.venv).pop("step_wait", None)
+
     def _on_rollout_start(self) -> None:
         self._steps, self._obs = [], self._newest_obs(self.model._last_obs)
 
     def _on_step(self) -> bool:
-        seen = self.locals
+        seen, normalizer = self.locals, self.model.get_vec_normalize_env()
         obs, self._obs = self._obs, self._newest_obs(seen["new_obs"])
         next_obs = self._obs
         if seen["dones"].any():  # those environments have been reset already
             next_obs = copy.deepcopy(next_obs)
             for env in np.flatnonzero(seen["dones"]).tolist():
-                _put(next_obs, env, self._final_obs(seen["infos"][env]))
+                _put(next_obs, env, _final_obs((self._inner_infos if normalizer else seen["infos"])[env]))
         actions = seen.get("clipped_actions", seen["actions"])
-        self._steps.append((obs, np.array(actions), next_obs, np.array(seen["rewards"])))
+        rewards = np.array(seen["rewards"])
+        own_rewards = normalizer.get_original_reward() if normalizer else rewards
+        self._steps.append((obs, np.array(actions), next_obs, rewards, own_rewards))
         return True
 
     def _on_rollout_end(self) -> None:
         """SB3 has computed the advantages by now. GAE is linear in the rewards, so the bonus's own are added."""
         assert self.intrinsic and isinstance(self.model, OnPolicyAlgorithm)
         buffer = self.model.rollout_buffer
-        obs, actions, next_obs, rewards = map(_stacked, zip(*self._steps, strict=True))
+        obs, actions, next_obs, rewards, own_rewards = map(_stacked, zip(*self._steps, strict=True))
         batch = obs, actions, next_obs, buffer.episode_starts
         progress = self.num_timesteps / self.model._total_timesteps
-        bonus = self.intrinsic.compute(*batch, rewards=self._extrinsic_weight * rewards, progress=progress)
+        if normalizer := self.model.get_vec_normalize_env():
+            self.intrinsic._scaler.worth = lambda prize: float(normalizer.normalize_reward(np.array(prize)))
+        bonus = self.intrinsic.compute(*batch, rewards=self._extrinsic_weight * own_rewards, progress=progress)
         added = bonus + (self._extrinsic_weight - 1) * rewards
         continues = 1 - np.roll(buffer.episode_starts, -1, axis=0)  # the last row's is never read
         discounts = buffer.gamma * buffer.gae_lambda * continues
@@ -92,16 +115,15 @@ class CuriosityCallback(BaseCallback):
 
     def _newest_obs(self, obs: Any) -> Any:
         """From beneath VecNormalize, whose drifting statistics would make old places look new."""
-        env = self.training_env
-        if isinstance(env, VecNormalize):
-            return env.get_original_obs()
+        if normalizer := self.model.get_vec_normalize_env():
+            return normalizer.get_original_obs()
         return {key: part.copy() for key, part in obs.items()} if isinstance(obs, dict) else obs.copy()
 
-    def _final_obs(self, info: dict[str, Any]) -> Any:
-        if "terminal_observation" not in info:
-            raise InputError('The VecEnv ended an episode without info["terminal_observation"], which curiosity needs.')
-        env, obs = self.training_env, info["terminal_observation"]
-        return env.unnormalize_obs(obs) if isinstance(env, VecNormalize) else obs
+
+def _final_obs(info: dict[str, Any]) -> Any:
+    if "terminal_observation" not in info:
+        raise InputError('The VecEnv ended an episode without info["terminal_observation"], which curiosity needs.')
+    return info["terminal_observation"]
 
 
 def _put(batch: Any, env: int, obs: Any) -> None:
@@ -109,7 +131,7 @@ def _put(batch: Any, env: int, obs: Any) -> None:
         for key, part in batch.items():
             _put(part, env, obs[key])
     else:
-        batch[env] = obs if batch.dtype.kind == "f" else np.rint(obs)  # undoing VecNormalize is not exact
+        batch[env] = obs
 
 
 def _stacked(steps: tuple[Any, ...]) -> Any:

@@ -9,7 +9,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecCheckNan, VecNormalize
 
 import icm
 from icm.sb3 import CuriosityCallback
@@ -80,12 +80,30 @@ def test_the_advantages_are_those_that_sb3_computes_from_reward_plus_bonus(algor
     assert all(episode["r"] == episode["l"] for episode in model.ep_info_buffer) and model.ep_info_buffer
 
 
-@pytest.mark.parametrize("wrap", [lambda env: env, VecNormalize])
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: VecCheckNan(VecNormalize(env, clip_obs=0.5))])
 def test_no_pair_spans_a_reset(wrap, batches):
     small(PPO, wrap(make_vec_env(Stairs, 2))).learn(96, CuriosityCallback())
     obs, _, next_obs, is_first, _ = (np.concatenate(part) for part in zip(*batches, strict=True))
-    np.testing.assert_allclose(next_obs, obs + 1, atol=1e-4)
+    np.testing.assert_array_equal(next_obs, obs + 1)
     assert (is_first == (obs[..., 0] == 0)).all() and is_first.sum() > 10
+
+
+@pytest.mark.parametrize(("yields", "share"), [(False, 0.03), ("auto", 0)])
+def test_under_vecnormalize_the_bonus_is_sized_to_the_reward_as_it_is_now(yields, share):
+    env, curiosity = VecNormalize(make_vec_env(Stairs, 2)), icm.sb3.CuriosityCallback({"yields": yields})
+    small(PPO, env).learn(320, curiosity)
+    assert curiosity.intrinsic._scaler.scale_at(0) == pytest.approx(share * env.normalize_reward(np.ones(1))[0])
+    assert "step_wait" not in vars(env.venv)
+
+
+def test_learned_places_are_trained():
+    curiosity = CuriosityCallback({"curiosity.episodic": "places"})
+    model = small(PPO, "MountainCar-v0").learn(16, curiosity)
+    places = curiosity.intrinsic._curiosity.episodic.model.features
+    before = copy.deepcopy(places.state_dict())
+    model.learn(16, curiosity)
+    after = places.state_dict()
+    assert any(not torch.equal(before[name], after[name]) for name in before)
 
 
 def test_with_no_bonus_it_is_sb3s_own_run():

@@ -22,6 +22,8 @@ def predict(
     """Without `rng`, the likeliest actions."""
     layout, actions, device = policy.actor_view.layout, policy.spaces.actions, policy.device
     axes = leading_axes(layout, obs)[:1]
+    if axes == (0,):
+        raise BadBatch("the batch of observations is empty")
     newest, count = pack_observations(layout, obs, axes), math.prod(axes)
     memory, stacks = _carried_on(policy, newest, count, state, starts)
     allowed = _allowed(policy.spaces, obs, masks, axes)

@@ -1,6 +1,6 @@
 """Groups of seeds on one task, side by side: a table and a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from icm.errors import InputError
 class Comparison:
     results: list[Result]  # the baseline's first
     threshold: Threshold | None
+    rename: Callable[[str], str] = str  # for the columns' titles
 
     @property
     def verdict(self) -> str:
@@ -31,7 +32,7 @@ class Comparison:
             header += [f"Reached {self.threshold.value:g}", "Median steps"]
         if len(self.results) > 1:
             header += ["P(ends higher)", "P(learns faster)"]
-        return [header, *map(self._row, self.results)]
+        return [list(map(self.rename, header)), *map(self._row, self.results)]
 
     def _row(self, result: Result) -> list[str]:
         group = result.group

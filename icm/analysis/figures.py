@@ -1,6 +1,7 @@
 """Charts as PNG, SVG or PDF files, for papers."""
 
 import io
+import logging
 import math
 import re
 import textwrap
@@ -37,6 +38,8 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
 _IN_A_PAPER: dict[Any, Any] = {"font.size": 8, "axes.linewidth": 0.6}
+
+log = logging.getLogger(__name__)
 _TWO_COLUMNS = 6.75  # inches
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     "solid": {"linewidth": 2},
@@ -65,8 +68,11 @@ def rendered(
 ) -> dict[str, bytes]:
     """The figures whose names start with `only`. For a paper they are `inches` wide, and leave titles to captions."""
     files = {}
-    with matplotlib.rc_context(_STYLE | (_IN_A_PAPER if inches else {})), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with (
+        matplotlib.rc_context(_STYLE | (_IN_A_PAPER if inches else {})),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.filterwarnings("always", "Glyph .* missing from font")
         for name, title, figure in _figures(task, inches):
             if not name.startswith(only):
                 continue
@@ -75,6 +81,8 @@ def rendered(
             content = io.BytesIO()
             figure.savefig(content, format=file_format, dpi=dpi, bbox_inches=None if inches else "tight")
             files[name] = content.getvalue()
+    if file_format != "svg" and any("missing from font" in str(warning.message) for warning in caught):
+        log.warning("The figures' font lacks some letters of a name. Use --format svg, or rename it with --name.")
     return files
 
 

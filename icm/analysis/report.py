@@ -13,14 +13,13 @@ from icm.analysis.study import Study, study_runs
 from icm.analysis.tables import table_writer
 from icm.analysis.wording import aligned, html_table
 from icm.errors import InputError, did_you_mean
-from icm.runs.folder import CONFIG, EPISODES, MODEL_ERRORS, PROGRESS, SUMMARY, VISITS
+from icm.runs.folder import require_not_of_a_run
 from icm.system.files import write_output
 from icm.system.imports import require_extra
 
 FORMATS = ("png", "svg", "pdf")
 COLUMN_INCHES = 3.25  # of most two-column papers, or a little less
 _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
-_OF_A_RUN = (CONFIG, SUMMARY, EPISODES, PROGRESS, VISITS, MODEL_ERRORS)
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +80,8 @@ def write_report(
     if figures:
         require_extra("matplotlib", "report", "--figures")
     for option, file in (("--html", html), ("--table", table)):
-        if file and Path(file).name in _OF_A_RUN:
-            raise InputError(f"The name {Path(file).name} belongs to a run's own file. Give {option} another.")
+        if file:
+            require_not_of_a_run(Path(file), option)
     if table and table.name == "results.csv" and (table.parent / "sweep.json").exists():
         raise InputError(f"{table} is the sweep's own file. Give --table another name.")
     if file_format not in FORMATS:

@@ -74,7 +74,11 @@ def study_runs(
         notices += [f"A heat map is left out. {problem}" for problem in problems + more_problems]
         charts, adaptation = _retitled(charts, rename), _retitled(adaptation_charts(pens[title]), rename)
         maps, errors = _with_axes_named(maps, rename), _with_axes_named(errors, rename)
-        tasks.append(Task(rename(title), comparison, pens[title], charts, maps, adaptation, errors))
+        renamed = replace(comparison, rename=rename)
+        header, *rows = renamed.table
+        if names and (len(set(header)) < len(header) or len({row[0] for row in rows}) < len(rows)):
+            raise InputError("Two settings, or two columns, have been given the same name. Name them apart.")
+        tasks.append(Task(rename(title), renamed, pens[title], charts, maps, adaptation, errors))
     rename.require_all_used()
     if len({task.title for task in tasks}) < len(tasks):
         raise InputError("Two tasks have been given the same name. Tasks are never pooled, so name them apart.")

@@ -62,7 +62,11 @@ def _markdown(tasks: Tasks) -> str:
     blocks = []
     for title, comparison in tasks.items():
         header, *rows = comparison.table
-        lines = [header, ["---", *["---:"] * (len(header) - 1)], *([escaped(name), *rest] for name, *rest in rows)]
+        lines = [
+            list(map(escaped, header)),
+            ["---", *["---:"] * (len(header) - 1)],
+            *([escaped(name), *rest] for name, *rest in rows),
+        ]
         blocks += [f"### {escaped(title)}\n", "".join(f"| {' | '.join(line)} |\n" for line in lines)]
     return "\n".join(blocks)
 
@@ -81,6 +85,7 @@ def _latex(tasks: Tasks) -> str:
     for title, comparison in tasks.items():
         header, *rows = comparison.table
         lines = [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"]
-        lines += [rf"\multicolumn{{{len(header)}}}{{l}}{{{escaped(title)}}} \\", r"\hline", line(*header), r"\hline"]
+        titles = " & ".join(map(escaped, header)) + r" \\"
+        lines += [rf"\multicolumn{{{len(header)}}}{{l}}{{{escaped(title)}}} \\", r"\hline", titles, r"\hline"]
         blocks.append("\n".join([*lines, *(line(*row) for row in rows), r"\hline", r"\end{tabular}", ""]))
     return "\n".join(blocks)

@@ -18,8 +18,15 @@ def export(folder: Path, best: bool, agent: Path | None, onnx: Path | None, dist
         raise InputError("--distribution needs --onnx FILE." if distribution else "Give --agent FILE or --onnx FILE.")
     if agent == onnx:
         raise InputError("--agent and --onnx name the same file. Give each its own.")
-    for file in filter(None, (agent, onnx)):
-        require_writable(file)
+    from icm.runs.folder import require_not_of_a_run
+
+    for option, file in (("--agent", agent), ("--onnx", onnx)):
+        if file:
+            require_writable(file)
+        if file and file.exists():
+            require_not_of_a_run(file, option)
+            if file.resolve() == folder.resolve():
+                raise InputError(f"{file} is the agent that is being exported. Give {option} another file.")
     from icm.agents.export import export_onnx
     from icm.runs.agent_file import write_agent_file
     from icm.runs.saved import SavedRun

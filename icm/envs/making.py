@@ -74,7 +74,7 @@ def find_task(env_id: str) -> tuple[str, EnvSpec | Callable[..., Any]]:
     if env_id == UNNAMED_FACTORY:
         raise InputError(
             "This run's environment came from a Python factory that cannot be imported. "
-            "Pass it again in Python, as in icm.resume(folder, env=factory)."
+            "Pass it again in Python, as `env=factory` to icm.resume or icm.evaluate."
         )
     return find_env(env_id)
 

@@ -1,5 +1,6 @@
 """Other people's episodes: the policy imitates them and starts along them, until it has caught up."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Callable
@@ -18,6 +19,8 @@ LEAST_WEIGHT = 0.01
 STARTS_SHARE = 0.5
 MOST_REPLAYED = 16
 
+log = logging.getLogger(__name__)
+
 
 class Demonstrations:
     def __init__(self, episodes: list[Kept]) -> None:
@@ -31,6 +34,8 @@ class Demonstrations:
     def note(self, rollout: Rollout, usual_return: float) -> None:
         """An episode has caught up if it is half-way to them from `usual_return`, that of random play."""
         self._returns.extend(ending.episode_return for ending in rollout.endings.values() if ending.whole)
+        if not self._updates and self.episodes:
+            self._keep_those_above(usual_return)
         if not self.episodes:
             return
         theirs = median(kept["return"] for kept in self.episodes)
@@ -38,6 +43,16 @@ class Demonstrations:
         self.weight, self._updates = FADE**self._updates * (1 - caught_up), self._updates + 1
         if FADE**self._updates < LEAST_WEIGHT or caught_up == 1:
             self.episodes, self._untried, self._replayable, self.weight = [], [], [], 0.0
+
+    def _keep_those_above(self, usual_return: float) -> None:
+        """The best come first, so those that stay keep their places."""
+        given, self.episodes = len(self.episodes), [kept for kept in self.episodes if kept["return"] > usual_return]
+        self._untried = [index for index in self._untried if index < len(self.episodes)]
+        self.weight = float(bool(self.episodes))
+        if left_out := given - len(self.episodes):
+            log.warning(
+                "%d of the %d demonstration(s) do no better than random play, and are left out.", left_out, given
+            )
 
     def replay_one(self, course: Course, take: Callable[[Trace], Any]) -> None:
         """Try the next of them from its seed. `take` gets what came of it, which is as real as any episode."""

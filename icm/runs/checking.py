@@ -19,6 +19,7 @@ from icm.ppo.engines import why_torch
 from icm.runs.assembly import (
     WORKING_COPIES,
     build_curiosity,
+    build_demonstrations,
     build_extra_losses,
     build_memory,
     build_policy,
@@ -68,6 +69,11 @@ def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings
         require_room_for_rollout(policy, settings)
     except InputError as error:
         faults.append(str(error))
+    if settings.imitation.dataset:
+        try:
+            build_demonstrations(settings.imitation.dataset, spaces, settings)
+        except InputError as error:
+            faults.append(str(error))
     losses = build_extra_losses(policy, settings, build_memory(settings))  # which refuses a prior that does not fit
     build_curiosity(policy, settings)  # and this, a bonus that cannot be built
     reason = why_torch(policy, settings.ppo, losses, "torch" if settings.engine == "torch" else "auto")

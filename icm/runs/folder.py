@@ -24,6 +24,12 @@ _LOGS = (EPISODES, PROGRESS, VISITS, MODEL_ERRORS, "events.out.tfevents.*", SUMM
 _RUN_FILES = (CONFIG, *_LOGS, "checkpoints")
 
 
+def require_not_of_a_run(file: Path, option: str) -> None:
+    """For a file that a command is about to write."""
+    if any(map(file.match, (*_RUN_FILES, "checkpoints/step-*/*"))):
+        raise InputError(f"The name {file.name} belongs to a run's own file. Give {option} another.")
+
+
 def require_free(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a folder.")

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from icm.config.settings import CuriositySettings
 from icm.config.yaml_text import Document
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
-from icm.curiosity.transitions import Transitions
+from icm.curiosity.transitions import Transitions, successor_rows
 from icm.envs.spaces.actions import ActionLayout
 from icm.envs.spaces.batches import BadBatch, as_array, encode_actions, pack_observations
 from icm.envs.spaces.observations import ObservationLayout
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 def read_settings(settings: Mapping[str, Any] | None) -> CuriositySettings:
     draft = SettingsDraft()
+    if isinstance(settings, Mapping):  # an error's hint gives the whole name
+        settings = {str(key).removeprefix("curiosity."): value for key, value in settings.items()}
     draft.merge(Document({"curiosity": settings}, "settings"))
     own = draft.resolve().curiosity
     if own.value_head:
@@ -58,8 +61,8 @@ class IntrinsicReward:
     ) -> None:
         if not (isinstance(observation_space, Space) and isinstance(action_space, Space)):
             raise InputError("IntrinsicReward takes two Gymnasium spaces: one environment's observations and actions.")
-        if num_envs < 1 or seed < 0:
-            raise InputError("num_envs must be at least 1, and seed at least 0.")
+        if not (isinstance(num_envs, Integral) and isinstance(seed, Integral) and num_envs >= 1 and seed >= 0):
+            raise InputError("num_envs must be a whole number of at least 1, and seed one of at least 0.")
         self.settings, self.num_envs, self._seed = read_settings(settings), num_envs, seed
         self._spaces = Spaces(_layout_of(observation_space), ActionLayout(action_space))
         self._figures: dict[str, float] = {}
@@ -96,7 +99,9 @@ class IntrinsicReward:
     def update(self, obs: Any, actions: Any, next_obs: Any, is_first: Any) -> dict[str, float]:
         """Learn from a batch. Returns figures to log: the losses, and the size of the last bonus."""
         with _checking():
-            transitions, _ = self._read(obs, actions, next_obs, is_first)
+            transitions, starts = self._read(obs, actions, next_obs, is_first)
+        if self.settings.episodic == "places":  # the one part that needs the steps in their order
+            transitions = transitions._replace(successors=successor_rows(torch.from_numpy(starts)))
         if not (curiosity := self._curiosity):
             return {}
         self._normalizer.update(transitions.obs)

@@ -1,6 +1,7 @@
 """How large the bonus is, where nothing is known of the trainer or of the reward's units."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,12 @@ class StandaloneScaler(BonusScaler):
     def __init__(self, settings: CuriositySettings, num_envs: int) -> None:
         super().__init__(settings)
         self.prizes = Prizes(num_envs)
+        self.worth: Callable[[float], float] = float  # of a reward, to a trainer that rescales them as it goes
         self._recent_novelty = torch.zeros(0, 1)
 
     def scale_at(self, progress: float, left: float | None = None) -> float:
-        own = self.settings
-        scale = SHARE_OF_PRIZE * (self.prizes.largest or 1.0) if own.scale == "auto" else own.scale
+        own, largest = self.settings, self.prizes.largest
+        scale = SHARE_OF_PRIZE * (self.worth(largest) if largest else 1.0) if own.scale == "auto" else own.scale
         if own.decay != "auto" and own.decay:
             scale *= max(0.0, 1 - progress / own.decay)
         return scale * (1 - self.prizes.rate) if own.yields else scale

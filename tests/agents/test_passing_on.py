@@ -76,6 +76,13 @@ def test_the_agent_file_stands_for_its_folder(pole, tmp_path, monkeypatch):
     assert (tuned._policy.actor.state_dict().popitem()[1] == pole._policy.actor.state_dict().popitem()[1]).all()
 
 
+def test_export_overwrites_neither_its_source_nor_a_runs_file(pole, tmp_path):
+    cli("export", pole.folder, "--agent", file := tmp_path / "agent")
+    for source, target in ((file, file), (pole.folder, pole.folder / "config.yaml")):
+        before = target.read_bytes()
+        assert cli("export", source, "--onnx", target).exit_code == 2 and target.read_bytes() == before
+
+
 @pytest.mark.parametrize("name", ["format-1-recurrent", "format-1-pictures", "format-1-adapt"])
 def test_an_older_run_makes_an_agent_file(tmp_path, name):
     folder = ROOT / "tests/saved_runs" / name

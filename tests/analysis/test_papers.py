@@ -59,10 +59,16 @@ def test_one_label_never_pools_different_settings(tmp_path):
     assert settings == ["Ours (rate=0.1)", "Ours (rate=0.2)"]
 
 
+def test_letters_that_the_font_lacks_are_pointed_out(runs, tmp_path, caplog):
+    icm.report(runs, figures=tmp_path, names={"PPO": "好奇心"}, width=3)
+    assert "lacks some letters" in caplog.text
+
+
 def test_variants_tasks_and_axes_are_renamed(runs, tmp_path):
     names = ["--name", "PPO", "Baseline", "--name", "MountainCar-v0", "Hill", "--name", "Steps", "Frames seen"]
     text = table(runs, tmp_path / "t.md", *names, "--figures", tmp_path, "--format", "svg")
-    assert "### Hill" in text and "| Baseline |" in text
+    assert "### Hill" in text and "| Baseline |" in text and "| Frames seen |" in text
+    assert r"Seeds & \$n\$ & Final return" in table(runs, tmp_path / "t.tex", "--name", "Steps", "$n$")
     assert all(f">{name}<" in (tmp_path / "Hill-learning.svg").read_text() for name in ("Frames seen", "Baseline"))
 
 
@@ -81,6 +87,7 @@ def test_a_pdf_is_exactly_as_wide_as_the_column(runs, tmp_path, options, points)
         ("t.xlsx", (), "must end in .csv, .md or .tex"),
         ("episodes.csv", (), "belongs to a run's own file"),
         ("t.csv", ("--name", "Retrun", "Score"), "Did you mean 'Return'?"),
+        ("t.csv", ("--name", "PPO", AWKWARD), "the same name"),
         ("t.csv", ("--width", "300"), "from 2 to 20 inches"),
     ],
 )

@@ -57,6 +57,25 @@ def test_one_demonstration_opens_a_lock_that_is_not_found_in_that_time(tmp_path,
     assert icm.evaluate(icm.train(steps=5000, out=tmp_path / "alone", settings=LONG), 1).success_rate == 0
 
 
+def test_one_success_among_more_failures_is_learned_from(caplog):
+    env, episodes = Lock(length=90), []
+
+    def choose(place):
+        episodes.extend([place] * (place == 0))
+        return env.code[place] if len(episodes) == 1 else (env.code[place] + 1) % env.action_space.n
+
+    record("lock-v0", env, choose, [3, 4, 5])
+    shown = icm.train(steps=5000, settings=LONG | {"imitation.dataset": "lock"})
+    assert icm.evaluate(shown, 1).success_rate == 1
+    assert "2 of the 3 demonstration(s) do no better than random play" in caplog.text
+
+
+def test_check_finds_a_dataset_of_another_task():
+    record_lock([3])
+    (fault,) = icm.check("CartPole-v1", settings={"imitation.dataset": "lock"}).faults
+    assert "has other spaces" in fault
+
+
 def test_what_the_demonstrations_taught_is_not_taken_for_an_unaided_success(tmp_path, caplog):
     env = Ladder()
     record("ladder-v0", env, lambda place: env.code[place], [0, 1])
