@@ -19,7 +19,7 @@ _PLAIN = (str, bytes, int, float, complex, range, type(None), np.generic, PurePa
 
 
 def env_name(env: gym.Env) -> str:
-    return env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__
+    return getattr(getattr(env.unwrapped, "spec", None), "id", type(env.unwrapped).__name__)
 
 
 def factory_checksum(factory: Any, into_classes: bool = False) -> str:

@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from icm.envs.foreign import OLD_API_ADVICE
 from icm.envs.spaces.actions import BadMask
+from icm.envs.spaces.batches import BadBatch
 from icm.envs.spaces.observations import BadObservation
 from icm.errors import EnvError, IcmError, one_line, users_frames
 
@@ -22,7 +23,7 @@ def env_error(error: BaseException, when: str) -> IcmError:
     """`error` as an EnvError that keeps the environment's own stack frames, and drops ours."""
     if isinstance(error, IcmError):
         return error
-    if isinstance(error, BadObservation | BadMask):
+    if isinstance(error, BadObservation | BadMask | BadBatch):
         return EnvError(f"The environment's {error} ({when}).")
     if "not enough values to unpack (expected 5, got 4)" in str(error):
         return EnvError(f"The environment's step() returns 4 values, not 5. {OLD_API_ADVICE}")

@@ -15,11 +15,14 @@ def _packages(thing: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(thing).__mro__}
 
 
+def is_batched(thing: Any) -> bool:
+    return isinstance(thing, gym.vector.VectorEnv) or any(kind.__name__ == "VecEnv" for kind in type(thing).__mro__)
+
+
 def remedy_for(thing: Any) -> str | None:
     """How to make an environment of another library's, or None if it is no such thing."""
-    names = {kind.__name__ for kind in type(thing).__mro__}
-    if isinstance(thing, gym.vector.VectorEnv) or "VecEnv" in names:
-        return "It is a vector environment. Give a function that builds a single one, and set env.num_envs."
+    if is_batched(thing):
+        return "A vector environment must come from the factory itself, with its own wrappers."
     if "pettingzoo" in _packages(thing):
         return "It has several agents. Wrap it so that one agent acts, as a gymnasium.Env."
     if hasattr(thing, "observation_spec") and hasattr(thing, "action_spec"):

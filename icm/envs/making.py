@@ -4,18 +4,21 @@ import copy
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from icm.config.settings import Component, EnvSettings
+from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.families.adapters import adapted
 from icm.envs.families.atari import quicken_reset
 from icm.envs.families.doom import TidyDoom, is_doom
 from icm.envs.families.minigrid_view import quicken_view
 from icm.envs.faults import ENV_FAILURES, close_env, env_error
-from icm.envs.foreign import remedy_for
+from icm.envs.foreign import is_batched, remedy_for
 from icm.envs.registry import find_env
 from icm.envs.rewards import with_single_reward
 from icm.envs.step_limit import AgentStepLimit
@@ -57,13 +60,24 @@ def _build_task(settings: EnvSettings, source: EnvSpec | Callable[..., Any], ren
     if render_mode and (isinstance(source, EnvSpec) or _takes_render_mode(source)):
         kwargs["render_mode"] = render_mode
     if not isinstance(source, EnvSpec):
-        env = _build(f"The environment {settings.id}", source, **kwargs)
+        env = _build(f"The environment {settings.id}", partial(_single, source, settings), **kwargs)
         return gym.wrappers.TimeLimit(env, settings.max_episode_steps) if settings.max_episode_steps else env
     # Our own checks run at every step, and `check` runs the rest.
     kwargs = {"max_episode_steps": settings.max_episode_steps, "disable_env_checker": True} | kwargs
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(is out of date|not in the possible render_modes)")
         return _build(f"The environment {settings.id}", gym.make, source.id, **kwargs)
+
+
+def _single(factory: Callable[..., Any], settings: EnvSettings, /, **kwargs: Any) -> Any:
+    env = factory(**kwargs)
+    if not is_batched(env):
+        return env
+    with ExitStack() as on_failure:
+        on_failure.callback(close_env, env)
+        first = FirstCopy(env, settings)
+        on_failure.pop_all()
+    return first
 
 
 def _takes_render_mode(build: Callable[..., Any]) -> bool:

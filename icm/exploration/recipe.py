@@ -64,7 +64,7 @@ class Recipe:
     ) -> None:
         self._settings, self._scope, self._gamma, self._seed = settings, scope, gamma, seed
         self._collector, self._curiosity, self._cloning = collector, curiosity, cloning
-        self._spaces = collector.envs.spaces
+        self._spaces, self._can_replay = collector.envs.spaces, collector.envs.can_replay
         self._reader = Reader(self._spaces, collector.storage.num_envs)
         self._unread: list[Trace] = []  # this rollout's episodes, while the task is not yet known
         self.task: Task | None = None
@@ -76,6 +76,10 @@ class Recipe:
     def next_route(self, finished: Trace, course: Course) -> Route | None:
         if not (explorer := self.explorer):
             self._unread.append(finished)
+            return None
+        if not self._can_replay:
+            explorer.step += len(finished.actions)
+            explorer.take(finished, whole=True)
             return None
         if not (self.demonstrations and self._starts_along_demonstrations):
             return explorer.next_route(finished, course)
@@ -170,7 +174,8 @@ class Recipe:
 
     def _read(self, rollout: Rollout) -> None:
         cells = self._reader.cells()
-        task = self._reader.task(cells, self._collector.envs.call_one(0, "seconds_per_step"))
+        seconds = self._collector.envs.call_one(0, "seconds_per_step") if self._can_replay else 0.0
+        task = self._reader.task(cells, seconds)
         self._choose(task if self._scope.uses_reward else task._replace(dense=False), cells)
         if explorer := self.explorer:
             explorer.step, explorer.was_shown = self._collector.step, self.demonstrations is not None
@@ -183,7 +188,7 @@ class Recipe:
 
     def _choose(self, task: Task, cells: Cells | None) -> None:
         wanted = self._scope.unasked and not task.dense
-        replays = wanted and not task.slow
+        replays = wanted and self._can_replay and not task.slow
         by_itself = Parts(replays, replays, wanted, wanted, wanted)
         given = [getattr(self._settings, name) for name in Parts._fields]
         parts = Parts(*(auto if switch == "auto" else switch for switch, auto in zip(given, by_itself, strict=True)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from icm.config import Settings
 from icm.config.settings import EnvSettings
+from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.coordinates import Coordinates, find_coordinates
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, make_env
@@ -32,6 +33,8 @@ def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[Ada
     render_mode = "rgb_array" if settings.evaluation.gif else None
     with ExitStack() as stack:
         task = stack.enter_context(closing_env(make_env(_bare(env, env.id, env.kwargs), factory, render_mode)))
+        if isinstance(task.unwrapped, FirstCopy):
+            raise InputError(f"adapt takes one real environment, and {env.id} is a batched simulator.")
         model: SimulatedModel | LearnedModel
         if adapt.learned:
             model = LearnedModel(task, env.id, adapt.horizon)

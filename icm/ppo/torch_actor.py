@@ -47,13 +47,13 @@ class TorchActor:
 
     @torch.no_grad()
     def finish(self) -> None:
-        fields, device = self.storage.fields, self.policy.device
-        allowed, actions = fields.allowed[:-1].flatten(0, 1), fields.action.flatten(0, 1)
+        fields, device, steps = self.storage.fields, self.policy.device, len(self._outputs)
+        allowed, actions = fields.allowed[:steps].flatten(0, 1), fields.action[:steps].flatten(0, 1)
         distribution, outputs = self.policy.distribution, torch.cat(self._outputs)
         log_probs, _ = distribution.log_prob_and_entropy(outputs, allowed.to(device), actions.to(device))
-        fields.action_log_probs.copy_(log_probs.view_as(fields.action_log_probs))
+        fields.action_log_probs[:steps] = log_probs.view_as(fields.action_log_probs[:steps])
         if fields.distribution.shape[2]:
-            fields.distribution.copy_(distribution.record(outputs).view_as(fields.distribution))
+            fields.distribution[:steps] = distribution.record(outputs).view_as(fields.distribution[:steps])
 
     @torch.no_grad()
     def values(self) -> Tensor | None:

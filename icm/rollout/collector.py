@@ -59,7 +59,7 @@ class Collector:
         self._seed, fields = seed, storage.fields
         self._obs = {name: part.numpy() for name, part in fields.obs.items()}
         self._masks, self._allowed = fields.masks.numpy(), fields.allowed.numpy()
-        self._truncated = fields.truncated.numpy()
+        self._truncated, self._memory = fields.truncated.numpy(), fields.memory.numpy()
         self._endings: dict[int, Ending] = {}
         self._start_steps: dict[int, int] = {}  # by an ending's row: the steps spent on starts before it
         self._steps_on_starts = 0
@@ -79,13 +79,20 @@ class Collector:
         self._masks[0] = self._open_bonus[:] = self.storage.fields.memory[0] = 0
 
     def collect(self, update: int) -> Rollout:
+        self._fill(self.storage.num_steps, self._rng(update))
+        return self._rollout(self.storage.num_rows + self._steps_on_starts)
+
+    def _rng(self, update: int) -> np.random.Generator:
+        return np.random.default_rng(stream_seed(self._seed, "actions", update))
+
+    def _fill(self, num_steps: int, rng: np.random.Generator) -> None:
         storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
         actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
         next_obs = {name: part[1:, own] for name, part in self._obs.items()}
-        act = self.actor.begin(np.random.default_rng(stream_seed(self._seed, "actions", update)))
+        act = self.actor.begin(rng)
         self._endings, self._start_steps, self._steps_on_starts = {}, {}, 0
         try:
-            for step in range(storage.num_steps):
+            for step in range(num_steps):
                 act(step)
                 obs, rewards[step], notes = step_envs(actions[step])
                 for name in obs:
@@ -95,11 +102,13 @@ class Collector:
         except EnvError as error:
             steps = self.step + (step + 1) * storage.num_envs + self._steps_on_starts
             raise error.at(f"At step {steps}") from error.__cause__
-        storage.step = storage.num_steps
+        storage.step = num_steps
         self.actor.finish()
+
+    def _rollout(self, env_steps: int) -> Rollout:
+        storage = self.storage
         weight = torch.ones(storage.num_rows, 1)
         weight[[row for row, ending in self._endings.items() if not ending.shown]] = 0
-        env_steps = storage.num_rows + self._steps_on_starts
         self.step += env_steps
         return Rollout(storage.fields, *storage.icm_tuple(), weight, self._endings, env_steps)
 
@@ -175,6 +184,9 @@ class Collector:
                 self._begin_episode(step + 1, env, self.start_source, ending.trace)
 
     def _begin_episode(self, slot: int, env: int, source: StartSource, finished: Trace) -> None:
+        if not self.envs.can_replay:
+            source.next_route(finished, Course(self.envs, env, self.actor.deterministic, steps_left=0))
+            return
         steps_left = self._total_steps - self.step - self.storage.num_rows - self._steps_on_starts
         course = Course(self.envs, env, self.actor.deterministic, steps_left)
         try:

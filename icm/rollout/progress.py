@@ -71,6 +71,7 @@ class Progress:
         now = time.perf_counter()
         self._figures["time/steps_per_second"] = rollout.env_steps / (now - (self._began or 0.0))
         endings = [ending for ending in rollout.endings.values() if ending.whole]
+        endings += [ending for _, ending in rollout.later_endings]
         metrics = episode_figures(episodes) | self._breakdown.figures(endings) | self._figures
         self._began, self._figures = now, {}
         details = [ending.details for ending in endings]

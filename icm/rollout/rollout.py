@@ -1,5 +1,6 @@
 """One collected rollout as a value, which is all that bonuses and losses read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -19,6 +20,7 @@ class Rollout:
     weight: Tensor  # [rows, 1]: 0 where the step showed no observation, and 1 elsewhere
     endings: dict[int, Ending]  # by row
     env_steps: int  # every call of `step` that it took: the rows, and those spent on starts
+    later_endings: Sequence[tuple[int, Ending]] = ()  # each with its env, in steps that came after the env's last row
 
     @property
     def is_first(self) -> Tensor:

@@ -19,8 +19,10 @@ from icm.ppo.ppo import PPO
 from icm.rollout.collector import Collector
 from icm.rollout.progress import Progress
 from icm.rollout.rewards import RewardScaler
+from icm.rollout.skipping import ResetSkippingCollector
 from icm.rollout.updates import Update
 from icm.runs import assembly, visits
+from icm.runs.batches import fitted_to_batch
 from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
 from icm.runs.room import require_room_for_models
@@ -48,7 +50,8 @@ class Learner(Trainer):
         ]
         engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
         ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine, settings.schedule)
-        collector = Collector(envs, storage, ppo.engine.actor, settings.seed, settings.total_steps)
+        new_collector = ResetSkippingCollector if envs.spends_steps_on_resets else Collector
+        collector = new_collector(envs, storage, ppo.engine.actor, settings.seed, settings.total_steps)
         reward_scaler = RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight)
         curiosity = assembly.build_curiosity(policy, settings)
         progress = Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps)
@@ -181,4 +184,4 @@ def open_learner(
     render_mode = "rgb_array" if settings.evaluation.gif else None
     build_spare = partial(make_env, settings.env, factory, render_mode) if settings.evaluation.every_steps else None
     with training_envs(settings, settings.env, factory, build_spare) as envs:
-        yield Learner(settings, envs, additions)
+        yield Learner(settings if envs.can_replay else fitted_to_batch(settings, envs), envs, additions)

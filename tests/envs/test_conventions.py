@@ -252,7 +252,6 @@ def test_an_instance_is_told_from_its_class():
     [
         ("Old", ["step", "action_space"], "GymV26CompatibilityV0.*disable_env_checker.*GymV21CompatibilityV0"),
         ("Plain", ["step"], "subclass of gymnasium.Env"),
-        ("VecEnv", ["step"], "vector environment.*env.num_envs"),
         ("Dm", ["step", "observation_spec", "action_spec"], "dm_env.*t.observation"),
         ("Control", ["step", "observation_spec", "action_spec", "physics"], "DmControlCompatibilityV0"),
     ],

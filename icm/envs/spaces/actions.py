@@ -6,6 +6,7 @@ Continuous values are in the policy's units, in which a bounded range is [-1, 1]
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,16 @@ class ActionLeaf:
     @property
     def continuous(self) -> bool:
         return isinstance(self.space, spaces.Box)
+
+    @cached_property
+    def scaling(self) -> tuple[np.ndarray, ...]:
+        """`box_scaling`, in the type to compute in: NumPy is quickest when it has none to convert."""
+        dtype = np.float32 if self.space.dtype == np.float32 else np.float64
+        return tuple(part.astype(dtype) for part in box_scaling(self.space))
+
+    @cached_property
+    def first_values(self) -> np.ndarray:
+        return categories(self.space)[0]
 
 
 def box_scaling(box: Space) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -126,11 +137,10 @@ def _decoder(leaf: ActionLeaf, row_size: int) -> Callable[[np.ndarray], Any]:
         start, column = int(space.start), columns.start
         return lambda row: int(row.item(column)) + start
     if not isinstance(space, spaces.Box):
-        starts, _ = categories(space)
+        starts = leaf.first_values
         return lambda row: (row[columns].astype(np.int64) + starts).astype(dtype).reshape(shape)
     whole, single = space.low.dtype.kind != "f", dtype == np.float32
-    # This runs at every step, and NumPy is quickest when it has no types to convert.
-    centre, radius, low, high = (part.astype(np.float32 if single else np.float64) for part in box_scaling(space))
+    centre, radius, low, high = leaf.scaling
     rescaled, reshaped = centre.any() or (radius != 1).any(), len(shape) != 1
     if single and shape == (row_size,) and not rescaled:
         return lambda row: np.minimum(np.maximum(row, low), high)

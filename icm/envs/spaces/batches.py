@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from icm.envs.spaces.actions import ActionLayout, box_scaling
+from icm.envs.spaces.actions import ActionLayout, ActionLeaf, box_scaling
 from icm.envs.spaces.observations import ObservationLayout, Packed
 from icm.envs.spaces.trees import KeyPath, assemble, categories, pick
 
@@ -60,8 +60,19 @@ def encode_actions(layout: ActionLayout, actions: Any, axes: tuple[int, ...]) ->
 
 def decode_actions(layout: ActionLayout, rows: np.ndarray) -> Any:
     """The space's nesting, with the rows along the first axis of each leaf."""
-    actions = [layout.decode(row) for row in rows]
-    return assemble(layout.space, (np.array([pick(one, leaf.path) for one in actions]) for leaf in layout.leaves))
+    return assemble(layout.space, (_decoded(leaf, rows[:, leaf.columns]) for leaf in layout.leaves))
+
+
+def _decoded(leaf: ActionLeaf, values: np.ndarray) -> np.ndarray:
+    """What `layout.decode` gives, to the last bit."""
+    space = leaf.space
+    if leaf.continuous:
+        centre, radius, low, high = leaf.scaling
+        values = np.minimum(np.maximum(centre + radius * values, low), high)
+        values = values if np.dtype(space.dtype).kind == "f" else values.round()
+    else:
+        values = values.astype(np.int64) + leaf.first_values
+    return values.astype(space.dtype).reshape(len(values), *(space.shape or ()))
 
 
 def read_rows(batch: Any, leaves: dict[KeyPath, Space], axes: tuple[int, ...], name: str) -> np.ndarray:

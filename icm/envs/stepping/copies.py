@@ -22,13 +22,15 @@ SAME_ENV_TWICE = "The factory returned the same environment twice. Build a new o
 
 
 class Envs(ABC):
-    """Environments that reset themselves, so that no step is spent on a reset."""
+    """Environments that reset themselves."""
 
     settings: EnvSettings
     spaces: Spaces
     rows: int | slice = slice(None)  # how `step` is indexed along the env axis: a lone copy drops that axis
     spare: gym.Env | None = None  # one more, in this process, for evaluation
     probe_steps = 0  # taken while opening
+    can_replay = True  # whether a copy can be reset and stepped by itself
+    spends_steps_on_resets = False
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
@@ -49,12 +51,19 @@ class Envs(ABC):
 
 
 class Copies(Envs):
-    """The copies with these indices, in this process."""
+    """The copies with these indices, in this process. It takes over `first`, if one has been built already."""
 
-    def __init__(self, indices: range, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
+    def __init__(
+        self,
+        indices: range,
+        settings: EnvSettings,
+        seeds: int,
+        factory: EnvFactory | None,
+        first: gym.Env | None = None,
+    ) -> None:
         self._indices, self.settings, self._seeds = indices, settings, seeds
         with ExitStack() as self._closing:
-            env = make_env(settings, factory)
+            env = make_env(settings, factory) if first is None else first
             self._closing.callback(close_env, env)
             self._episodes = [Episodes(env, settings, seeds, indices[0])]
             self.spaces = self._episodes[0].spaces
@@ -117,6 +126,6 @@ class OneCopy(Copies):
 
     rows = 0
 
-    def __init__(self, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
-        super().__init__(range(1), settings, seeds, factory)
+    def __init__(self, settings: EnvSettings, seeds: int, factory: EnvFactory | None, first: gym.Env) -> None:
+        super().__init__(range(1), settings, seeds, factory, first)
         self.step = self._episodes[0].step  # type: ignore[method-assign, assignment]

@@ -6,8 +6,10 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from icm.config.settings import EnvSettings
+from icm.envs.batched.batch import Batch
+from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.faults import closing_env
-from icm.envs.making import EnvFactory
+from icm.envs.making import EnvFactory, make_env
 from icm.envs.stepping.copies import Copies, Envs, OneCopy
 from icm.envs.stepping.sharing import CannotShare, OneWorld, SharingTrial
 from icm.envs.stepping.workers import Workers
@@ -41,9 +43,13 @@ def _as_set(
         with _in_workers(settings, seeds, factory, build_spare, settings.workers or settings.num_envs) as envs:
             yield envs
         return
-    count = settings.num_envs
+    count, first = settings.num_envs, make_env(settings, factory)
+    if isinstance(first, FirstCopy):
+        with closing_env(first), _with_spare(Batch(first, settings, seeds), build_spare) as envs:
+            yield envs
+        return
     with closing(
-        Copies(range(count), settings, seeds, factory) if count > 1 else OneCopy(settings, seeds, factory)
+        Copies(range(count), settings, seeds, factory, first) if count > 1 else OneCopy(settings, seeds, factory, first)
     ) as envs:
         if build_spare:
             with global_generators_kept():
@@ -55,9 +61,14 @@ def _as_set(
 def _in_workers(
     settings: EnvSettings, seeds: int, factory: EnvFactory | None, build_spare: EnvFactory | None, processes: int
 ) -> Iterator[Envs]:
+    # The workers come first, since a forked one would inherit the spare.
+    with closing(Workers(processes, settings, seeds, factory)) as workers, _with_spare(workers, build_spare) as envs:
+        yield envs
+
+
+@contextmanager
+def _with_spare(envs: Envs, build_spare: EnvFactory | None) -> Iterator[Envs]:
     with ExitStack() as stack:
-        # The workers come first, since a forked one would inherit the spare.
-        envs = stack.enter_context(closing(Workers(processes, settings, seeds, factory)))
         with global_generators_kept():
             envs.spare = stack.enter_context(closing_env(build_spare())) if build_spare else None
         yield envs

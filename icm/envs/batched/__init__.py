@@ -1,0 +1,1 @@
+"""Simulators that step many copies in one call."""

@@ -1,0 +1,191 @@
+"""A batched simulator as `Envs`. Nothing is done for each copy at each step, unless masks or `info` call for it."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icm.config.settings import EnvSettings
+from icm.envs.batched.first_copy import FirstCopy
+from icm.envs.batched.simulators import Infos, Stepped
+from icm.envs.factories import env_name
+from icm.envs.faults import ENV_FAILURES, env_error
+from icm.envs.rewards import MAX_REWARD, read_reward
+from icm.envs.spaces.batches import decode_actions, pack_observations
+from icm.envs.spaces.masks import MaskReader
+from icm.envs.spaces.observations import Packed
+from icm.envs.spaces.spaces import MASK_KEY, Spaces
+from icm.envs.stepping.copies import Envs
+from icm.envs.stepping.endings import SuccessWatch
+from icm.envs.stepping.episodes import MAX_TRACED_STEPS, Ending, Note
+from icm.envs.stepping.routes import Trace
+from icm.envs.stepping.tallies import Tally, end_reason
+from icm.envs.wrapper_state import Statistics
+from icm.errors import EnvError, InputError
+from icm.system.seeding import stream_seed
+
+
+class _Logged(NamedTuple):
+    """One step of every copy."""
+
+    obs: Packed
+    allowed: list[np.ndarray | None]
+    actions: np.ndarray
+    rewards: np.ndarray
+
+
+class Batch(Envs):
+    """It answers the calls of `Episodes` that need no replay. The caller closes `first`."""
+
+    can_replay = False
+
+    def __init__(self, first: FirstCopy, settings: EnvSettings, seeds: int) -> None:
+        self._first, self._simulator, self._seeds = first, first.simulator, seeds
+        count = self._simulator.num_envs
+        if settings.num_envs not in (1, count):
+            raise InputError(
+                f"env.num_envs is {settings.num_envs}, but {settings.id} has {count} copies. Leave it out."
+            )
+        self.settings, self.spaces = settings.model_copy(update={"num_envs": count}), Spaces.of(first, settings)
+        self.spends_steps_on_resets = self._simulator.spends_a_step_on_reset
+        self.restarted: Sequence[int] = ()  # the copies that spent the last step on a reset
+        self._due: Sequence[int] = ()  # and those that will spend the next
+        self._read_mask = MaskReader(first, self.spaces)
+        self._successes = [SuccessWatch(settings) for _ in range(count)]
+        self._tallies = [Tally(settings, warns=index == 0) for index in range(count)] if settings.info_keys else []
+        self._returns, self._began = np.zeros(count), np.zeros(count, np.int64)
+        self._steps = self._resets = 0
+        self._obs: Packed = {}
+        self._allowed: list[np.ndarray | None] = []  # empty without masks
+        self._log: deque[_Logged] | None = None
+
+    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+        before, allowed, self.restarted = self._obs, self._allowed, self._due
+        try:
+            stepped = self._simulator.step(decode_actions(self.spaces.actions, actions))
+            rewards = self._checked(stepped.rewards)
+            self._steps += 1
+            self._returns += rewards
+            if self._log is not None:
+                self._log.append(_Logged(before, allowed, actions.copy(), rewards))
+            for index, info in enumerate(stepped.step_infos):
+                self._successes[index].note(info)
+                if self._tallies:
+                    self._tallies[index].add(rewards[index], info)
+            endings = {index: self._end(index, stepped) for index in stepped.final_obs}
+            self._observe(stepped.obs, stepped.obs_infos)
+        except ENV_FAILURES as error:
+            raise env_error(error, "in a step of its batch") from error
+        for index in self.restarted if self.spends_steps_on_resets else endings:
+            self._begin(index)
+        if self.spends_steps_on_resets:
+            self._due = list(endings)
+        if self._allowed:
+            return self._obs, rewards, [Note(index, own, endings.get(index)) for index, own in enumerate(self._allowed)]
+        return (
+            self._obs,
+            rewards,
+            [Note(index, None, endings.get(index)) for index in sorted({*self.restarted, *endings})],
+        )
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        return getattr(self, method)(*args) or []
+
+    def call_one(self, index: int, method: str, *args: Any) -> Any:
+        return getattr(self, method)(*args)
+
+    def close(self) -> None:
+        """It owns nothing."""
+
+    def start(self) -> list[tuple[Packed, Note]]:
+        seed, count = stream_seed(self._seeds, "batch", self._resets) % 2**30, self._simulator.num_envs
+        self._resets, self._due = self._resets + 1, ()
+        try:
+            self._observe(*self._simulator.reset(seed))
+        except ENV_FAILURES as error:
+            raise env_error(error, f"in reset(seed={seed})") from error
+        for index in range(count):
+            self._begin(index)
+        allowed = self._allowed or [None] * count
+        return [(_row(self._obs, index), Note(index, allowed[index])) for index in range(count)]
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [{"resets": self._resets + self._steps, "statistics": self.statistics()}]
+
+    def restore(self, states: list[dict[str, Any]]) -> list[tuple[Packed, Note, bool]]:
+        """Every copy begins a new episode, from a seed that the run has not used."""
+        self._resets = states[0]["resets"]
+        return [(obs, note, False) for obs, note in self.start()]
+
+    def leave_starts_to_caller(self, leave: bool) -> None:
+        """Then an ending brings its trace. The simulator still chooses the start."""
+        self._log = deque(maxlen=MAX_TRACED_STEPS) if leave else None
+
+    def rewind(self, statistics: Statistics | None = None) -> None:
+        self._resets = 0
+
+    def statistics(self) -> Statistics:
+        return []
+
+    def name(self) -> str:
+        return env_name(self._simulator.env)
+
+    def coordinates(self) -> None:
+        """No visits are recorded."""
+
+    def _checked(self, given: np.ndarray) -> np.ndarray:
+        if given.size != len(self._returns):
+            raise EnvError(f"The environment's rewards have shape {given.shape}, for {len(self._returns)} copies.")
+        rewards = given.astype(np.float64).ravel()
+        if not (largest := np.abs(rewards).max()) < MAX_REWARD:
+            read_reward(largest)  # which says what is wrong
+        return rewards
+
+    def _observe(self, obs: Any, infos: Infos) -> None:
+        simulator = self._simulator
+        self._obs = pack_observations(self.spaces.observations, obs, (simulator.num_envs,))
+        masks, in_obs = simulator.action_masks(), bool(self.spaces.mask_leaves)
+        self._allowed = []
+        if masks is not None or in_obs or any(MASK_KEY in info for info in infos):
+            for index in range(simulator.num_envs):
+                info = ({} if masks is None else {MASK_KEY: masks[index]}) | (infos[index] if infos else {})
+                self._allowed.append(self._read_mask(simulator.item(obs, index) if in_obs else None, info))
+
+    def _begin(self, index: int) -> None:
+        self._returns[index], self._began[index] = 0.0, self._steps
+        self._successes[index].clear()
+        if self._tallies:
+            self._tallies[index].clear()
+        while self._log and len(self._log) > self._steps - self._began.min():
+            self._log.popleft()
+
+    def _end(self, index: int, stepped: Stepped) -> Ending:
+        given, info = stepped.final_obs[index], stepped.step_infos[index] if stepped.step_infos else {}
+        final_obs = _row(self._obs, index) if given is None else self.spaces.observations.pack(given)
+        episode_return, length = float(self._returns[index]), self._steps - int(self._began[index])
+        terminated, success = bool(stepped.terminated[index]), self._successes[index].result(info, episode_return)
+        details = end_reason(info) | (self._tallies[index].details() if self._tallies else {})
+        trace = self._trace(index, length, final_obs, terminated, success) if self._log else None
+        return Ending(
+            final_obs, not terminated, episode_return, length, success, details, given is not None, True, trace
+        )
+
+    def _trace(self, index: int, length: int, final_obs: Packed, terminated: bool, success: bool | None) -> Trace:
+        """Of an episode that outlasted the log, only the end, and then it counts as unfinished."""
+        steps = list(islice(reversed(self._log or ()), length))[::-1]
+        obs = {name: np.array([*(step.obs[name][index] for step in steps), last]) for name, last in final_obs.items()}
+        allowed = None
+        masks = [step.allowed[index] if step.allowed else None for step in steps]
+        if any(mask is not None for mask in masks):
+            anything = np.ones(self.spaces.actions.num_choices, bool)
+            allowed = np.array([anything if mask is None else mask for mask in [*masks, None]])
+        actions = np.array([step.actions[index] for step in steps])
+        rewards = np.array([step.rewards[index] for step in steps])
+        ending = (True, terminated, success) if len(steps) == length else (False, False, None)
+        return Trace(0, actions, obs, allowed, rewards, 0, *ending)
+
+
+def _row(obs: Packed, index: int) -> Packed:
+    return {name: part[index].copy() for name, part in obs.items()}
