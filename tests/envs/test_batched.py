@@ -133,6 +133,14 @@ def test_a_last_step_that_shows_nothing_earns_no_bonus():
     assert torch.equal(rollout.next_obs["vector"][ended], rollout.obs["vector"][ended])
 
 
+@pytest.mark.parametrize("name", ["wrapped NextStep", "wrapped SameStep", "sync NextStep", "sb3 masks by method"])
+def test_evaluation_follows_the_first_copy_and_the_others_keep_to_their_masks(name, monkeypatch):
+    monkeypatch.setitem(globals(), "LENGTHS", (9, 4, 1))
+    agent = icm.train(SIMULATORS[name], 64, settings=SMALL)
+    result = icm.evaluate(agent, 4, env=SIMULATORS[name])
+    assert result.lengths == [9] * 4
+
+
 def native_cartpoles():
     return gym.make_vec("CartPole-v1", 16, vectorization_mode="vector_entry_point")
 

@@ -9,14 +9,13 @@ import numpy as np
 
 from icm.config.settings import EnvSettings
 from icm.envs.batched.first_copy import FirstCopy
+from icm.envs.batched.masks import Masks
 from icm.envs.batched.simulators import Infos, Stepped
 from icm.envs.factories import env_name
 from icm.envs.faults import ENV_FAILURES, env_error
 from icm.envs.rewards import MAX_REWARD, read_reward
 from icm.envs.spaces.batches import decode_actions, pack_observations
-from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.observations import Packed
-from icm.envs.spaces.spaces import MASK_KEY, Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.endings import SuccessWatch
 from icm.envs.stepping.episodes import MAX_TRACED_STEPS, Ending, Note
@@ -31,7 +30,7 @@ class _Logged(NamedTuple):
     """One step of every copy."""
 
     obs: Packed
-    allowed: list[np.ndarray | None]
+    allowed: Masks
     actions: np.ndarray
     rewards: np.ndarray
 
@@ -42,23 +41,23 @@ class Batch(Envs):
     can_replay = False
 
     def __init__(self, first: FirstCopy, settings: EnvSettings, seeds: int) -> None:
-        self._first, self._simulator, self._seeds = first, first.simulator, seeds
+        self._simulator, self._seeds = first.simulator, seeds
         count = self._simulator.num_envs
         if settings.num_envs not in (1, count):
             raise InputError(
                 f"env.num_envs is {settings.num_envs}, but {settings.id} has {count} copies. Leave it out."
             )
-        self.settings, self.spaces = settings.model_copy(update={"num_envs": count}), Spaces.of(first, settings)
+        self.settings, self.spaces = settings.model_copy(update={"num_envs": count}), first.spaces
         self.spends_steps_on_resets = self._simulator.spends_a_step_on_reset
         self.restarted: Sequence[int] = ()  # the copies that spent the last step on a reset
         self._due: Sequence[int] = ()  # and those that will spend the next
-        self._read_mask = MaskReader(first, self.spaces)
+        self._masks = first.masks
         self._successes = [SuccessWatch(settings) for _ in range(count)]
         self._tallies = [Tally(settings, warns=index == 0) for index in range(count)] if settings.info_keys else []
         self._returns, self._began = np.zeros(count), np.zeros(count, np.int64)
         self._steps = self._resets = 0
         self._obs: Packed = {}
-        self._allowed: list[np.ndarray | None] = []  # empty without masks
+        self._allowed: Masks = []
         self._log: deque[_Logged] | None = None
 
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
@@ -144,14 +143,8 @@ class Batch(Envs):
         return rewards
 
     def _observe(self, obs: Any, infos: Infos) -> None:
-        simulator = self._simulator
-        self._obs = pack_observations(self.spaces.observations, obs, (simulator.num_envs,))
-        masks, in_obs = simulator.action_masks(), bool(self.spaces.mask_leaves)
-        self._allowed = []
-        if masks is not None or in_obs or any(MASK_KEY in info for info in infos):
-            for index in range(simulator.num_envs):
-                info = ({} if masks is None else {MASK_KEY: masks[index]}) | (infos[index] if infos else {})
-                self._allowed.append(self._read_mask(simulator.item(obs, index) if in_obs else None, info))
+        self._obs = pack_observations(self.spaces.observations, obs, (self._simulator.num_envs,))
+        self._allowed = self._masks(obs, infos)
 
     def _begin(self, index: int) -> None:
         self._returns[index], self._began[index] = 0.0, self._steps
