@@ -52,7 +52,8 @@ def _solved(rows: Rows, names: list[str]) -> str:
 def _parts(rows: Rows) -> str:
     variants = [variant for variant in VARIANTS if variant not in BASELINES]
     names = [name for name in CASES if any(rows[name, variant] for variant in variants[1:])]
-    return _table(["Task", *variants], [[name, *(_steps(rows[name, one]) for one in variants)] for name in names])
+    lines = [[name, *(_steps(rows[name, one]) if rows[name, one] else "" for one in variants)] for name in names]
+    return _table(["Task", *variants], lines)
 
 
 def _dense(rows: Rows) -> str:

@@ -120,11 +120,7 @@ def test_replay_that_strays_is_noticed(tmp_path, caplog):
 
 
 def test_routes_step_aside_for_a_policy_that_wins_from_varied_starts(tmp_path, caplog):
-    class Anywhere(Lock):
-        def reset(self, *, seed=None, options=None):
-            return super().reset(seed=seed, options={"place": seed % 3})
-
-    icm.train(lambda: Anywhere(length=3), 4096, 0, tmp_path, QUICK)
+    icm.train(lambda: Ladder(length=3), 4096, 0, tmp_path, QUICK)
     assert "The policy succeeds unaided" in caplog.text
     assert not any(row.get("exploration/imitation_loss") for row in rows(tmp_path / "progress.csv"))
 
