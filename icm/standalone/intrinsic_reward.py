@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ class IntrinsicReward:
     ) -> None:
         if not (isinstance(observation_space, Space) and isinstance(action_space, Space)):
             raise InputError("IntrinsicReward takes two Gymnasium spaces: one environment's observations and actions.")
-        if not (isinstance(num_envs, Integral) and isinstance(seed, Integral) and num_envs >= 1 and seed >= 0):
+        if not (all(isinstance(one, int | np.integer) for one in (num_envs, seed)) and num_envs >= 1 and seed >= 0):
             raise InputError("num_envs must be a whole number of at least 1, and seed one of at least 0.")
         self.settings, self.num_envs, self._seed = read_settings(settings), num_envs, seed
         self._spaces = Spaces(_layout_of(observation_space), ActionLayout(action_space))

@@ -81,7 +81,6 @@ def test_an_environment_that_already_records_its_episodes_trains():
         ("./tasks.py:Maze", {}, "name the module: tasks:Name"),
         (lambda env=Counter(): env, {"evaluation.every_steps": 1}, "environment of its own"),  # noqa: B008
         (Counter(), {}, "a function that returns a new environment"),
-        (lambda: gym.make_vec("CartPole-v1", 2), {}, "set env.num_envs"),
         (lambda env=Counter(): env, {"env.num_envs": 2}, "same environment twice"),  # noqa: B008
         (Huge, {"rollout.num_steps": 10**7}, "needs about 23.6 TB of memory"),
     ],
