@@ -29,6 +29,7 @@ ppo:
   max_grad_norm: 0.5
   normalize_advantage: true
   advantage_floor: 0.0
+  max_kl: null
 exploration: {returning: false, backward_starts: false, imitation: false, entropy: false, sharpening: false}
 imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, batch_size: 64}
 curiosity:

@@ -38,7 +38,7 @@ _PARTS: dict[str, Callable[[Any], str | None]] = {
 }
 _PPO_SETTINGS = {
     *("epochs", "mini_batch_num", "lr", "lr_schedule", "clip", "value_clip", "value_coef", "entropy_coef"),
-    *("max_grad_norm", "normalize_advantage", "advantage_floor", "noise_scale"),
+    *("max_grad_norm", "normalize_advantage", "advantage_floor", "max_kl", "noise_scale"),
 }
 
 

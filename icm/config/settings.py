@@ -232,6 +232,9 @@ class PPOSettings(Section):
     advantage_floor: float = Field(
         0.01, ge=0, description="Their standard deviation counts as at least this share of the returns' size."
     )
+    max_kl: float | None = Field(
+        0.1, gt=0, description="With pictures, an update that ends at a larger KL is halved, up to five times."
+    )
     noise_scale: bool = Field(False, description="Log the gradient noise scale, a guide to the batch size.")
 
     @property

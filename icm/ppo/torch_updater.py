@@ -17,6 +17,8 @@ from icm.rollout.updates import PPO_FIGURES
 from icm.system.devices import prefetched, resident
 from icm.system.nested import sent, take_rows
 
+MOST_HALVINGS = 5
+
 
 class TorchUpdater:
     def __init__(
@@ -32,6 +34,8 @@ class TorchUpdater:
 
     def update(self, advantages: Tensor, schedule: LearningRateSchedule) -> dict[str, float]:
         history: dict[str, list[Tensor]] = defaultdict(list)
+        max_kl = self.settings.max_kl if self.policy.spaces.observations.images else None
+        before = self.optimizer.weights.clone() if max_kl else None
         self.policy.train()
         for minibatch in self.minibatches(advantages, self.settings.epochs):
             # The first step is always taken: until then, any KL is rounding or dropout.
@@ -44,6 +48,8 @@ class TorchUpdater:
         self.policy.eval()
         means = torch.stack([torch.stack(values) for values in history.values()], dim=1).mean(0)
         report = dict(zip(history, means.tolist(), strict=True))
+        if max_kl and before is not None:
+            self._backtrack(before, advantages, max_kl)
         if self.measures_kl:
             with torch.no_grad():
                 report["ppo/kl"] = float(torch.cat([self._kl(part) for part in self.minibatches(advantages, 1)]).mean())
@@ -85,6 +91,19 @@ class TorchUpdater:
             term, more = extra(minibatch)
             loss, figures = loss + term, figures | more
         return loss, figures
+
+    @torch.no_grad()
+    def _backtrack(self, before: Tensor, advantages: Tensor, max_kl: float) -> None:
+        """Halve the update while it has moved the policy too far, judged on one minibatch.
+
+        Pictures that look alike have like features, so one rare mistake can turn the policy over in them all.
+        """
+        for _ in range(MOST_HALVINGS):
+            log_ratio, _ = self._log_ratio_and_entropy(next(self.minibatches(advantages, 1)))
+            kl, _ = losses.ratio_figures(log_ratio, self.settings.clip)
+            if not float(kl) > max_kl:
+                return
+            self.optimizer.weights.lerp_(before, 0.5)
 
     def _log_ratio_and_entropy(self, minibatch: Minibatch) -> tuple[Tensor, Tensor]:
         log_prob, entropy = self.policy.distribution.log_prob_and_entropy(

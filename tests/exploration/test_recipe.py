@@ -219,6 +219,18 @@ def test_noise_in_equal_returns_is_not_blown_up(floor, size):
     assert float(seen[0].abs().mean()) == pytest.approx(size, rel=1e-3)
 
 
+def test_with_pictures_an_update_that_goes_too_far_is_halved():
+    lamp = spaces.Box(0, 255, (8, 8, 1), np.uint8), [np.full((8, 8, 1), light, np.uint8) for light in (60, 180)]
+    moves = {}
+    for max_kl in (None, 100, 1e-12):
+        with trainer_for(lambda: Cue(*lamp), {"ppo.max_kl": max_kl, "ppo.lr": 0.01}) as trainer:
+            before = trainer.ppo.optimizer.weights.clone()
+            trainer.update()
+            moves[max_kl] = trainer.ppo.optimizer.weights - before
+    assert moves[None].any() and torch.equal(moves[100], moves[None])
+    torch.testing.assert_close(moves[1e-12], moves[None] / 2**5, rtol=0, atol=1e-6)
+
+
 def test_init_from_takes_over_its_sources_inputs(tmp_path):
     grid = "MiniGrid-Empty-5x5-v0"
     icm.train(grid, 64, 0, tmp_path / "old", SMALL | {"env.frame_stack": 2}, config="classic")
