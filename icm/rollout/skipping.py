@@ -29,7 +29,7 @@ class ResetSkippingCollector(Collector):
 
     def collect(self, update: int) -> Rollout:
         storage, rng = self.storage, self._rng(update)
-        slots, count = self._slot_fields(), storage.num_envs
+        slots, count = storage.fields.carried_over(), storage.num_envs
         fields = [*slots, *(getattr(storage.fields, name) for name in _STEP_FIELDS)]
         for field, present in zip(slots, self._present, strict=False):
             field[0] = present
@@ -55,10 +55,6 @@ class ResetSkippingCollector(Collector):
             bonus, self._open_bonus[env] = float(self._open_bonus[env]), 0.0
             episodes.append(Episode(self.step, env, ending.episode_return, bonus, ending.length, ending.success))
         return episodes
-
-    def _slot_fields(self) -> list[Tensor]:
-        fields = self.storage.fields
-        return [fields.masks, fields.allowed, fields.memory, *fields.obs.values()]
 
     def _close_gaps(self, fields: list[Tensor], passes: list[list[Tensor]], is_real: np.ndarray) -> None:
         storage = self.storage

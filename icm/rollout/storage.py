@@ -36,6 +36,10 @@ class Fields:
     bonus: Tensor  # the clipped bonus
     rewards: Tensor  # what returns are computed from
 
+    def carried_over(self) -> list[Tensor]:
+        """Those whose last slot is the next rollout's first."""
+        return [self.masks, self.allowed, self.memory, *self.obs.values()]
+
 
 class Batch(NamedTuple):
     """Rows of a rollout, with time and env merged: row = step * num_envs + env."""
@@ -264,7 +268,7 @@ class RolloutStorage:
     def after_update(self, obs: Tensor | Observations | None = None) -> None:
         """Rewind. Slot 0 takes over from the last slot written, with `obs` as its observation if given."""
         fields = self.fields
-        for field in (fields.masks, fields.allowed, fields.memory, *fields.obs.values()):
+        for field in fields.carried_over():
             field[0] = field[self.step]
         if obs is not None:
             self._write_obs(obs, 0)

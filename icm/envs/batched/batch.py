@@ -19,7 +19,7 @@ from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.endings import SuccessWatch
 from icm.envs.stepping.episodes import MAX_TRACED_STEPS, Ending, Note
-from icm.envs.stepping.routes import Trace
+from icm.envs.stepping.routes import Trace, stacked_masks
 from icm.envs.stepping.tallies import Tally, end_reason
 from icm.envs.wrapper_state import Statistics
 from icm.errors import EnvError, InputError
@@ -169,11 +169,8 @@ class Batch(Envs):
         """Of an episode that outlasted the log, only the end, and then it counts as unfinished."""
         steps = list(islice(reversed(self._log or ()), length))[::-1]
         obs = {name: np.array([*(step.obs[name][index] for step in steps), last]) for name, last in final_obs.items()}
-        allowed = None
         masks = [step.allowed[index] if step.allowed else None for step in steps]
-        if any(mask is not None for mask in masks):
-            anything = np.ones(self.spaces.actions.num_choices, bool)
-            allowed = np.array([anything if mask is None else mask for mask in [*masks, None]])
+        allowed = stacked_masks([*masks, None], self.spaces.actions.num_choices)
         actions = np.array([step.actions[index] for step in steps])
         rewards = np.array([step.rewards[index] for step in steps])
         ending = (True, terminated, success) if len(steps) == length else (False, False, None)

@@ -20,7 +20,7 @@ from icm.envs.spaces.observations import FrameStack, Packed
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
 from icm.envs.stepping.endings import SuccessWatch, read_flag
-from icm.envs.stepping.routes import Route, Trace
+from icm.envs.stepping.routes import Route, Trace, stacked_masks
 from icm.envs.stepping.tallies import Details, Tally, end_reason
 from icm.envs.wrapper_state import CarriedStateWatch, RunningWrappers, Statistics
 from icm.errors import EnvError
@@ -300,9 +300,7 @@ class Episodes:
         obs, masks, returns = zip(*self._history[:last], strict=True)
         layout = self.spaces.actions
         actions = np.frombuffer(self._actions, np.float32).reshape(-1, layout.size)[: len(obs) - 1].copy()
-        allowed = None
-        if any(mask is not None for mask in masks):
-            allowed = np.array([np.ones(layout.num_choices, bool) if mask is None else mask for mask in masks])
+        allowed = stacked_masks(masks, layout.num_choices)
         stacked = {name: np.array([step[name] for step in obs]) for name in obs[0]}
         replayed = min(self._replayed, len(actions))
         return Trace(self._seed, actions, stacked, allowed, np.diff(returns), replayed, ended, terminated, success)

@@ -1,5 +1,6 @@
 """An episode as something to repeat, and as it went."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,3 +30,10 @@ class Trace(NamedTuple):
 
     def route(self, steps: int | None = None) -> Route:
         return Route(self.seed, self.actions[:steps])
+
+
+def stacked_masks(masks: Sequence[np.ndarray | None], num_choices: int) -> np.ndarray | None:
+    """A trace's `allowed`. A step that had no mask allowed everything."""
+    if all(mask is None for mask in masks):
+        return None
+    return np.array([np.ones(num_choices, bool) if mask is None else mask for mask in masks])
