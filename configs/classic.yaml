@@ -34,7 +34,14 @@ ppo:
   normalize_advantage: true
   advantage_floor: 0.0
   max_kl: null
-exploration: {returning: false, backward_starts: false, imitation: false, entropy: false, sharpening: false, hindsight: false}
+exploration:
+  returning: false
+  backward_starts: false
+  imitation: false
+  entropy: false
+  sharpening: false
+  hindsight: false
+  breakthroughs: false
 imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, batch_size: 64}
 curiosity:
   kind: icm

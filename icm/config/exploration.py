@@ -20,6 +20,9 @@ class ExplorationSettings(Section):
     entropy: bool | Auto = Field("auto", description="Add to `ppo.entropy_coef` on a sparse task.")
     sharpening: bool | Auto = Field("auto", description="Train until the deterministic policy succeeds too.")
     hindsight: bool | Auto = Field("auto", description="Imitate each step for the goals that it would have served.")
+    breakthroughs: bool = Field(
+        False, description="On a grid's changing levels, pay for changes that are seldom undone."
+    )
     memory_mb: float = Field(64.0, gt=0, le=10**6, description="The most that the archive and kept episodes may take.")
 
 

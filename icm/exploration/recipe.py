@@ -10,6 +10,7 @@ from icm.config.exploration import ExplorationSettings
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.transitions import Transitions
 from icm.envs.stepping.routes import Route, Trace
+from icm.exploration.breakthroughs import Breakthroughs
 from icm.exploration.cells import Cells
 from icm.exploration.demonstrations import Demonstrations
 from icm.exploration.explorer import Explorer, Parts
@@ -40,6 +41,7 @@ from icm.system.seeding import stream_seed
 FADED_BONUS = 0.3  # the share that is left after a success, and on changing levels
 LONE_BONUS = 5.0  # until then, if no walks help. A smaller one is lost in the critic's error
 GAME_BONUS = 2.0  # throughout, since there is always a further room
+BREAKTHROUGH = 1.5  # beside a prize of 5
 FIRST_RECUT = 8  # updates
 DENSE_DECAY = 0.5  # once returns level off, any bonus is all that tells actions apart
 BATCHES, BATCH_SIZE = 128, 64  # of imitation, after each update
@@ -90,6 +92,7 @@ class Recipe:
         self.explorer: Explorer | None = None  # None on a task where every part steps aside
         self.demonstrations: Demonstrations | None = None
         self.hindsight: Hindsight | None = None
+        self.breakthroughs: Breakthroughs | None = None
         self._said: list[str] = []
         collector.take_starts_from(self)
 
@@ -143,6 +146,8 @@ class Recipe:
         bonus_left = (1 - explorer.standard.rate) * share if self._scope.steers else None
         scales = self._scope.scales_reward and not explorer.is_a_race
         rewards = scaled_rewards(rollout, explorer.standard) if scales else None
+        if self.breakthroughs and rewards is not None:
+            rewards = rewards + BREAKTHROUGH * (1 - explorer.standard.rate**4) * self.breakthroughs.find(rollout)
         return Plan(rewards, bonus_left, steer(rollout, explorer, self._hindsight_left))
 
     def imitate(self, update: int) -> dict[str, float]:
@@ -202,6 +207,8 @@ class Recipe:
         figures = {"policy_share": len(rollout.action) / rollout.env_steps, "recent_success": explorer.standard.rate}
         if explorer.parts.returning and explorer.uses_routes:
             figures["cells"] = len(explorer.archive)
+        if self.breakthroughs:
+            figures["breakthroughs"] = self.breakthroughs.last_count
         if explorer.first_success:
             figures["first_success"] = explorer.first_success
         if explorer.deterministic:
@@ -214,6 +221,8 @@ class Recipe:
             state |= {"cells": explorer.cells.state_dict(), "explorer": explorer.state_dict()}
         if self.hindsight:
             state["hindsight"] = self.hindsight.state_dict()
+        if self.breakthroughs:
+            state["breakthroughs"] = self.breakthroughs.state_dict()
         if self.demonstrations:
             state["demonstrations"] = self.demonstrations.state_dict()
         if self.explorer or self.demonstrations:
@@ -232,6 +241,8 @@ class Recipe:
         self._choose(Task(**state["task"]), Cells(self._reader.columns, state["cells"]) if "cells" in state else None)
         if self.hindsight:
             self.hindsight.load_state_dict(state["hindsight"])
+        if self.breakthroughs and "breakthroughs" in state:
+            self.breakthroughs.load_state_dict(state["breakthroughs"])
         if explorer := self.explorer:
             explorer.load_state_dict(state["explorer"])
             explorer.rng, self._said = self._rng("walks", update), self._findings(explorer)
@@ -273,6 +284,9 @@ class Recipe:
         self.explorer = Explorer(task, parts, cells, self._spaces.actions, self._gamma, self._settings.memory_mb)
         if parts.hindsight:
             self.hindsight = Hindsight.if_possible(self._cloning.policy, self._settings.memory_mb * 1e6 / 4)
+        if self._settings.breakthroughs and task.changing_level:
+            breakthroughs = Breakthroughs(self._spaces.observations)
+            self.breakthroughs = breakthroughs if breakthroughs.grids else None
         keeps_places = self._curiosity and self._curiosity.places and task.changing_level
         if self._curiosity and self._scope.episodic and not (task.dense or keeps_places):
             self._curiosity.multiply_by(CellVisits(cells, task.is_game))
