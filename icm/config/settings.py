@@ -271,8 +271,8 @@ class CuriositySettings(Section):
     episodic: Literal["auto", "auto_places", "none", "first_visit", "elliptical", "places"] = Field(
         "auto",
         description="Multiplies the bonus by how new the next observation is within its episode. `auto`: on a sparse "
-        "task, by a first visit to its [cell](recipe.md#cells). `auto_places`: the same, but `places` where the level "
-        "changes.",
+        "task, by a first visit to its [cell](recipe.md#cells). `auto_places`: the same, times `places` where the "
+        "level changes.",
     )
     ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")

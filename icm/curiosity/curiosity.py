@@ -62,6 +62,7 @@ class Curiosity:
             self.bonus = LIFELONG.get(self.settings.kind, CustomBonus)(blueprint)
             build_episodic = EPISODIC.get(self.settings.episodic)
             self.episodic = build_episodic(blueprint, self.bonus) if build_episodic else None
+        self.second_episodic: Episodic | None = None
         other = self.episodic and self.episodic.model
         self.places = other if isinstance(other, Places) else None
         models = [self.bonus, other] if isinstance(other, Bonus) and other is not self.bonus else [self.bonus]
@@ -83,6 +84,11 @@ class Curiosity:
         self.episodic, self.places = episodic, None
         self.episodes["gate"] = episodic.new_gate(self._blueprint.num_envs)
 
+    def also_multiply_by(self, episodic: Episodic) -> None:
+        """The same, beside the one that it has."""
+        self.second_episodic = episodic
+        self.episodes["second_gate"] = episodic.new_gate(self._blueprint.num_envs)
+
     def drop_models(self) -> None:
         """Leave the bonus to an episodic part that is still to come."""
         plain = self.settings.model_copy(update={"kind": "constant", "episodic": "none"})
@@ -93,9 +99,7 @@ class Curiosity:
         parts: OpenEpisodes = {}
         if self.settings.noveld is not None:
             parts["difference"] = NoveltyDifference(num_envs, self.settings.noveld)
-        if self.episodic:
-            parts["gate"] = self.episodic.new_gate(num_envs)
-        return parts
+        return parts | {name: part.new_gate(num_envs) for name, part in self._episodic_parts().items()}
 
     def score(
         self, transitions: Transitions, is_first: Tensor, update: int, progress: float, left: float | None = None
@@ -126,13 +130,13 @@ class Curiosity:
             if self.bonus.squared and not self.settings.legacy:  # NovelD compares the distances themselves
                 novelty = np.sqrt(2 * novelty)
             novelty = episodes["difference"](novelty, is_first)
-        if self.episodic:
-            described = self.episodic.describe(transitions, self.inputs)
+        gate = np.ones(is_first.shape, np.float32)
+        for name, part in self._episodic_parts().items():
+            described = part.describe(transitions, self.inputs)
             before, after = (side.reshape(*is_first.shape, *side.shape[1:]) for side in described)
-            gate = episodes["gate"](before, after, is_first)
-            novelty = novelty * gate
+            gate = gate * episodes[name](before, after, is_first)
             figures["curiosity/episodic_mean"] = float(gate.mean())
-        return torch.from_numpy(novelty).view(-1, 1), figures
+        return torch.from_numpy(novelty * gate).view(-1, 1), figures
 
     @torch.no_grad()
     def model_scores(self, transitions: Transitions) -> tuple[Tensor, dict[str, float]]:
@@ -206,6 +210,10 @@ class Curiosity:
         """The user's own bonus may draw from any global generator."""
         seed = stream_seed(self._seed, stream, update)
         return seeded_globals(seed) if self.settings.own_class else seeded_torch(seed)
+
+    def _episodic_parts(self) -> dict[str, Episodic]:
+        """By the name of each one's gate."""
+        return {name: part for name, part in (("gate", self.episodic), ("second_gate", self.second_episodic)) if part}
 
     def _parts(self) -> dict[str, Any]:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}

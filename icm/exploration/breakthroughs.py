@@ -27,9 +27,9 @@ class Breakthroughs:
     def find(self, rollout: Rollout) -> Tensor:
         """[time, env, 1]: 1 for each step that made one. The rollout's own changes are counted first."""
         changes = list(self._lone_changes(rollout))
-        self._counts.update(change for _, change in changes)
+        self._counts.update(change for _, change, _ in changes)
         found = torch.zeros(len(rollout.action))
-        found[[row for row, change in changes if self._is_one_way(*change)]] = 1
+        found[[row for row, change, hides in changes if not hides and self._is_one_way(*change)]] = 1
         if len(self._counts) > MOST_KINDS:
             self._counts = Counter(dict(self._counts.most_common(MOST_KINDS // 2)))
         self.last_count = int(found.sum())
@@ -46,8 +46,11 @@ class Breakthroughs:
         made = self._counts[grid, old, new]
         return made >= FEWEST_SEEN and self._counts[grid, new, old] < MOST_UNDONE * made
 
-    def _lone_changes(self, rollout: Rollout) -> Iterator[tuple[int, Change]]:
-        """Moving changes several squares. One whose codes are all 0 is taken to be out of sight."""
+    def _lone_changes(self, rollout: Rollout) -> Iterator[tuple[int, Change, bool]]:
+        """Each with its row, and whether a square went out of sight, which codes that are all 0 are taken to mean.
+
+        A move changes several squares, or hides some. So does shutting a door, which must still count as undoing.
+        """
         rows = len(rollout.action)
         newest = [
             side["codes"].numpy().reshape(rows, self._frames, -1)[:, -1] for side in (rollout.obs, rollout.next_obs)
@@ -56,5 +59,6 @@ class Breakthroughs:
             squares = leaf.shape[0] * leaf.shape[1]
             before, after = (codes[:, leaf.columns].reshape(rows, squares, -1).astype(np.uint8) for codes in newest)
             changed = (before != after).any(2) & before.any(2) & after.any(2)
+            hides = (before.any(2) & ~after.any(2)).any(1)
             for row, square in zip(*np.nonzero(changed & (changed.sum(1, keepdims=True) == 1)), strict=True):
-                yield int(row), (index, before[row, square].tobytes(), after[row, square].tobytes())
+                yield int(row), (index, before[row, square].tobytes(), after[row, square].tobytes()), bool(hides[row])

@@ -287,9 +287,11 @@ class Recipe:
         if self._settings.breakthroughs and task.changing_level:
             breakthroughs = Breakthroughs(self._spaces.observations)
             self.breakthroughs = breakthroughs if breakthroughs.grids else None
-        keeps_places = self._curiosity and self._curiosity.places and task.changing_level
-        if self._curiosity and self._scope.episodic and not (task.dense or keeps_places):
-            self._curiosity.multiply_by(CellVisits(cells, task.is_game))
+        if self._curiosity and self._scope.episodic and not task.dense:
+            if self._curiosity.places and task.changing_level:  # places alone pay for turning on the spot
+                self._curiosity.also_multiply_by(CellVisits(cells))
+            else:
+                self._curiosity.multiply_by(CellVisits(cells, task.is_game))
 
     def _recut_cells(self, explorer: Explorer, rollout: Rollout, update: int) -> None:
         """On pictures, by the ICM's features, each time that the number of updates has doubled."""

@@ -15,7 +15,7 @@ SCRIPT = (
     {1: DARK},  # which undoes it
     {2: FLOOR, 3: KEY},  # two squares at once, as when the view moves
     {4: KEY, 5: FLOOR},  # a box is opened, and a square comes into sight
-    {6: UNSEEN},
+    {6: UNSEEN, 3: FLOOR},  # a move that happens to change one square in sight
     {},
     {},
 )

@@ -9,6 +9,7 @@ from gymnasium import spaces
 import icm
 from icm.config.settings import CuriositySettings, PolicySettings
 from icm.curiosity.inputs import curious_keys
+from icm.curiosity.transitions import Transitions
 from icm.envs.footprints import FOOTPRINTS, with_footprints
 from icm.envs.spaces.observations import ObservationLayout
 from icm.exploration.cells import Columns
@@ -66,6 +67,18 @@ def test_places_are_kept_only_where_the_level_changes(task, has_places):
         trainer.update()
         assert (trainer.curiosity.places is not None) == has_places
         assert isinstance(trainer.curiosity.episodic, CellVisits) != has_places
+
+
+def test_a_view_that_the_episode_has_had_is_no_new_place():
+    pytest.importorskip("minigrid")
+    settings = {"rollout.num_steps": 2048, "ppo.epochs": 1, "curiosity.episodic": "auto_places"}
+    with trainer_for("MiniGrid-DoorKey-8x8-v0", settings) as trainer:
+        trainer.update()
+        rollout, curiosity = trainer.collect(), trainer.curiosity
+        novelty, _ = curiosity.novelty(Transitions.of(rollout), rollout.is_first.numpy(), curiosity.new_episodes(1))
+        moved = (rollout.obs["codes"] != rollout.next_obs["codes"]).any(1)
+    assert (~moved).sum() > 100 and not novelty[~moved].any()
+    assert len(novelty[moved].unique()) > 50
 
 
 def test_neither_cells_nor_curiosity_see_footprints():
