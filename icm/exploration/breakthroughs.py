@@ -59,6 +59,6 @@ class Breakthroughs:
             squares = leaf.shape[0] * leaf.shape[1]
             before, after = (codes[:, leaf.columns].reshape(rows, squares, -1).astype(np.uint8) for codes in newest)
             changed = (before != after).any(2) & before.any(2) & after.any(2)
-            hides = (before.any(2) & ~after.any(2)).any(1)
+            hides = np.any(before.any(2) & ~after.any(2), axis=1)
             for row, square in zip(*np.nonzero(changed & (changed.sum(1, keepdims=True) == 1)), strict=True):
                 yield int(row), (index, before[row, square].tobytes(), after[row, square].tobytes()), bool(hides[row])
