@@ -147,7 +147,7 @@ class Recipe:
         scales = self._scope.scales_reward and not explorer.is_a_race
         rewards = scaled_rewards(rollout, explorer.standard) if scales else None
         if self.breakthroughs and rewards is not None:
-            rewards = rewards + BREAKTHROUGH * (1 - explorer.standard.rate**4) * self.breakthroughs.find(rollout)
+            rewards = rewards + BREAKTHROUGH * _help_left(explorer.standard.rate) * self.breakthroughs.find(rollout)
         return Plan(rewards, bonus_left, steer(rollout, explorer, self._hindsight_left))
 
     def imitate(self, update: int) -> dict[str, float]:
@@ -168,10 +168,9 @@ class Recipe:
 
     @property
     def _hindsight_left(self) -> float:
-        """It lasts until nearly every episode succeeds. Then PPO must be free to get the last details right."""
         if not (self.explorer and self.hindsight and self.hindsight.is_in_control):
             return 0.0
-        return 1 - self.explorer.standard.rate**4
+        return _help_left(self.explorer.standard.rate)
 
     def _imitates(self, explorer: Explorer) -> bool:
         follows = explorer.parts.imitation and explorer.follows_successes
@@ -180,7 +179,7 @@ class Recipe:
     def _imitation_batches(self, explorer: Explorer) -> int:
         rate = explorer.standard.rate
         if not explorer.follows_successes:  # a few lucky levels would be learned by heart, and end all exploring
-            return round(ENDING_BATCHES * (1 - rate**4) * explorer.successes.fullness**0.5)
+            return round(ENDING_BATCHES * _help_left(rate) * explorer.successes.fullness**0.5)
         batches = FEWER_BATCHES if explorer.task.changing_level or self._spaces.observations.images else BATCHES
         return batches if explorer.needs_one_way else round(batches * (1 - rate) ** 2)
 
@@ -315,3 +314,8 @@ class Recipe:
 
     def _rng(self, stream: str, update: int) -> np.random.Generator:
         return np.random.default_rng(stream_seed(self._seed, stream, update))
+
+
+def _help_left(rate: float) -> float:
+    """It lasts until nearly every episode succeeds. Then PPO must be free to get the last details right."""
+    return 1 - rate**4
