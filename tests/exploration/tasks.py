@@ -1,8 +1,13 @@
+"""The runs in tests/saved_runs name some of these, so they must stay here and behave as they do."""
+
 import time
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+
+RAM = spaces.Box(0, 255, (128,), np.uint8)
+TIMER, SOUND, ENEMY, JOYSTICK, X, LIVES, ROOM, BAT, FUSE = 0, 3, 9, 20, 42, 58, 70, 99, 110
 
 
 class Lock(gym.Env):
@@ -73,3 +78,53 @@ class Field(gym.Env):
     def show(self):
         noise, screen = self.np_random.normal(size=2)
         return np.array([*self.position, self.time / 40, noise, screen * (self.position[0] > 15)], np.float32)
+
+
+class Yard(gym.Env):
+    """A wall splits it, but for a gap at the top. With `delay`, an action moves the agent that many steps later."""
+
+    action_space = spaces.Box(-1, 1, (2,))
+    observation_space = spaces.Dict(
+        {name: spaces.Box(0, 10, (2,)) for name in ("observation", "achieved_goal", "desired_goal")}
+    )
+
+    def __init__(self, delay=0):
+        self.delay = delay
+
+    def seen(self):
+        return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal = self.np_random.uniform([[0, 0], [6, 0]], [[4, 10], [10, 10]]).astype(np.float32)
+        self.steps, self.waiting = 0, [np.zeros(2, np.float32)] * self.delay
+        return self.seen(), {}
+
+    def step(self, action):
+        self.waiting.append(action)
+        wanted = (self.place + 0.5 * self.waiting.pop(0)).clip(0, 10)
+        self.place, self.steps = self.place if 4 < wanted[0] < 6 and wanted[1] < 7 else wanted, self.steps + 1
+        won = bool(np.linalg.norm(self.place - self.goal) < 0.7)
+        return self.seen(), float(won), won, self.steps == 100, {"is_success": won}
+
+
+class Arcade(gym.Env):
+    """A corridor, beside much that is busy. A life goes every 30 steps. The room, the bat and the fuse stand still."""
+
+    observation_space, action_space = RAM, spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.x = 0, 100
+        return self.ram(0), {}
+
+    def step(self, action):
+        self.time, self.x = self.time + 1, self.x + 2 * int(action) - 1
+        return self.ram(action), 300.0 * (self.x == 125 and action), False, self.time == 100, {}
+
+    def ram(self, action):
+        ram = np.full(128, 7, np.uint8)
+        busy = self.time, self.np_random.integers(256), abs(self.time % 60 - 30), 64 * action
+        ram[[TIMER, SOUND, ENEMY, JOYSTICK, X]] = *busy, self.x
+        ram[LIVES] = 5 - self.time // 30
+        return ram

@@ -1,13 +1,12 @@
 import shutil
 from itertools import pairwise
 
-import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium import spaces
 
 import icm
 from icm.exploration.goal_map import MOST_SQUARES, GoalMap
+from tests.exploration.tasks import Yard
 from tests.support import outcome, rows, trainer_for
 
 QUICK = {"rollout.num_steps": 512, "ppo.epochs": 4, "ppo.mini_batch_num": 4}
@@ -49,34 +48,6 @@ def test_a_goal_that_no_known_way_leads_to_gives_no_heading():
 def test_a_long_way_widens_the_squares():
     goal_map = mapped((-MOST_SQUARES, 0), (2 * MOST_SQUARES, 0))
     assert goal_map.width == 4 and heading(goal_map, (2, 2), (-MOST_SQUARES, 2)) == [-1, 0]
-
-
-class Yard(gym.Env):
-    """A wall splits it, but for a gap at the top. With `delay`, an action moves the agent that many steps later."""
-
-    action_space = spaces.Box(-1, 1, (2,))
-    observation_space = spaces.Dict(
-        {name: spaces.Box(0, 10, (2,)) for name in ("observation", "achieved_goal", "desired_goal")}
-    )
-
-    def __init__(self, delay=0):
-        self.delay = delay
-
-    def seen(self):
-        return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
-
-    def reset(self, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place, self.goal = self.np_random.uniform([[0, 0], [6, 0]], [[4, 10], [10, 10]]).astype(np.float32)
-        self.steps, self.waiting = 0, [np.zeros(2, np.float32)] * self.delay
-        return self.seen(), {}
-
-    def step(self, action):
-        self.waiting.append(action)
-        wanted = (self.place + 0.5 * self.waiting.pop(0)).clip(0, 10)
-        self.place, self.steps = self.place if 4 < wanted[0] < 6 and wanted[1] < 7 else wanted, self.steps + 1
-        won = bool(np.linalg.norm(self.place - self.goal) < 0.7)
-        return self.seen(), float(won), won, self.steps == 100, {"is_success": won}
 
 
 def test_it_learns_the_way_to_goals_behind_a_wall(tmp_path, caplog):

@@ -1,6 +1,5 @@
 """A game that is read from its RAM."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -10,33 +9,10 @@ import icm
 from icm.curiosity.episodic.gates import RareFirstVisit
 from icm.envs.spaces.observations import ObservationLayout
 from icm.nets.bits import Bits
+from tests.exploration.tasks import BAT, FUSE, RAM, ROOM, TIMER, Arcade, X
 from tests.support import cli, outcome, rows, trainer_for
 
-RAM = spaces.Box(0, 255, (128,), np.uint8)
-TIMER, SOUND, ENEMY, JOYSTICK, X, LIVES, ROOM, BAT, FUSE = 0, 3, 9, 20, 42, 58, 70, 99, 110
 SMALL = {"env.num_envs": 4, "rollout.num_steps": 512}
-
-
-class Arcade(gym.Env):
-    """A corridor, beside much that is busy. A life goes every 30 steps. The room, the bat and the fuse stand still."""
-
-    observation_space, action_space = RAM, spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.time, self.x = 0, 100
-        return self.ram(0), {}
-
-    def step(self, action):
-        self.time, self.x = self.time + 1, self.x + 2 * int(action) - 1
-        return self.ram(action), 300.0 * (self.x == 125 and action), False, self.time == 100, {}
-
-    def ram(self, action):
-        ram = np.full(128, 7, np.uint8)
-        busy = self.time, self.np_random.integers(256), abs(self.time % 60 - 30), 64 * action
-        ram[[TIMER, SOUND, ENEMY, JOYSTICK, X]] = *busy, self.x
-        ram[LIVES] = 5 - self.time // 30
-        return ram
 
 
 @pytest.mark.parametrize(
