@@ -12,6 +12,7 @@ class Case:
     steps: int = 500_000  # the length of a run
     solved_return: float | None = None  # for scoring alone: an episode with this return succeeded
     mean_return: float | None = None  # or, solved is this mean return
+    success_rate: float = 0.9  # without a `mean_return`, solved is this share of episodes
 
 
 def _own(module: Any) -> dict[str, Case]:
