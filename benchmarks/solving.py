@@ -85,7 +85,7 @@ def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, floa
 
 
 def _play(learner: Learner, fresh: Episodes) -> Ending:
-    decide, (obs, note) = learner.ppo.engine.actor.deterministic(), fresh.hand_over()
+    decide, (obs, note) = learner.agent_player.actor.episode(), fresh.hand_over()
     notes: Any = [note]
     while True:
         obs, _, notes = fresh.step(decide(obs, notes[0].allowed if notes else None))

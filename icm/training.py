@@ -1,12 +1,13 @@
 """The training loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.transitions import Transitions
-from icm.exploration.recipe import Plan, Recipe
+from icm.learners.aids import Aids
+from icm.learners.team import Team
 from icm.nets.policy import Policy
 from icm.ppo.ppo import PPO
 from icm.rollout.collector import Collector
@@ -21,48 +22,57 @@ from icm.rollout.updates import Update
 class Trainer:
     """Curiosity-driven PPO, one update at a time. `runs/learner.py` builds one from settings."""
 
-    policy: Policy
+    policy: Policy  # the curious one
     storage: RolloutStorage
     collector: Collector
     reward_scaler: RewardScaler
     curiosity: Curiosity | None
     ppo: PPO
     progress: Progress
-    recipe: Recipe | None
+    aids: Aids = field(default_factory=Aids)
+    team: Team | None = None
 
     def update(self) -> Update:
-        curiosity, recipe, progress = self.curiosity, self.recipe, self.progress
+        team, progress = self.team, self.progress
         with progress.timing("collect"):
-            rollout = self.collect()
-            plan = recipe.plan(rollout, progress.updates) if recipe else Plan()
-            progress.report(self.reward_scaler(rollout, plan.rewards))
-        self.learn(rollout, plan)
-        update = progress.conclude(rollout, self.collector.finished_episodes(rollout, progress.step))
-        if curiosity:
-            curiosity.scaler.note_episodes(episode.found_reward for episode in update.episodes)
+            rollout = self.collect()  # between its episodes, the team takes its turns
+            progress.report(self.reward_scaler(rollout, team.experience.reward_range.largest if team else 0.0))
+        self.learn(rollout)
+        finished = self.collector.finished_episodes(rollout, progress.step)
+        step = progress.step + rollout.env_steps
+        if team:
+            with progress.timing("team_update"):
+                progress.report(team.learn(rollout, step, progress.updates))
         self.storage.after_update()
+        if team:
+            step += team.choose_agent(step)
+            progress.report(team.figures(step))
+        update = progress.conclude(step - progress.step, finished)
+        if self.curiosity:
+            self.curiosity.scaler.note_episodes(episode.found_reward for episode in update.episodes)
         return update
 
     def collect(self) -> Rollout:
         return self.collector.collect(self.progress.updates)
 
     @torch.enable_grad()
-    def learn(self, rollout: Rollout, plan: Plan) -> None:
-        curiosity, recipe, progress = self.curiosity, self.recipe, self.progress
+    def learn(self, rollout: Rollout) -> None:
+        curiosity, aids, progress = self.curiosity, self.aids, self.progress
         transitions = Transitions.of(rollout)
+        if aids.visits:
+            aids.visits.keep_up(transitions, rollout.is_first.numpy(), curiosity, progress.updates)
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
-                    bonus, figures = curiosity.score(
-                        transitions, rollout.is_first, progress.updates, progress.share, plan.bonus_left
-                    )
+                    bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
                     progress.report(figures)
-                    self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
+                    bonus = (bonus + aids.more_bonus(rollout, progress)) * rollout.weight
+                    self.storage.update_reward(bonus)  # clips it, and adds it
             with progress.timing("returns"):
-                self.ppo.compute_returns(rollout.values, plan.stops)
+                self.ppo.compute_returns(rollout.values)
             with progress.timing("policy_update"):
-                progress.report(self.ppo.update(rollout, progress.updates, progress.share, plan.steering))
-                progress.report(recipe.imitate(progress.updates) | recipe.figures(rollout) if recipe else {})
+                progress.report(self.ppo.update(rollout, progress.updates, progress.share, aids.steering))
+                progress.report(aids.demonstrations.learn(rollout, progress.updates) if aids.demonstrations else {})
                 progress.require_finite("ppo", [self.ppo.optimizer.weights])
             if curiosity:
                 with progress.timing("curiosity_update"):

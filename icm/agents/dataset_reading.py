@@ -16,22 +16,23 @@ from icm.envs.spaces.batches import BadBatch, encode_actions, pack_observations
 from icm.envs.spaces.leaf_kinds import guess_kind
 from icm.envs.spaces.spaces import MASK_KEY, Spaces
 from icm.envs.spaces.trees import leaf_name, leaves
+from icm.envs.stepping.endings import SUCCESS_KEYS
+from icm.envs.stepping.routes import Ending, Trace
 from icm.errors import InputError, did_you_mean, one_line
 from icm.system.paths import user_path
 
 MOST_READ, MOST_KEPT = 1000, 64  # episodes
-Demonstration = dict[str, Any]  # as the recipe keeps its own successes
 
 
-def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Demonstration]:
+def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Trace]:
     """The episodes with the highest returns, the best first. `name` is an id or a folder."""
-    kept: list[Demonstration] = []
+    kept: list[Trace] = []
     try:
         dataset = _open(name)
         _require_same_spaces(name, dataset, ours)
         for demonstration in _episodes(dataset, ours):
-            kept = sorted([*kept, demonstration], key=lambda one: (-one["return"], len(one["route"])))[:MOST_KEPT]
-            while len(kept) > 1 and sum(part.nbytes for one in kept for part in one["obs"].values()) > max_bytes:
+            kept = sorted([*kept, demonstration], key=lambda one: (-one.rewards.sum(), len(one.actions)))[:MOST_KEPT]
+            while len(kept) > 1 and sum(part.nbytes for one in kept for part in one.obs.values()) > max_bytes:
                 kept.pop()
     except BadBatch as error:
         raise InputError(f"An episode of the dataset {name} does not fit this environment: {error}.") from None
@@ -55,7 +56,7 @@ def _open(name: str) -> minari.MinariDataset:
     raise InputError(f"There is no Minari dataset '{name[:80]}' in {root}, or in a folder of that name.{hint}")
 
 
-def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Demonstration]:
+def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Trace]:
     frames = ours.observations.frames
     for episode in islice(dataset.iterate_episodes(), MOST_READ):
         if not (steps := len(episode.rewards)):
@@ -65,16 +66,18 @@ def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Demonstra
         (metadata,) = dataset.storage.get_episode_metadata([episode.id])
         seed = metadata.get("seed")
         packed = pack_observations(ours.observations, _as_we_see(episode, dataset, ours), (steps + 1,))
-        stacks = (np.arange(steps)[:, None] + np.arange(1 - frames, 1)).clip(0)
+        stacks = (np.arange(steps + 1)[:, None] + np.arange(1 - frames, 1)).clip(0)
         route = encode_actions(ours.actions, episode.actions, (steps,))
-        yield {
-            "seed": int(seed) if isinstance(seed, int | np.integer) and seed >= 0 else None,
-            "route": route,
-            "steps": np.arange(steps),
-            "return": float(np.sum(episode.rewards)),
-            "obs": {name: part[stacks].reshape(steps, -1, *part.shape[2:]) for name, part in packed.items()},
-            "allowed": _masks(episode.infos, route, ours),
-        }
+        obs = {name: part[stacks].reshape(steps + 1, -1, *part.shape[2:]) for name, part in packed.items()}
+        seed = int(seed) if isinstance(seed, int | np.integer) and seed >= 0 else None
+        rewards, final_obs = np.asarray(episode.rewards, np.float64), {name: part[-1] for name, part in obs.items()}
+        success = _success(episode.infos or {})
+        ending = Ending(final_obs, not episode.terminations[-1], float(rewards.sum()), steps, success, {}, True, seed)
+        yield Trace(seed, 0, route, obs, _masks(episode.infos, route, ours), rewards, ending)
+
+
+def _success(infos: dict[str, Any]) -> bool | None:
+    return next((bool(np.all(infos[key][-1])) for key in SUCCESS_KEYS if np.size(infos.get(key, ()))), None)
 
 
 def _as_we_see(episode: minari.EpisodeData, dataset: minari.MinariDataset, ours: Spaces) -> Any:
@@ -91,7 +94,7 @@ def _masks(infos: dict[str, Any] | None, route: np.ndarray, ours: Spaces) -> np.
     masks, layout = np.asarray((infos or {}).get(MASK_KEY, ())), ours.actions
     if not layout.choices or masks.shape != (len(route) + 1, layout.num_choices):
         return None
-    allowed = np.array([layout.read_mask(row) for row in masks[:-1]])
+    allowed = np.array([layout.read_mask(row) for row in masks])
     return allowed if all(map(layout.permits, allowed, route)) else None
 
 

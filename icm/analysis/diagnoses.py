@@ -8,7 +8,8 @@ import numpy as np
 from icm.analysis.runs import Run
 from icm.analysis.scores import WINDOW, first_return, recent_means
 from icm.analysis.stalls import stall
-from icm.config.exploration import DENSE_SCALE, SPARSE_SCALE
+from icm.config.constants import CONSTANTS
+from icm.config.exploration import CLASSIC_SCALE
 
 _FEWEST_UPDATES = 4  # before which nothing has settled
 _DROWNING_RATIO = 3.0
@@ -37,7 +38,7 @@ def diagnose(run: Run) -> list[Diagnosis]:
 
 def _scale(run: Run) -> float:
     scale, sparse = run.settings.curiosity.scale, len(run.logged("exploration/recent_success"))
-    return (SPARSE_SCALE if sparse else DENSE_SCALE) if scale == "auto" else scale
+    return (CONSTANTS.bonus_scale if sparse else CLASSIC_SCALE) if scale == "auto" else scale
 
 
 def _no_reward(run: Run) -> Diagnosis | None:

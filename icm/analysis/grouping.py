@@ -57,6 +57,8 @@ def settings_text(settings: Settings) -> Values:
     """The settings that can have changed a run's learning, its seed aside."""
     values = _flatten(settings.model_dump())
     del values["seed"]
+    if values["env.cost"] == "auto":  # a run that never timed its steps behaves as with cheap ones
+        values["env.cost"] = "cheap"
     if settings.curiosity.kind == "none":
         values = {key: values[key] for key in values if not key.startswith("curiosity.") or key in _READ_BY_PLAIN_PPO}
     if settings.adapt.model is None:

@@ -53,11 +53,16 @@ def why_no_kernels(device: torch.device) -> str | None:
     return "Numba is not installed" if importlib.util.find_spec("numba") is None else None
 
 
-def why_no_actor(policy: Policy) -> str | None:
+def why_not_dense(policy: Policy) -> str | None:
+    """What the kernels lack for this policy, on any device."""
     parts = dict(policy.named_children())
     reasons = [f"the policy has a {'state ' * (name == 'estimator')}{name}" for name in parts if name not in _PARTS]
     reasons += filter(None, (objection(parts[name]) for name, objection in _PARTS.items() if name in parts))
-    return reasons[0] if reasons else why_no_kernels(policy.device)
+    return reasons[0] if reasons else None
+
+
+def why_no_actor(policy: Policy) -> str | None:
+    return why_not_dense(policy) or why_no_kernels(policy.device)
 
 
 def why_no_updater(policy: Policy, settings: PPOSettings) -> str | None:

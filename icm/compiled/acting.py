@@ -21,15 +21,16 @@ def act(
     noise: Array,
     action: Array,
     log_prob: Array,
+    gaussians: int,
     step: int,
 ) -> None:
     """`normalizer` has the rows shift, scale and limit. `hot` is this step's; after it come whole fields."""
     _, envs, width = vector.shape
     for env in range(envs):
-        _normalize(activations[0, env * width :], vector[step, env], normalizer)
+        normalize(activations[0, env * width :], vector[step, env], normalizer)
     forward(weights, tower, activations, hot, edges[:0], activations[0], envs)  # `hot` lists every position
     outputs, probabilities = matrix(activations[len(tower)], envs, tower[len(tower) - 1, 3]), activations[0]
-    log_std = weights[: noise.shape[2] - (len(edges) - 1)]
+    log_std = weights[:gaussians]
     for env in range(envs):
         softmax_segments(outputs[env], allowed[step, env], edges, probabilities)
         log_prob[step, env, 0] = sample(
@@ -55,7 +56,7 @@ def remember(
     recurrent = states.shape[2] - (embedded - width)
     for env in range(envs):
         inputs, state = memory.space.activations[0, env * embedded :], states[step, env]
-        _normalize(inputs, vector[step, env], normalizer)
+        normalize(inputs, vector[step, env], normalizer)
         for i in range(width):
             towers[step, env, i] = inputs[i]
         for i in range(embedded - width):
@@ -71,7 +72,7 @@ def remember(
 
 
 @kernel
-def _normalize(out: Array, values: Array, normalizer: Array) -> None:
+def normalize(out: Array, values: Array, normalizer: Array) -> None:
     for i in range(len(values)):
         x, limit = (values[i] - normalizer[0, i]) * normalizer[1, i], normalizer[2, i]
         x = limit if x > limit else x

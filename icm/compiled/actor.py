@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy import ndarray as Array
-from torch import Tensor
 
 from icm.compiled.acting import act, remember, select
 from icm.compiled.binding import workspace_for
@@ -15,10 +14,9 @@ from icm.compiled.dense import Workspace
 from icm.compiled.jit import announcing_compilation, bind
 from icm.compiled.policy import betas_of, network_of, recurrence_of
 from icm.envs.spaces.observations import Packed
-from icm.envs.stepping.routes import Trace
 from icm.nets.adam import FlatAdam
 from icm.nets.continuous import beta_quantiles
-from icm.nets.distributions import draw_noise
+from icm.nets.distributions import draw_noise, noise_rows
 from icm.nets.policy import Policy
 from icm.rollout.course import Decide
 from icm.rollout.storage import RolloutStorage
@@ -71,22 +69,23 @@ class CompiledActor:
     def values(self) -> None:
         """Acting leaves the critic out."""
 
-    def deterministic(self) -> Decide:
-        slots = self._lone_slots()
-        act_on_step = self._acting(slots, self._lone_space, None)
+    def episode(self, rng: np.random.Generator | None = None) -> Decide:
+        slots, layout = self._lone_slots(), self.policy.spaces.actions
+        noise = np.zeros((1, 1, layout.size), np.float32)
+        act_on_step = self._acting(slots, self._lone_space, None if rng is None else noise)
+        draws = rng and noise_rows(layout, rng)
 
         def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
             slots.vector[:], slots.allowed[:] = obs.get("vector", 0), True if allowed is None else allowed
             if "codes" in obs:
                 slots.codes[:] = obs["codes"]
+            if draws:
+                noise[:] = next(draws)
             act_on_step(0)
             slots.memory[0] = slots.memory[1]
-            return slots.action[0, 0]
+            return slots.action[0, 0].copy()
 
         return decide
-
-    def memory_after(self, trace: Trace) -> Tensor | None:
-        return self.policy.states_along(trace.obs, trace.actions)[-1] if self.policy.memory else None
 
     def _lone_slots(self) -> _Slots:
         """For one step of one environment."""
@@ -100,8 +99,7 @@ class CompiledActor:
     def _acting(self, slots: _Slots, space: Workspace, noise: Array | None) -> Stage:
         """Without `noise`, it takes the likeliest action."""
         policy, network, codes = self.policy, self._network, slots.codes
-        normalizer, weights, vector = policy.normalizer, network.buffers.weights, slots.vector
-        statistics = torch.stack([normalizer.shift, normalizer.scale, normalizer.limit]).numpy()
+        statistics, weights, vector = policy.normalizer.table(), network.buffers.weights, slots.vector
         stages: list[Stage] = []
         if codes.size:
             stages.append(self._bound(select, codes, self._first_positions, space.hot))
@@ -113,8 +111,9 @@ class CompiledActor:
             statistics = np.repeat(np.array([[0], [1], [np.inf]], np.float32), vector.shape[2], axis=1)
         sampled = len(network.edges) - 1 + network.gaussians
         drawn = np.zeros_like(slots.action) if noise is None else noise
-        inputs = statistics, space.activations, space.hot, vector, slots.allowed, drawn[..., :sampled].copy()
-        stages.append(self._bound(act, weights, network.actor, network.edges, *inputs, slots.action, slots.log_prob))
+        inputs = statistics, space.activations, space.hot, vector, slots.allowed, drawn
+        results = slots.action, slots.log_prob
+        stages.append(self._bound(act, weights, network.actor, network.edges, *inputs, *results, network.gaussians))
         outputs = space.activations[len(network.actor), : len(space.hot) * network.actor[-1, 3]]
         outputs = outputs.reshape(len(space.hot), -1)
         if noise is None and len(network.edges) > 1:

@@ -8,12 +8,12 @@ import torch
 from numpy import ndarray as Array
 
 from icm.compiled.adam import Buffers
-from icm.compiled.dense import LINEAR, RELU, TANH, Inputs, Workspace
+from icm.compiled.dense import LINEAR, NORMED_RELU, RELU, TANH, Inputs, Workspace
 from icm.compiled.one_hot import usual_positions
 from icm.nets.adam import FlatAdam
-from icm.nets.dense import MLP, Dense, Features
+from icm.nets.dense import MLP, Dense, Features, normed_relu
 
-ACTIVATIONS: dict[object, int] = {torch.tanh: TANH, torch.relu: RELU}
+ACTIVATIONS: dict[object, int] = {torch.tanh: TANH, torch.relu: RELU, normed_relu: NORMED_RELU}
 
 
 def aligned_zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Array:
@@ -32,7 +32,7 @@ def layer_of(layer: Dense, activation: int) -> tuple[object, ...]:
 
 
 def buffers_of(optimizer: FlatAdam, model: torch.nn.Module) -> Buffers:
-    layers = [layer for layer in model.modules() if isinstance(layer, Dense)]
+    layers = [layer for layer in model.modules() if isinstance(layer, Dense) and layer.weight.requires_grad]
     absent = [layer.weight[layer.width.dense + position] for layer in layers for position in layer.width.absent]
     spans = np.array([(row.storage_offset(), row.storage_offset() + len(row)) for row in absent], np.int64)
     flat = (optimizer.weights, optimizer.gradient, optimizer.mean, optimizer.square)
@@ -43,7 +43,8 @@ def buffers_of(optimizer: FlatAdam, model: torch.nn.Module) -> Buffers:
 def workspace_for(towers: Sequence[Array], rows: int, ones: int = 0) -> Workspace:
     """Room for any one of the towers at a time, on `rows` inputs that each hold `ones` categories."""
     layers, depth = np.concatenate(towers), max(map(len, towers))
-    widest = -(-int(layers[:, 2:4].max()) // 16) * 16  # whole cache lines
+    widest = int(layers[:, 2:4].max()) + (NORMED_RELU in layers[:, 4])  # which keeps one more number for each row
+    widest = -(-widest // 16) * 16  # whole cache lines
     return Workspace(
         hot=aligned_zeros(rows, ones, dtype=torch.int64),
         activations=aligned_zeros(depth + 1, rows * widest),

@@ -1,4 +1,4 @@
-"""The steps of ppo/cloning.py, all in one call."""
+"""The steps of learners/cloning.py, all in one call."""
 
 from typing import Any
 

@@ -4,6 +4,7 @@ A tower is a table with a row per layer: (where its weight starts, where its bia
 activation). The first layer's weight has further rows after the dense ones, which `hot` selects; see one_hot.py.
 """
 
+import math
 from typing import NamedTuple
 
 from numba import njit
@@ -13,8 +14,9 @@ from numpy import ndarray as Array
 from icm.compiled.jit import kernel
 from icm.compiled.matmul import matmul, transpose
 from icm.compiled.one_hot import add_selected, list_exceptions, selected_slopes
+from icm.nets.dense import RMS_FLOOR
 
-LINEAR, TANH, RELU = range(3)
+LINEAR, TANH, RELU, NORMED_RELU = range(4)
 BLOCK_ROWS = 64  # a weight's gradient is summed over this many at a time, which stay in the nearest cache
 
 
@@ -50,6 +52,20 @@ def tanh_in_place(values: Array) -> None:
         values[i] = x * (top + f32(13749310575)) / (bottom + f32(13749310575))
 
 
+@kernel
+def normed_relu_in_place(values: Array, rows: int, size: int) -> None:
+    """Each row's factor is left behind the last row, for the way back."""
+    for b in range(rows):
+        row, total = values[b * size : (b + 1) * size], f32(0)
+        for j in range(size):
+            row[j] = f32(0) if row[j] < 0 else row[j]
+            total += row[j] * row[j]
+        factor = f32(1) / math.sqrt(total / f32(size) + f32(RMS_FLOOR))
+        for j in range(size):
+            row[j] *= factor
+        values[rows * size + b] = factor
+
+
 @njit(inline="always")  # a kernel without reference counts cannot return a view
 def matrix(flat: Array, rows: int, columns: int) -> Array:
     return flat[: rows * columns].reshape(rows, columns)
@@ -80,6 +96,8 @@ def forward(
         elif tower[k, 4] == RELU:
             for i in range(rows * size):
                 outputs[i] = f32(0) if outputs[i] < 0 else outputs[i]
+        elif tower[k, 4] == NORMED_RELU:
+            normed_relu_in_place(outputs, rows, size)
 
 
 @kernel
@@ -94,14 +112,28 @@ def backward(weights: Array, gradient: Array, tower: Array, space: Workspace, us
         if k == 0:
             selected_slopes(gradient[weight_at + width * size :], slope, hot, usual, gradient[bias_at:], rows, size)
             return
-        earlier = slopes[k - 1]
-        input_slopes(earlier, weights, tower[k], space, slope, rows)
-        if tower[k - 1, 4] == TANH:
-            for i in range(rows * width):
-                earlier[i] *= f32(1) - inputs[i] * inputs[i]
-        else:
-            for i in range(rows * width):
-                earlier[i] = earlier[i] if inputs[i] > 0 else f32(0)
+        pass_back(weights, tower, k, space, rows)
+
+
+@kernel
+def pass_back(weights: Array, tower: Array, k: int, space: Workspace, rows: int) -> None:
+    """From the slopes of layer k to those of the layer before it."""
+    earlier, inputs, width = space.slopes[k - 1], space.activations[k], tower[k, 2]
+    input_slopes(earlier, weights, tower[k], space, space.slopes[k], rows)
+    if tower[k - 1, 4] == TANH:
+        for i in range(rows * width):
+            earlier[i] *= f32(1) - inputs[i] * inputs[i]
+        return
+    if tower[k - 1, 4] == NORMED_RELU:
+        for b in range(rows):
+            row, grads, along = inputs[b * width : (b + 1) * width], earlier[b * width : (b + 1) * width], f32(0)
+            for j in range(width):
+                along += row[j] * grads[j]
+            along, factor = along / f32(width), inputs[rows * width + b]
+            for j in range(width):
+                grads[j] = (grads[j] - row[j] * along) * factor
+    for i in range(rows * width):
+        earlier[i] = earlier[i] if inputs[i] > 0 else f32(0)
 
 
 @kernel

@@ -1,29 +1,44 @@
-"""The switches of the recipe for sparse tasks, and the rules for stopping early. docs/recipe.md explains them."""
+"""The switches of the default method, and the rules for stopping early. docs/recipe.md explains them."""
 
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
 from icm.config.section import Section
 
 Auto = Literal["auto"]
-DENSE_SCALE, SPARSE_SCALE = 0.01, 0.1  # what `curiosity.scale: auto` comes to
+CLASSIC_SCALE = 0.01  # what `curiosity.scale: auto` comes to outside of the default method
 _DURATION = re.compile(r"(?:(\d+\.?\d*|\.\d+) ?(sec|s|min|m|h|d) ?)", re.IGNORECASE)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class ExplorationSettings(Section):
     returning: bool | Auto = Field("auto", description="Replay a route to a rare cell, and walk on at random.")
-    backward_starts: bool | Auto = Field("auto", description="Begin some episodes part of the way along a success.")
-    imitation: bool | Auto = Field("auto", description="Imitate the best episodes.")
-    entropy: bool | Auto = Field("auto", description="Add to `ppo.entropy_coef` on a sparse task.")
-    sharpening: bool | Auto = Field("auto", description="Train until the deterministic policy succeeds too.")
-    hindsight: bool | Auto = Field("auto", description="Imitate each step for the goals that it would have served.")
-    breakthroughs: bool = Field(
-        False, description="On a grid's changing levels, pay for changes that are seldom undone."
+    backward_starts: bool | Auto = Field(
+        "auto", description="Begin some of the followers' episodes part of the way along one of the best."
     )
-    memory_mb: float = Field(64.0, gt=0, le=10**6, description="The most that the archive and kept episodes may take.")
+    imitation: bool | Auto = Field("auto", description="Let a policy of its own clone the best episodes.")
+    entropy: bool | Auto = Field("auto", description="Add 0.01 to `ppo.entropy_coef`.")
+    sharpening: bool | Auto = Field("auto", description="Give PPO fewer, larger minibatches, and a higher rate.")
+    hindsight: bool | Auto = Field(
+        "auto", description="Let that clone learn each step for the goals that it would have served."
+    )
+    breakthroughs: bool = Field(False, description="On a grid, add a bonus for changes that are seldom undone.")
+    memory_mb: float = Field(
+        256.0, gt=0, le=10**6, description="The most that the stored steps and the archive may take."
+    )
+
+    @property
+    def switches(self) -> list[bool | str]:
+        return [self.returning, self.backward_starts, self.imitation, self.entropy, self.sharpening, self.hindsight]
+
+
+class ReplaySettings(Section):
+    ratio: Annotated[float, Field(ge=0, le=10**4)] | Auto = Field(
+        "auto",
+        description="Rows that [the replay critic](recipe.md#the-learners) learns from for each step. 0 turns it off.",
+    )
 
 
 class StopSettings(Section):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from icm.config.adapt import AdaptSettings
-from icm.config.exploration import Auto, ExplorationSettings, StopSettings
+from icm.config.exploration import Auto, ExplorationSettings, ReplaySettings, StopSettings
 from icm.config.guidance import GuidanceSettings
 from icm.config.labels import label as column_name
 from icm.config.schedule import ScheduleSettings
@@ -59,6 +59,11 @@ class EnvSettings(Section):
     wrappers: tuple[Component, ...] = Field(
         (), description="Applied in order. A bare name is looked up in `gymnasium.wrappers`."
     )
+    cost: Literal["auto", "cheap", "dear", "hardware"] = Field(
+        "auto",
+        description="[What a step costs](recipe.md#what-a-step-costs). `hardware` forbids replays, walks and unasked trials. "
+        "`auto` times the first steps, and saves its verdict.",
+    )
     num_envs: int = Field(1, ge=1, le=4096, description="Copies of the environment, stepped together.")
     subprocesses: bool = Field(False, description="Step the copies in worker processes. Pays when steps are slow.")
     workers: int | None = Field(
@@ -83,8 +88,8 @@ class EnvSettings(Section):
     normalize_obs: bool = Field(True, description="Standardise vectors by their running statistics.")
     normalize_reward: bool | Auto = Field(
         "auto",
-        description="Divide rewards by the standard deviation of their discounted sum. `auto` does, except that on a "
-        "sparse task [the recipe](recipe.md) scales them.",
+        description="Divide rewards by the standard deviation of their discounted sum. `auto` does, except that "
+        "[the default method](recipe.md) divides by the size of a large return.",
     )
     reward_weights: tuple[Annotated[float, Field(ge=-(10**9), le=10**9)], ...] = Field(
         (), description="For a vector reward: the weight of each component."
@@ -270,9 +275,8 @@ class CuriositySettings(Section):
     )
     episodic: Literal["auto", "auto_places", "none", "first_visit", "elliptical", "places"] = Field(
         "auto",
-        description="Multiplies the bonus by how new the next observation is within its episode. `auto`: on a sparse "
-        "task, by a first visit to its [cell](recipe.md#cells). `auto_places`: the same, times `places` where the "
-        "level changes.",
+        description="Multiplies the bonus by how new the next observation is within its episode. `auto`: "
+        "by a first visit to its [cell](recipe.md#cells). `auto_places`: the same, times `places`.",
     )
     ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")
@@ -281,23 +285,21 @@ class CuriositySettings(Section):
         None, ge=0, le=1, description="Subtract this share of the previous step's novelty, as NovelD does."
     )
     scale: Amount | Auto = Field(
-        "auto", description="Multiplies the normalised bonus. `auto`: 0.01, or 0.1 on a sparse task."
+        "auto", description="Multiplies the normalised bonus. `auto`: 0.1 in the default method, and otherwise 0.01."
     )
     clip: float = Field(1.0, gt=0, description="The scaled bonus is clipped to plus or minus this.")
     normalize: Literal["none", "scaled", "centred", "auto"] = Field(
         "auto",
-        description="`scaled` divides by the running spread; `centred` standardises each rollout. `auto`: `scaled` "
-        "in [a game read from its RAM](recipe.md#ram), and otherwise `centred`.",
+        description="`scaled` divides by the running spread; `centred` standardises each rollout. `auto`: `centred`.",
     )
     decay: Share | Auto = Field(
         "auto",
-        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 0 where the recipe "
-        "finds a sparse reward, 0.5 where it finds a dense one, and otherwise 1.",
+        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 1, or 0 with no reward.",
     )
     yields: bool | Auto = Field(
         "auto",
         description="Shrink the scale by the share of the last 100 episodes that succeeded or, where the task defines "
-        "no success, that returned more than 0. `auto`: on a sparse task, by the recipe's own count.",
+        "no success, that returned more than 0. `auto`: no.",
     )
     value_head: bool = Field(False, description="Give the bonus a value of its own, rather than add it to the reward.")
     gamma: float | None = Field(None, ge=0, le=1, description="That value's discount. null: `rollout.gamma`.")
@@ -341,7 +343,6 @@ class CuriositySettings(Section):
 
     @property
     def learns_places(self) -> bool:
-        """At least until the task has been read."""
         return self.episodic in ("places", "auto_places")
 
     @field_validator("kind", mode="before")
@@ -397,6 +398,9 @@ class Settings(Section):
     total_steps: int = Field(
         500_000, ge=1, le=10**15, description="Steps over all environments, replays included, to the end of a rollout."
     )
+    objective: Literal["return", "success"] = Field(
+        "return", description="What [the judge](recipe.md#the-judge) ranks by. The other breaks ties."
+    )
     engine: Literal["auto", "compiled", "torch"] = Field(
         "auto", description="`auto` takes the compiled engine wherever it can run."
     )
@@ -420,6 +424,7 @@ class Settings(Section):
     imitation: ImitationSettings = ImitationSettings()
     curiosity: CuriositySettings = CuriositySettings()
     exploration: ExplorationSettings = ExplorationSettings()
+    replay: ReplaySettings = ReplaySettings()
     schedule: ScheduleSettings = ScheduleSettings()
     stop: StopSettings = StopSettings()
     checkpoint: CheckpointSettings = CheckpointSettings()
@@ -490,6 +495,11 @@ class Settings(Section):
             raise AssertionError("evaluation.gif needs evaluation.every_steps, which says when to record.")
         if self.rollout.overlap and (self.stop.success_rate or self.adapt.model):
             raise AssertionError("--until-solved and adapt step between rollouts: set rollout.overlap=false.")
+        if self.env.cost == "hardware" and True in (self.exploration.returning, self.exploration.backward_starts):
+            raise AssertionError(
+                "env.cost=hardware forbids the replays of exploration.returning and backward_starts. "
+                "If they are safe here, set env.cost=dear."
+            )
         if self.env.workers and not self.env.subprocesses:
             raise AssertionError("env.workers counts worker processes: set env.subprocesses=true too.")
         if self.adapt.model and self.env.subprocesses:

@@ -89,12 +89,6 @@ class Curiosity:
         self.second_episodic = episodic
         self.episodes["second_gate"] = episodic.new_gate(self._blueprint.num_envs)
 
-    def drop_models(self) -> None:
-        """Leave the bonus to an episodic part that is still to come."""
-        plain = self.settings.model_copy(update={"kind": "constant", "episodic": "none"})
-        self.settings, self._blueprint = plain, self._blueprint._replace(settings=plain)
-        self._build(curious_keys(self._blueprint.spaces.observations, plain))
-
     def new_episodes(self, num_envs: int) -> OpenEpisodes:
         parts: OpenEpisodes = {}
         if self.settings.noveld is not None:
@@ -102,18 +96,18 @@ class Curiosity:
         return parts | {name: part.new_gate(num_envs) for name, part in self._episodic_parts().items()}
 
     def score(
-        self, transitions: Transitions, is_first: Tensor, update: int, progress: float, left: float | None = None
+        self, transitions: Transitions, is_first: Tensor, update: int, progress: float
     ) -> tuple[Tensor, dict[str, float]]:
         """The scaled bonus of each row, before the clip. `is_first` is [time, env]."""
         for rows in self.inputs.chunks_of(transitions) if self.bonus.whitens else ():
             self.bonus.take_statistics(self.inputs(transitions.take(rows)))
         with self._seeded("curiosity scores", update):
             self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
-        bonus = self.scaler(self.last_novelty, progress, left)
+        bonus = self.scaler(self.last_novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
-            "curiosity/scale": self.scaler.scale_at(progress, left),
+            "curiosity/scale": self.scaler.scale_at(progress),
             "curiosity/bonus_mean": float(clipped.mean()),
             "curiosity/bonus_abs_mean": float(clipped.abs().mean()),
             "curiosity/bonus_max": float(clipped.max()),
@@ -182,7 +176,7 @@ class Curiosity:
         if state["reads_all"] and not self.inputs.view.is_whole:  # the earliest runs read their goals too
             self._build(())
         for name, part in self._parts().items():
-            if name != "replay" or name in state:  # it may have been switched on since
+            if name in state:  # it may have been switched on since
                 part.load_state_dict(state[name])
 
     def adopt(self, state: dict[str, Any]) -> bool:

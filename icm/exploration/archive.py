@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from icm.envs.stepping.routes import Route, Trace
+from icm.experience.store import NO_ROUTE, Experience
 from icm.exploration.cells import Cells
 
 UNREACHED = 2**40  # the length of a route that did not lead to its cell, so that any other replaces it
@@ -13,17 +14,17 @@ _FIELDS = ("keys", "states", "ends", "lengths", "visits", "tried")
 
 
 class Archive:
-    """Routes form a tree of steps. A step's parent is the step before it, or -1 - seed for the first of a route."""
+    """A view of the experience. Each cell names the stored step that leads to it, and that step's parents are its route."""
 
-    def __init__(self, cells: Cells, action_size: int, max_bytes: float) -> None:
-        self.cells, self._action_size, self._max_bytes = cells, action_size, max_bytes
+    def __init__(self, cells: Cells, experience: Experience, max_bytes: float) -> None:
+        self.cells, self._experience, self._max_bytes = cells, experience, max_bytes
         self.splices = True  # whether routes may be joined where they meet the very same observation
         self.clear()
 
     def clear(self) -> None:
         # An entry for each cell. `tried` has a bit for each action that a walk has taken there.
         self.keys, self.states, self.ends, self.lengths, self.visits, self.tried = (array("q") for _ in _FIELDS)
-        self._rows, self._parents, self._actions = array("f"), array("q"), array("f")
+        self._rows = array("f")
         self.index: dict[int, int] = {}
         self._queue: list[int] = []
 
@@ -33,42 +34,46 @@ class Archive:
     @property
     def nbytes(self) -> int:
         """With about 100 for each entry of `index`."""
-        return 150 * len(self) + 4 * (len(self._rows) + len(self._actions)) + 8 * len(self._parents)
+        return 150 * len(self) + 4 * len(self._rows)
 
-    def add(self, trace: Trace, rows: np.ndarray) -> int:
-        """Returns the number of new cells. A cell is visited at most once an episode, and not by a replay."""
-        if trace.seed >= 2**63:  # a dataset's may be, and the tree cannot hold it
+    def add(self, trace: Trace, rows: np.ndarray, first_row: int) -> int:
+        """Returns the number of new cells. A cell is visited at most once a trace, and not by a replay.
+
+        The trace has just been stored, from `first_row` on. Where a shorter way is known, its rows get other parents.
+        """
+        end, length = self._experience.parent_of(first_row), trace.earlier_steps
+        if end == NO_ROUTE or first_row < self._experience.steps.first:
             return 0
-        count = len(rows) - trace.ended  # there is no going on from an ending
+        count = len(rows) - bool(trace.ending)  # there is no going on from an ending
         keys, states = self.cells.keys(rows[:count]).tolist(), self.cells.states(rows[:count]).tolist()
-        index, lengths, before, first_step = self.index, self.lengths, len(self), len(self._parents)
-        end, length, steps_needed = -1 - trace.seed, 0, 0
+        index, lengths, before = self.index, self.lengths, len(self)
         parents: list[int] = []
-        visited: set[int] = set()
+        visited = set(keys[:1] if length else ())
         passed: dict[int, tuple[int, int]] = {}
         for step, (key, state) in enumerate(zip(keys, states, strict=True)):
             if step:
-                parents.append(end)
-                end, length = first_step + step - 1, length + 1
+                end, length = first_row + step - 1, length + 1
             cell = index.get(key)
             if self.splices:
                 end, length = passed.get(state, (end, length))
                 if cell is not None and lengths[cell] < length and self.states[cell] == state:
                     end, length = self.ends[cell], lengths[cell]
                 passed[state] = end, length
+            parents.append(end)
             if cell is None:
-                index[key], steps_needed = len(self), step
+                index[key] = len(self)
                 for field, value in zip(self._fields(), (key, state, end, length, 1, 0), strict=True):
                     field.append(value)
                 self._rows.frombytes(rows[step].tobytes())
             elif length < lengths[cell]:
-                self.states[cell], self.ends[cell], lengths[cell], steps_needed = state, end, length, step
+                self.states[cell], self.ends[cell], lengths[cell] = state, end, length
                 self._table()[cell] = rows[step]
-            elif step >= trace.replayed and key not in visited:
-                self.visits[cell] += 1
+            else:
+                self.visits[cell] += not (trace.replayed or key in visited)
+                if length == lengths[cell] and state == self.states[cell]:
+                    self.ends[cell] = end  # newer rows stay in the store for longer
             visited.add(key)
-        self._parents.extend(parents[:steps_needed])
-        self._actions.frombytes(trace.actions[:steps_needed].tobytes())
+        self._experience.steps.write("parent", first_row, count, np.array(parents))
         found = len(self) - before
         while self.nbytes > self._max_bytes and len(self):
             self._shrink()
@@ -86,12 +91,9 @@ class Archive:
         self.visits[cell] += 1
         return cell
 
-    def route_to(self, cell: int) -> Route:
-        steps, step = [], self.ends[cell]
-        while step >= 0:
-            steps.append(step)
-            step = self._parents[step]
-        return Route(-1 - step, np.frombuffer(self._actions, np.float32).reshape(-1, self._action_size)[steps[::-1]])
+    def route_to(self, cell: int) -> Route | None:
+        """None if the store no longer holds it."""
+        return self._experience.route_through(self.ends[cell])
 
     def rekey(self) -> None:
         """After the cells have changed. Of those that have become one, the nearest stays, with all of their visits."""
@@ -108,13 +110,11 @@ class Archive:
 
     def state_dict(self) -> dict[str, Any]:
         state: dict[str, Any] = {name: np.array(field) for name, field in zip(_FIELDS, self._fields(), strict=True)}
-        state |= {"rows": self._table().copy(), "parents": np.array(self._parents), "splices": self.splices}
-        return state | {"actions": np.array(self._actions).reshape(-1, self._action_size), "queue": list(self._queue)}
+        return state | {"rows": self._table().copy(), "splices": self.splices, "queue": list(self._queue)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.clear()
-        stores = (*self._fields(), self._rows, self._parents, self._actions)
-        for store, name in zip(stores, (*_FIELDS, "rows", "parents", "actions"), strict=True):
+        for store, name in zip((*self._fields(), self._rows), (*_FIELDS, "rows"), strict=True):
             store.frombytes(state[name].tobytes())
         self.index = {key: cell for cell, key in enumerate(self.keys)}
         self.splices, self._queue = state["splices"], list(state["queue"])
@@ -127,17 +127,9 @@ class Archive:
         return np.frombuffer(self._rows, np.float32).reshape(len(self), -1 if len(self) else 0)
 
     def _shrink(self) -> None:
-        """Drop the most visited quarter of the cells, and then the steps that no route takes."""
-        state = _only(self.state_dict(), np.sort(np.argsort(self.visits, kind="stable")[: 3 * len(self) // 4]))
-        parents, steps = state["parents"], state["ends"]
-        used = np.zeros(len(parents), bool)
-        while len(steps := steps[steps >= 0]):
-            steps = np.unique(steps[~used[steps]])
-            used[steps] = True
-            steps = parents[steps]
-        places = np.append(used.cumsum() - 1, 0)
-        ends, parents = (np.where(old >= 0, places[old.clip(-1)], old) for old in (state["ends"], parents[used]))
-        self.load_state_dict(state | {"ends": ends, "parents": parents, "actions": state["actions"][used]})
+        """Drop the most visited quarter of the cells."""
+        kept = np.sort(np.argsort(self.visits, kind="stable")[: 3 * len(self) // 4])
+        self.load_state_dict(_only(self.state_dict(), kept))
 
 
 def _only(state: dict[str, Any], cells: np.ndarray) -> dict[str, Any]:

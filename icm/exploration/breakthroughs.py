@@ -22,7 +22,6 @@ class Breakthroughs:
     def __init__(self, layout: ObservationLayout) -> None:
         self.grids, self._frames = [leaf for leaf in layout.leaves if is_grid(leaf)], layout.frames
         self._counts: Counter[Change] = Counter()
-        self.last_count = 0
 
     def find(self, rollout: Rollout) -> Tensor:
         """[time, env, 1]: 1 for each step that made one. The rollout's own changes are counted first."""
@@ -32,7 +31,6 @@ class Breakthroughs:
         found[[row for row, change, hides in changes if not hides and self._is_one_way(*change)]] = 1
         if len(self._counts) > MOST_KINDS:
             self._counts = Counter(dict(self._counts.most_common(MOST_KINDS // 2)))
-        self.last_count = int(found.sum())
         return found.view(*rollout.is_first.shape, 1)
 
     def state_dict(self) -> dict[str, Any]:

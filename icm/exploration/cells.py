@@ -67,7 +67,7 @@ class Cells:
         self._steps, self._stay = state["steps"], state["stay"]  # all that were noted; and see `lengthen_stay`
         self._unsteered = state["unsteered"]
         # Most of RAM is timers, sprites and sounds, so no reading of all of it recurs. Its other bytes are a position.
-        self.busy, self._stages, self.lives = state["busy"], state["stages"], state["lives"]
+        self.busy, self._stages = state["busy"], state["stages"]
         self._per_unit = state["per_unit"]  # cells; 0 leaves a column out
         extra = self._projection.shape[1]
         measured = ~(columns.discrete | self.clock | self.projected | (self.busy & ~self._stages))
@@ -98,16 +98,10 @@ class Cells:
         state = {"clock": clock, "noise": noise, "projected": projected, "projection": projection, "coarseness": 1.0}
         state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "steps": 0, "stay": 0.0}
         state |= {"whole": np.append(~coordinates, np.ones(projection.shape[1], bool)), "unsteered": ~steered}
-        state |= {"busy": busy, "stages": ram & ~(busy | coordinates), "lives": lives}
+        state |= {"busy": busy, "stages": ram & ~(busy | coordinates)}
         cells = cls(columns, state | {"per_unit": per_unit})
         cells.note(cells.extended(before), cells.extended(after))
         return cells
-
-    @property
-    def position_bytes(self) -> list[int]:
-        """The places in RAM that hold where the player is, if any were found."""
-        is_position = ~(self.busy | self._stages)[self.columns.ram]
-        return [] if is_position.all() else np.flatnonzero(is_position).tolist()
 
     def follow_features(self, before: np.ndarray, after: np.ndarray, features: np.ndarray) -> None:
         """Project anew, by what the ICM makes of `before`. Both are rows of `columns`."""
@@ -178,7 +172,7 @@ class Cells:
 
     def state_dict(self) -> dict[str, Any]:
         masks = {"clock": self.clock, "noise": self.noise, "projected": self.projected, "whole": self._whole}
-        masks |= {"unsteered": self._unsteered, "busy": self.busy, "stages": self._stages, "lives": self.lives}
+        masks |= {"unsteered": self._unsteered, "busy": self.busy, "stages": self._stages}
         steps = {"tallies": self._tallies, "least": self._least, "per_unit": self._per_unit}
         pictures = {"projection": self._projection, "noisy_pixels": self.noisy_pixels}
         return masks | steps | pictures | {"coarseness": self._coarseness, "steps": self._steps, "stay": self._stay}

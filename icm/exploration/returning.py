@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from icm.envs.spaces.actions import ActionLayout
-from icm.envs.stepping.routes import Trace
 from icm.exploration.archive import UNREACHED, Archive
-from icm.rollout.course import Course
+from icm.rollout.course import TRACE_STEPS, Course
 
 SHORTEST_WALK = 30
 REPEATS = (0.5, 0.9)  # how likely an action is to be taken again; each walk draws one
@@ -22,11 +21,13 @@ class Returning:
         self._arrivals: list[bool] = []
         self._ticks_off = len(layout.choices) == layout.size == 1 and layout.num_choices <= MOST_TRIED
 
-    def excursion(self, course: Course, rng: np.random.Generator) -> Trace:
+    def excursion(self, course: Course, most_steps: int, rng: np.random.Generator) -> None:
         """The walk is as long as the route was, so that replays take at most half of the steps."""
         archive, cells = self.archive, self.archive.cells
         cell = archive.pick(rng)
-        route = archive.route_to(cell)
+        if (route := archive.route_to(cell)) is None:
+            archive.lengths[cell] = UNREACHED
+            return
         trace = course.follow(route)
         key = cells.keys(cells.rows({name: part[-1:] for name, part in trace.obs.items()})).item()
         arrived = key == archive.keys[cell]
@@ -34,14 +35,15 @@ class Returning:
             self._arrivals.append(arrived)
         if not arrived:
             archive.lengths[cell] = UNREACHED
-        if not trace.ended:
-            actions = self._walk(max(SHORTEST_WALK, len(route.actions)), rng)
-            if self._ticks_off and arrived:
-                self._try_something_new(cell, actions, None if trace.allowed is None else trace.allowed[-1], rng)
-            trace = course.walk(actions)
-        while not trace.ended and (trace.rewards[trace.replayed :] > 0).any() and course.can_go_on(trace):
-            trace = course.walk(self._walk(len(trace.actions), rng))  # it earned something, so it needs a return
-        return trace
+        if trace.ending or not course.steps_left:
+            return
+        actions = self._walk(max(SHORTEST_WALK, len(route.actions)), rng)
+        if self._ticks_off and arrived:
+            self._try_something_new(cell, actions, None if trace.allowed is None else trace.allowed[-1], rng)
+        trace = course.walk(actions)
+        was_paid = (trace.rewards > 0).any()  # then it goes on to the end, so that it has a return to be ranked by
+        while was_paid and not trace.ending and course.steps_left and trace.earlier_steps < most_steps:
+            trace = course.walk(self._walk(min(trace.earlier_steps + SHORTEST_WALK, TRACE_STEPS), rng))
 
     def judge_replay(self) -> None:
         """Spliced routes go astray where the observation hides something, and plain ones where chance has a part."""

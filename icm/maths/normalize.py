@@ -62,12 +62,7 @@ class RewardNormalizer:
 
     def __call__(self, rewards: Tensor, masks: Tensor) -> Tensor:
         """`rewards` is [T, N, components]; `masks` is [T, N, 1], and 0 at the first step of an episode."""
-        discounts = self.gamma * masks
-        terms = rewards.sum(-1, keepdim=True)
-        terms[0] += discounts[0] * self.open_sums
-        sums = discounted_sums(terms.flip(0), discounts.flip(0))
-        self.open_sums = sums[0].clone()
-        self.moments.update(sums.flatten(0, 1))
+        self._take_in(rewards, masks)
         # Sums that hardly vary would otherwise push every reward into the clip, and erase their differences.
         spread = torch.maximum(self.moments.std, self.moments.mean.abs() / 4)
         scaled = rewards / spread.float()
@@ -75,9 +70,51 @@ class RewardNormalizer:
             return scaled.clamp(-LIMIT, LIMIT)
         return scaled * (LIMIT / scaled.abs().amax(-1, keepdim=True)).clamp(max=1)  # or a sum could change its sign
 
+    def _take_in(self, rewards: Tensor, masks: Tensor) -> Tensor:
+        """Returns the running discounted sums."""
+        discounts = self.gamma * masks
+        terms = rewards.sum(-1, keepdim=True)
+        terms[0] += discounts[0] * self.open_sums
+        sums = discounted_sums(terms.flip(0), discounts.flip(0))
+        self.open_sums = sums[0].clone()
+        self.moments.update(sums.flatten(0, 1))
+        return sums
+
     def state_dict(self) -> dict[str, Any]:
         return {"moments": self.moments.state_dict(), "open_sums": self.open_sums.clone()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.moments.load_state_dict(state["moments"])
         self.open_sums = state["open_sums"]
+
+
+class ReturnScaler(RewardNormalizer):
+    """Multiplies all rewards by one positive factor, size / max(the best discounted sum, their recent RMS).
+
+    A rare reward has a tiny spread, so dividing by that would make it huge. And nothing is clipped, which would change
+    what is best.
+    """
+
+    def __init__(self, num_envs: int, gamma: float, size: float) -> None:
+        super().__init__(num_envs, gamma)
+        self._size = size
+        self._best = self._mean_square = 0.0
+
+    def expect(self, reward: float) -> None:
+        """One that another policy has found. Until a reward is known, even tiny costs are scaled up to `size`."""
+        self._best = max(self._best, reward)
+
+    def __call__(self, rewards: Tensor, masks: Tensor) -> Tensor:
+        sums = self._take_in(rewards, masks).double()
+        mean_square = float(sums.square().mean())
+        self._best = max(self._best, float(sums.max()))
+        self._mean_square = max(mean_square, 0.9 * self._mean_square + 0.1 * mean_square)
+        largest = max(self._best, self._mean_square**0.5)
+        return (rewards.double() * (self._size / largest)).float() if largest else rewards
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"best": self._best, "mean_square": self._mean_square}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._best, self._mean_square = state.get("best", 0.0), state.get("mean_square", 0.0)

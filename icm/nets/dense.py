@@ -57,6 +57,12 @@ def seeded_torch(seed: int) -> Iterator[None]:
         yield
 
 
+def normed_relu(values: Tensor) -> Tensor:
+    """ReLU, then each row over its root mean square. Bounded features keep bootstrapped values from running away."""
+    values = values.relu()
+    return values * (values.square().mean(1, keepdim=True) + RMS_FLOOR).rsqrt()
+
+
 class Dense(nn.Module):
     """The weight is [inputs, outputs], so that a one-hot input selects a row that lies together in memory."""
 

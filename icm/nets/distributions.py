@@ -1,5 +1,6 @@
 """The distribution over action rows: independent categorical choices, then Gaussian or Beta values."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,12 @@ def draw_noise(layout: ActionLayout, shape: tuple[int, ...], rng: np.random.Gene
     uniform = rng.random((*shape, len(layout.choices)), np.float32) * np.float32(1 - 1e-6)
     normal = rng.standard_normal((*shape, layout.num_continuous), np.float32)
     return torch.from_numpy(np.concatenate([uniform, normal], axis=-1))
+
+
+def noise_rows(layout: ActionLayout, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The same for one step after another. It is drawn in blocks, since a draw costs as much as acting."""
+    while True:
+        yield from draw_noise(layout, (64,), rng).numpy()
 
 
 class ActionCoder(nn.Module):

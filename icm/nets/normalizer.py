@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -36,6 +37,10 @@ class ObservationNormalizer(nn.Module):
         if columns is not None:
             shift, scale, limit = shift[columns], scale[columns], limit[columns]
         return obs | {"vector": ((obs["vector"] - shift) * scale).clamp(-limit, limit)}
+
+    def table(self) -> np.ndarray:
+        """A copy for the kernels, with the rows shift, scale and limit."""
+        return np.array([self.shift.numpy(), self.scale.numpy(), self.limit.numpy()])
 
     def update(self, obs: Observations) -> None:
         if self.active:

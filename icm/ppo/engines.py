@@ -48,6 +48,14 @@ def why_torch(policy: Policy, settings: PPOSettings, extra_losses: Sequence[Extr
     return reason
 
 
+def choose_actor(policy: Policy, optimizer: FlatAdam, storage: RolloutStorage, may_compile: bool) -> Actor:
+    if not may_compile or why_no_actor(policy):
+        return TorchActor(policy, storage)
+    from icm.compiled.actor import CompiledActor
+
+    return CompiledActor(policy, optimizer, storage)
+
+
 def choose_engine(
     policy: Policy,
     optimizer: FlatAdam,
@@ -58,12 +66,8 @@ def choose_engine(
 ) -> Engine:
     """`engine` is the setting, or `together` for an actor that is only compiled along with the updater."""
     reason = why_torch(policy, settings, extra_losses, engine)
-    actor: Actor = TorchActor(policy, storage)
+    actor = choose_actor(policy, optimizer, storage, engine == "auto" or not reason)
     updater: Updater = TorchUpdater(policy, optimizer, storage, settings, extra_losses)
-    if not reason or (engine == "auto" and not why_no_actor(policy)):
-        from icm.compiled.actor import CompiledActor
-
-        actor = CompiledActor(policy, optimizer, storage)
     if not reason:
         from icm.compiled.updater import CompiledUpdater
 

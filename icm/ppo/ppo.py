@@ -27,16 +27,14 @@ from icm.system.seeding import stream_seed
 
 
 class Steering(NamedTuple):
-    """Changes to one update."""
+    """How the default method changes each update."""
 
     more_entropy: float = 0.0
     rate_factor: float = 1.0
-    advantage_shift: Tensor | float = 0.0  # in standard deviations
     epochs_share: float = 1.0
     minibatches_share: float = 1.0
     most_epochs: float = math.inf
     most_minibatches: float = math.inf
-    most_entropy: float = math.inf
 
 
 class PPO:
@@ -59,7 +57,7 @@ class PPO:
         self.schedule = LearningRateSchedule(settings)
         self.noise_scale = NoiseScale() if settings.noise_scale else None
 
-    def compute_returns(self, known: Tensor | None = None, stops: Tensor | None = None) -> None:
+    def compute_returns(self, known: Tensor | None = None) -> None:
         """Value every slot but the rows that are `known`, and the true final observation of each episode cut off."""
         storage, fields, rollout = self.storage, self.storage.fields, self._returns
         rest = slice(0 if known is None else storage.num_steps, None)
@@ -80,7 +78,6 @@ class PPO:
             rollout.gae_lambda,
             final_values,
             across_episodes=across,
-            stops=stops,
         )
 
     def update(
@@ -95,10 +92,7 @@ class PPO:
                 advantages, settings.advantage_floor * float(returns.sum(-1).square().mean().sqrt())
             )
         if steering:
-            advantages = advantages + steering.advantage_shift * (
-                1.0 if settings.normalize_advantage else advantages.std(correction=0)
-            )
-            changes = {"entropy_coef": min(settings.entropy_coef + steering.more_entropy, steering.most_entropy)}
+            changes = {"entropy_coef": settings.entropy_coef + steering.more_entropy}
             changes["epochs"] = math.ceil(min(settings.epochs * steering.epochs_share, steering.most_epochs))
             minibatches = min(settings.mini_batch_num * steering.minibatches_share, steering.most_minibatches)
             settings = settings.model_copy(update=changes | {"mini_batch_num": math.ceil(minibatches)})

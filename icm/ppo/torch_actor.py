@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from icm.envs.spaces.observations import Packed
-from icm.envs.stepping.routes import Trace
 from icm.nets.dense import Features
-from icm.nets.distributions import draw_noise
+from icm.nets.distributions import draw_noise, noise_rows
 from icm.nets.policy import Policy
 from icm.rollout.course import Decide
 from icm.rollout.storage import Observations, RolloutStorage
@@ -67,19 +66,18 @@ class TorchActor:
         features, self._features = self._features, []
         return self.policy.critic(*Features.stacked(features)).cpu() if features else None
 
-    def deterministic(self) -> Decide:
+    def episode(self, rng: np.random.Generator | None = None) -> Decide:
         policy = self.policy
         state = torch.zeros(1, policy.state_size, device=policy.device)
+        draws = rng and noise_rows(policy.spaces.actions, rng)
 
         @torch.no_grad()
         def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
             nonlocal state
             row = {name: torch.from_numpy(part)[None].to(policy.device) for name, part in obs.items()}
             mask = None if allowed is None else torch.from_numpy(allowed)[None].to(policy.device)
-            action, _, state = policy.act(policy.actor_view(row), state, mask, None)
+            noise = torch.from_numpy(next(draws))[None].to(policy.device) if draws else None
+            action, _, state = policy.act(policy.actor_view(row), state, mask, noise)
             return action[0].cpu().numpy()
 
         return decide
-
-    def memory_after(self, trace: Trace) -> Tensor | None:
-        return self.policy.states_along(trace.obs, trace.actions)[-1].cpu() if self.policy.memory else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from icm.envs.stepping.episodes import Ending
+from icm.envs.stepping.routes import Ending
 
 MAX_REASONS = 32  # each is a column for the rest of the run, so later ones share one
 

@@ -1,67 +1,93 @@
-"""One environment between the policy's episodes, as a start source may use it."""
+"""One environment, lent out between the policy's episodes."""
 
-from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.copies import Envs
-from icm.envs.stepping.episodes import MAX_TRACED_STEPS, Ending
-from icm.envs.stepping.routes import Route, Trace
+from icm.envs.stepping.routes import Ending, Recording, Route, Trace
+from icm.rollout.updates import Episode
 
 Decide = Callable[[Packed, np.ndarray | None], np.ndarray]  # an observation and its mask, to an action row
+TRACE_STEPS = 1024  # a longer episode is handed on in pieces
+
+
+class Outcome(NamedTuple):
+    """Of an episode, or of as much of it as was played."""
+
+    episode_return: float
+    length: int
+    ending: Ending | None
+
+    @property
+    def success(self) -> bool:
+        return bool(self.ending and self.ending.success)
 
 
 class Course:
-    """Every step that is taken here is counted in `steps`."""
+    """Every step that is taken here is counted, and shown to `keep`. None is taken beyond the run's `last_step`."""
 
-    def __init__(self, envs: Envs, index: int, deterministic: Callable[[], Decide], steps_left: int) -> None:
-        self._envs, self.index, self._deterministic, self._allowance = envs, index, deterministic, steps_left
-        self.steps = self._length = 0
+    def __init__(
+        self, envs: Envs, index: int, step: int, last_step: int, keep: Callable[[Trace], None] | None = None
+    ) -> None:
+        self._envs, self._index, self._keep = envs, index, keep
+        self._first_step = self.step = step
+        self.last_step = last_step
+        self.episodes: list[tuple[Episode, Ending]] = []  # those that belong in the run's logs
+
+    @property
+    def steps(self) -> int:
+        return self.step - self._first_step
 
     @property
     def steps_left(self) -> int:
-        """Of the whole run."""
-        return self._allowance - self.steps
-
-    def can_go_on(self, trace: Trace) -> bool:
-        return self.steps_left > 0 and 2 * len(trace.actions) < MAX_TRACED_STEPS
+        return max(self.last_step - self.step, 0)
 
     def follow(self, route: Route) -> Trace:
         """Begin an episode, and replay the route for as long as that lasts."""
-        self._length = 0
-        return self._counted(self._envs.call_one(self.index, "follow", route))
+        return self._counted(self._call("follow", Route(route.seed, route.actions[: self.steps_left])))
 
     def walk(self, actions: np.ndarray) -> Trace:
         """Go on in that episode. An action that has changed nothing, or is masked, gives way to a random one."""
-        return self._counted(self._envs.call_one(self.index, "walk", actions))
+        return self._counted(self._call("walk", actions[: self.steps_left]))
 
-    def play(self, patience: int | None = None) -> Ending | None:
-        """A fresh episode with the policy's likeliest actions.
+    def play(self, decide: Decide, most_steps: int, seed: int | None = None) -> Outcome:
+        """An episode from the environment's own start: the next in turn, or that of the seed."""
+        self._call("start", seed)
+        return self.play_on(decide, most_steps)
 
-        None if the run's steps are used up first, or the very same observation has come `patience` times.
-        """
-        decide, seen = self._deterministic(), Counter[bytes]()
-        obs, note = self._envs.call_one(self.index, "start")
-        allowed = note.allowed
-        for _ in range(min(self.steps_left, MAX_TRACED_STEPS)):
-            self.steps += 1
-            obs, _, notes = self._envs.call_one(self.index, "step", decide(obs, allowed))
-            allowed = notes[0].allowed if notes else None
-            if notes and notes[0].ending:
-                return notes[0].ending
-            if patience:
-                seen[key := b"".join(part.tobytes() for part in obs.values())] += 1
-                if seen[key] >= patience:
+    def play_on(self, decide: Decide, most_steps: int) -> Outcome:
+        """The rest of the open episode. It is left unfinished after `most_steps`, or at the run's last step."""
+        (obs, note), (seed, earlier_steps) = self._call("hand_over"), self._call("position")
+        allowed, ending, step = note.allowed, None, partial(self._envs.call_one, self._index, "step")
+        length, earned = 0, 0.0
+        while not ending and (count := min(TRACE_STEPS, most_steps - length, self.steps_left)):
+            recording = Recording(seed, earlier_steps + length, obs, allowed)
+            for _ in range(count):
+                action = decide(obs, allowed)
+                obs, reward, notes = step(action)
+                allowed, ending = notes[0][1:] if notes else (None, None)
+                recording.add(action, reward, obs, allowed)
+                if ending:
                     break
-        return None
+            trace = self._counted(recording.trace(ending))
+            length += len(trace.actions)
+            earned += float(trace.rewards.sum())
+        return Outcome(ending.episode_return if ending else earned, length, ending)
 
-    def trace(self) -> Trace:
-        """Of the episode that is open."""
-        return self._envs.call_one(self.index, "trace")
+    def log_episode(self, ending: Ending, policy: str) -> None:
+        """One that a policy has just played whole."""
+        named = ending._replace(details=ending.details | {"policy": policy})
+        self.episodes.append((Episode.of(ending, self.step, self._index), named))
+
+    def _call(self, method: str, *args: object) -> Any:
+        return self._envs.call_one(self._index, method, *args)
 
     def _counted(self, trace: Trace) -> Trace:
-        self.steps += len(trace.actions) - self._length
-        self._length = len(trace.actions)
+        self.step += len(trace.actions)
+        if self._keep:
+            self._keep(trace)
         return trace

@@ -10,9 +10,9 @@ from typing import Any
 
 from torch import Tensor
 
+from icm.envs.stepping.routes import Ending
 from icm.errors import RunError
 from icm.rollout.breakdown import Breakdown
-from icm.rollout.rollout import Rollout
 from icm.rollout.updates import RECENT_EPISODES, Episode, Update, episode_figures
 
 
@@ -62,16 +62,16 @@ class Progress:
         if not all(part.isfinite().all() for part in weights):
             raise self._diverged(f"the {section} update left weights that are NaN or infinite", section)
 
-    def conclude(self, rollout: Rollout, episodes: list[Episode]) -> Update:
-        self.step += rollout.env_steps
+    def conclude(self, steps: int, finished: list[tuple[Episode, Ending]]) -> Update:
+        episodes = [episode for episode, _ in finished]
+        endings = [ending for _, ending in finished]
+        self.step += steps
         self.updates += 1
         self.episodes += len(episodes)
         self._returns.extend(episode.episode_return for episode in episodes)
         self._successes.extend(episode.success for episode in episodes)
         now = time.perf_counter()
-        self._figures["time/steps_per_second"] = rollout.env_steps / (now - (self._began or 0.0))
-        endings = [ending for ending in rollout.endings.values() if ending.whole]
-        endings += [ending for _, ending in rollout.later_endings]
+        self._figures["time/steps_per_second"] = steps / (now - (self._began or 0.0))
         metrics = episode_figures(episodes) | self._breakdown.figures(endings) | self._figures
         self._began, self._figures = now, {}
         details = [ending.details for ending in endings]

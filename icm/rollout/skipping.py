@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from icm.envs.batched.batch import Batch
-from icm.envs.stepping.episodes import Ending, Note
+from icm.envs.stepping.episodes import Note
+from icm.envs.stepping.routes import Ending
 from icm.rollout.collector import Collector
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Episode
@@ -49,11 +50,11 @@ class ResetSkippingCollector(Collector):
         later_endings = self._place_endings(ends, is_real)
         return replace(self._rollout(int(is_real.sum()), values), later_endings=later_endings)
 
-    def finished_episodes(self, rollout: Rollout, first_step: int) -> list[Episode]:
+    def finished_episodes(self, rollout: Rollout, first_step: int) -> list[tuple[Episode, Ending]]:
         episodes, last_step = super().finished_episodes(rollout, first_step), first_step + rollout.env_steps
         for env, ending in rollout.later_endings:
             bonus, self._open_bonus[env] = float(self._open_bonus[env]), 0.0
-            episodes.append(Episode(last_step, env, ending.episode_return, bonus, ending.length, ending.success))
+            episodes.append((Episode.of(ending, last_step, env, bonus), ending))
         return episodes
 
     def _close_gaps(self, fields: list[Tensor], passes: list[list[Tensor]], is_real: np.ndarray) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+from icm.envs.stepping.routes import Ending
+
 RECENT_EPISODES = 100
 # What an updater reports for each minibatch, in this order.
 PPO_FIGURES = (
@@ -26,6 +28,10 @@ class Episode(NamedTuple):
     intrinsic_return: float
     length: int
     success: bool | None
+
+    @classmethod
+    def of(cls, ending: Ending, step: int, env: int, intrinsic_return: float = 0.0) -> "Episode":
+        return cls(step, env, ending.episode_return, intrinsic_return, ending.length, ending.success)
 
     @property
     def found_reward(self) -> bool:

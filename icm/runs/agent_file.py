@@ -1,18 +1,16 @@
 """An agent as one safetensors file: the part of a checkpoint that playing needs. Nothing in it is pickled."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from icm.errors import InputError
 from icm.runs.checkpoints import FORMAT_VERSION
 from icm.runs.migrations import migrated
-from icm.runs.snapshots import Snapshot, restore_snapshot, take_snapshot
+from icm.runs.snapshots import Snapshot, checksum, restore_snapshot, take_snapshot
 from icm.system.files import write_output
 
 _DESCRIPTION, _CHECKSUM = "icm_agent", "sha256"
@@ -21,7 +19,7 @@ _DESCRIPTION, _CHECKSUM = "icm_agent", "sha256"
 def write_agent_file(file: Path, step: int, state: dict[str, Any]) -> None:
     data, arrays = take_snapshot(_for_playing(state))
     description = json.dumps({"format_version": FORMAT_VERSION, "step": step, "state": data})
-    metadata = {_DESCRIPTION: description, _CHECKSUM: _checksum(description, arrays)}
+    metadata = {_DESCRIPTION: description, _CHECKSUM: checksum(description, arrays)}
     write_output(file, safetensors.numpy.save(arrays, metadata))
 
 
@@ -36,7 +34,7 @@ def read_agent_file(file: Path) -> tuple[int, dict[str, Any]]:
         raise InputError(
             f"{file} is not a run folder, or a whole agent file. `export DIR --agent FILE` writes one."
         ) from error
-    if metadata.get(_CHECKSUM) != _checksum(description, arrays):
+    if metadata.get(_CHECKSUM) != checksum(description, arrays):
         raise InputError(f"{file} is damaged: it does not match its checksum. Export or copy it again.")
     saved = json.loads(description)
     if saved["format_version"] > FORMAT_VERSION:
@@ -51,18 +49,11 @@ def read_agent_file(file: Path) -> tuple[int, dict[str, Any]]:
 def _for_playing(state: dict[str, Any]) -> dict[str, Any]:
     """With the curiosity model, which a GIF charts, but without the episodes and transitions of training."""
     kept = {name: state[name] for name in ("settings", "spaces", "policy", "reward_normalizer")}
-    collector, explorer = state["collector"], state.get("recipe", {}).get("explorer", {})
+    collector = state["collector"]
     envs = [{"statistics": collector["envs"][0]["statistics"]}]
     kept["collector"] = {"envs": envs, "saw_action_masks": collector["saw_action_masks"]}
     kept["progress"] = {"successes": state["progress"]["successes"]}
-    kept["recipe"] = {"explorer": {"deterministic": explorer.get("deterministic")}}
+    kept["deterministic_success"] = state["deterministic_success"]
     if "curiosity" in state:
         kept["curiosity"] = {name: part for name, part in state["curiosity"].items() if name != "replay"}
     return kept
-
-
-def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(description.encode())
-    for name in sorted(arrays):
-        digest.update(f"{name} {arrays[name].dtype} {arrays[name].shape}".encode() + arrays[name].tobytes())
-    return digest.hexdigest()

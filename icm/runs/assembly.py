@@ -1,50 +1,49 @@
 """From settings to the parts of a trainer. Each part is handed its own section, or plain values."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from icm.compiled import why_no_actor
 from icm.config import Settings
+from icm.config.constants import CONSTANTS
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.errors import InputError
-from icm.exploration.demonstrations import Demonstrations
-from icm.exploration.explorer import Parts
-from icm.exploration.memory import SuccessMemory
-from icm.exploration.recipe import BATCH_SIZE, Recipe, Scope
+from icm.maths.normalize import ReturnScaler, RewardNormalizer
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
-from icm.ppo.cloning import Cloning
 from icm.ppo.engines import choose_engine
 from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss
 from icm.ppo.guidance import GuidanceLoss
 from icm.ppo.imitation import ImitationLoss
 from icm.ppo.ppo import PPO
-from icm.rollout.collector import Collector, StartSource
+from icm.ppo.success_memory import SuccessMemory
+from icm.rollout.collector import Collector, Guest
+from icm.rollout.rewards import RewardScaler
 from icm.rollout.skipping import ResetSkippingCollector
 from icm.rollout.storage import RolloutStorage
 from icm.runs.overlap import Overlap
 from icm.system.devices import choose_device
-from icm.system.imports import require_extra
 from icm.system.resources import available_memory, format_bytes
 
 WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
-
-log = logging.getLogger(__name__)
 
 
 class Additions(NamedTuple):
     """Parts from outside. A bonus needs no entry, since `curiosity.kind` can name its class."""
 
-    start_source: StartSource | None = None
+    guest: Guest | None = None
     extra_losses: Sequence[Callable[[Policy], ExtraLoss]] = ()
+
+
+def is_in_charge(settings: Settings) -> bool:
+    """Whether the default method is. Another bonus, a model or a vector reward gets plain PPO around it."""
+    return settings.curiosity.kind in ("icm", "constant") and not (settings.adapt.model or settings.env.reward_weights)
 
 
 def build_policy(spaces: Spaces, settings: Settings, device: str | None = None) -> Policy:
@@ -73,7 +72,19 @@ def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
     compiled = settings.engine != "torch"
     where = policy.device, compiled, settings.cuda_graphs
     blueprint = Blueprint(policy.spaces, settings.curiosity, settings.policy, settings.env.num_envs, *where)
-    return Curiosity(blueprint, policy.normalizer, settings.seed, settings.schedule.bonus)
+    curiosity = Curiosity(blueprint, policy.normalizer, settings.seed, settings.schedule.bonus)
+    if is_in_charge(settings):
+        curiosity.scaler.auto_scale = CONSTANTS.bonus_scale
+        curiosity.scaler.auto_decay = 1.0 if settings.curiosity.extrinsic_weight else 0.0
+    return curiosity
+
+
+def build_reward_scaler(settings: Settings) -> RewardScaler:
+    env, gamma = settings.env, settings.rollout.gamma
+    normalizer = RewardNormalizer(env.num_envs, gamma)
+    if is_in_charge(settings) and env.normalize_reward == "auto":
+        normalizer = ReturnScaler(env.num_envs, gamma, CONSTANTS.return_size)
+    return RewardScaler(env, normalizer, settings.curiosity.extrinsic_weight)
 
 
 def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory | None) -> list[ExtraLoss]:
@@ -85,40 +96,6 @@ def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory
     if memory is not None:
         losses.append(ImitationLoss(policy, settings.imitation, memory))
     return losses
-
-
-def build_recipe(settings: Settings, collector: Collector, curiosity: Curiosity | None, ppo: PPO) -> Recipe | None:
-    """None if no part could come on, whatever the task."""
-    own, env = settings.curiosity, settings.env
-    in_charge = own.kind in ("icm", "constant") and not (settings.adapt.model or env.reward_weights)
-    uses_reward = own.extrinsic_weight > 0
-    scope = Scope(
-        unasked=in_charge and uses_reward,
-        episodic=in_charge and own.episodic in ("auto", "auto_places"),
-        scales_reward=in_charge and env.normalize_reward == "auto",
-        uses_reward=uses_reward,
-        steers=in_charge,
-    )
-    switches = [getattr(settings.exploration, name) for name in (*Parts._fields, "hindsight")]
-    left_open = "auto" in (*switches, own.episodic, own.scale, own.decay, own.yields, env.normalize_reward)
-    if not (True in switches or (in_charge and left_open) or settings.imitation.dataset):
-        return None
-    cloning = Cloning(
-        ppo.policy, ppo.optimizer, BATCH_SIZE, settings.engine != "torch" and not why_no_actor(ppo.policy)
-    )
-    return Recipe(settings.exploration, scope, collector, curiosity, cloning, settings.rollout.gamma, settings.seed)
-
-
-def build_demonstrations(name: str, spaces: Spaces, settings: Settings) -> Demonstrations:
-    require_extra("minari", "minari", "imitation.dataset")
-    from icm.agents.dataset_reading import read_demonstrations
-
-    episodes = read_demonstrations(name, spaces, settings.exploration.memory_mb * 1e6 / 2)
-    returns = [kept["return"] for kept in episodes]
-    log.warning(
-        "Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(returns), name, returns[-1], returns[0]
-    )
-    return Demonstrations(episodes)
 
 
 def build_memory(settings: Settings) -> SuccessMemory | None:

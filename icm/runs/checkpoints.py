@@ -17,7 +17,7 @@ from icm.runs.scoring import saved_score_kind
 from icm.runs.snapshots import Snapshot, restore_snapshot
 from icm.system.files import move, sync, write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, STATE, TENSORS = "manifest.json", "state.json", "tensors.safetensors"
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,13 @@ class Checkpoints:
                 with suppress(PermissionError):  # a reader has it open, on Windows: it goes next time
                     path.rename(self._cleared(".removed"))  # first, so that a crash leaves no half checkpoint
         self._cleared(".removed")
+
+    def first_rows(self, keep: int) -> dict[str, int]:
+        """The oldest row of each ring of the store that a resume from one of the newest `keep` would read."""
+        with suppress(Damaged, KeyError):
+            rings = _read_outline(self.paths()[:keep][-1])["experience"]["rings"]
+            return {name: first for name, (first, _) in rings.items()}
+        return {}
 
     def _rankings(self) -> list[list[Path]]:
         """One for each kind of score, the latest kind first. In each the best is first, and the newest among equals."""

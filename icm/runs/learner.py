@@ -10,18 +10,20 @@ from typing import Any
 
 from icm.agents.agent import Agent
 from icm.config import Settings
+from icm.config.constants import CONSTANTS
 from icm.config.settings import EnvSettings
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
-from icm.exploration.recipe import Plan
+from icm.experience.store import Experience, StoredEpisode
+from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
+from icm.learners.team import Team
 from icm.ppo.ppo import PPO
 from icm.rollout.progress import Progress
-from icm.rollout.rewards import RewardScaler
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Update
-from icm.runs import assembly, visits
+from icm.runs import assembly, method, visits
 from icm.runs.batches import fitted_to_batch
 from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
@@ -29,10 +31,12 @@ from icm.runs.room import require_room_for_models
 from icm.runs.saved import agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
 from icm.system.devices import choose_device
-from icm.system.imports import garbage_kept
+from icm.system.imports import garbage_kept, require_extra
 from icm.system.resources import keep_freed_memory, limited_threads
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
+
+_OF_HARDWARE = " Nothing is replayed, walked at random or tried. If that is safe here, set env.cost=dear."
 
 log = logging.getLogger(__name__)
 
@@ -58,15 +62,17 @@ class Learner(Trainer):
         engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
         ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine, settings.schedule)
         collector, self._overlap = assembly.build_collector(envs, ppo, settings, engine)
-        reward_scaler = RewardScaler(settings.env, settings.rollout.gamma, settings.curiosity.extrinsic_weight)
+        reward_scaler = assembly.build_reward_scaler(settings)
         curiosity = assembly.build_curiosity(policy, settings)
         progress = Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps)
-        recipe = None if additions.start_source else assembly.build_recipe(settings, collector, curiosity, ppo)
-        if additions.start_source:
-            collector.take_starts_from(additions.start_source)
-        super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress, recipe)
-        self.settings, self.envs, self.memory, self._own_source = settings, envs, memory, additions.start_source
-        self.trials = SolvedTrials(settings.stop.success_rate, collector) if settings.stop.success_rate else None
+        super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)
+        self.settings, self.envs, self.memory, self._own_guest = settings, envs, memory, additions.guest
+        self.experience = None if additions.guest else method.equip(self, settings)
+        if additions.guest:
+            collector.lend_to(additions.guest)
+        self.agent_player = self.team.judge.agent if self.team else Player(CURIOUS, policy, ppo.engine.actor)
+        target = settings.stop.success_rate
+        self.trials = SolvedTrials(target, collector, self.agent_player.actor) if target else None
         self.monitor = Monitor(self.agent(), envs.spare, settings, self.curiosity) if envs.spare else None
         self._axes = collector.axes
         self.table_columns: dict[str, Sequence[str]] = {VISITS: visits.COLUMNS} if self._axes else {}
@@ -83,32 +89,43 @@ class Learner(Trainer):
         """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
         if self.settings.init_from:
             take_weights(self, self.settings, self.settings.init_from)
-        if self.recipe and (name := self.settings.imitation.dataset):  # checkpoints then hold what is needed of it
-            self.recipe.demonstrations = assembly.build_demonstrations(name, self.envs.spaces, self.settings)
+        if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
+            self.aids.demonstrations.episodes = self._store_demonstrations(self.experience)
         self.collector.start()
         if self.policy.bits and not self.settings.init_from:
             first = {name: part[0] for name, part in self.collector.storage.fields.obs.items()}
             self.policy.bits.start_from(self.policy.actor_view(first))
+        self.agent_player.policy.load_state_dict(self.policy.state_dict())
 
     def restore(self, state: dict[str, Any]) -> None:
         self.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
-        if self.recipe and "recipe" in state:  # first, since it decides what the others hold
-            self.recipe.load_state_dict(state["recipe"], state["progress"]["updates"])
+        self.policy.load_state_dict(state.get("curious_policy", state["policy"]))
         for name, part in self._parts().items():
-            if name in state:  # it may have been switched on since
+            if name in state and part is not self.policy:  # it may have been switched on since
                 part.load_state_dict(state[name])
         self.collector.step = self.progress.step
+        if self.team:
+            self.team.begin(self.progress.updates)
+            if self.settings.env.cost == "auto" and "cost" in state:
+                self._take_cost(state["cost"], self.team)
 
     def collect(self) -> Rollout:
-        return self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
+        rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
+        if self.team and self.settings.env.cost == "auto":
+            seconds = self.envs.call_one(0, "seconds_per_step")
+            self._take_cost(cost := method.cost_of(seconds, self.settings), self.team)
+            log.warning(
+                "A step takes %.2g ms, so env.cost is %s.%s", 1000 * seconds, cost, _OF_HARDWARE * (cost == "hardware")
+            )
+        return rollout
 
-    def learn(self, rollout: Rollout, plan: Plan) -> None:
+    def learn(self, rollout: Rollout) -> None:
         step = self.progress.step + rollout.env_steps
-        # A start source changes what is learned from while it steps.
-        if self._overlap and not self.collector.start_source and step < self.settings.total_steps:
-            self._overlap.collect_during(partial(super().learn, rollout, plan), self.progress.updates + 1)
+        # A guest changes what is learned from while it steps.
+        if self._overlap and not self.collector.guest and step < self.settings.total_steps:
+            self._overlap.collect_during(partial(super().learn, rollout), self.progress.updates + 1)
         else:
-            super().learn(rollout, plan)
+            super().learn(rollout)
         if self._axes:
             novelty = self.curiosity.last_novelty[:, 0].numpy() if self.curiosity else None
             self.table_rows = {VISITS: visits.visit_rows(step, list(rollout.positions), novelty)}
@@ -138,7 +155,7 @@ class Learner(Trainer):
     def agent(self, folder: Path = Path()) -> Agent:
         """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
         statistics = partial(self.envs.call_one, 0, "statistics")
-        return agent_of(self.policy, self.settings, folder, self.progress.step, statistics)
+        return agent_of(self.agent_player.policy, self.settings, folder, self.progress.step, statistics)
 
     def summary(self) -> dict[str, Any]:
         return (
@@ -149,30 +166,57 @@ class Learner(Trainer):
                 "success_rate": self.progress.success_rate,
                 "engine": self.ppo.engine.name,
                 "device": str(self.policy.device),
-                "weights_sha256": self.policy.sha256(),
+                "weights_sha256": self.agent_player.policy.sha256(),
             }
             | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
-            | ({"task": self.recipe.task._asdict()} if self.recipe and self.recipe.task else {})
+            | (_account_of(self.team) if self.team else {})
             | ({"solved": self.trials.solved} if self.trials else {})
         )
 
     def state_dict(self) -> dict[str, Any]:
-        parts = self._parts() | {"spaces": self.policy.spaces} | ({"recipe": self.recipe} if self.recipe else {})
-        return {name: part.state_dict() for name, part in parts.items()}
+        parts = self._parts() | {"spaces": self.policy.spaces}
+        verdict = self.team.judge.verdict if self.team and self.team.permits.trials else None
+        state = {"cost": self.settings.env.cost, "deterministic_success": verdict and verdict.success_rate}
+        return state | {name: part.state_dict() for name, part in parts.items()}
 
     def _parts(self) -> dict[str, Any]:
+        """In the order that they are restored in."""
         parts = {
             "progress": self.progress,
-            "policy": self.policy,
+            "policy": self.agent_player.policy,
+            "curious_policy": self.policy if self.team else None,
+            "cells": self.aids.visits,
+            "experience": self.experience,
+            "team": self.team,
+            "demonstrations": self.aids.demonstrations,
+            "breakthroughs": self.aids.breakthroughs,
             "ppo": self.ppo,
             "curiosity": self.curiosity,
             "memory": self.memory,
             "reward_normalizer": self.reward_scaler.normalizer,
-            "start_source": self._own_source,
+            "guest": self._own_guest,
             "trials": self.trials,
             "collector": self._overlap or self.collector,
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
+
+    def _take_cost(self, cost: Any, team: Team) -> None:
+        env = self.settings.env.model_copy(update={"cost": cost})
+        self.settings = self.settings.model_copy(update={"env": env})
+        team.permits = method.permits(self.settings)
+
+    def _store_demonstrations(self, experience: Experience) -> list[StoredEpisode]:
+        require_extra("minari", "minari", "imitation.dataset")
+        from icm.agents.dataset_reading import read_demonstrations
+
+        name = str(self.settings.imitation.dataset)
+        traces = read_demonstrations(name, self.envs.spaces, self.settings.exploration.memory_mb * 1e6 / 4)
+        lowest, highest = traces[-1].rewards.sum(), traces[0].rewards.sum()
+        log.warning(
+            "Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(traces), name, lowest, highest
+        )
+        store = self.team.store if self.team else experience.add
+        return [episode for trace in traces if (episode := store(trace, DEMONSTRATIONS))]
 
     def _say_what_was_chosen(self) -> None:
         for name, type_name in self.envs.spaces.left_out().items():
@@ -180,6 +224,16 @@ class Learner(Trainer):
                 log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
         if self.ppo.engine.why_torch and self.settings.engine == "auto":
             log.warning("Using the torch engine, because %s.", self.ppo.engine.why_torch)
+
+
+def _account_of(team: Team) -> dict[str, Any]:
+    verdict = team.judge.verdict
+    return {
+        "agent": verdict and verdict._asdict(),
+        "other_steps": dict(team.ledger.steps),
+        "success_and_return_disagree": team.disagreement.is_found,
+        "constants": dataclasses.asdict(CONSTANTS),
+    }
 
 
 @contextmanager

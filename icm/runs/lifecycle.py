@@ -19,6 +19,7 @@ from icm.errors import IcmError, InputError, RunError, one_line
 from icm.rollout.updates import Update
 from icm.runs import folder as run_folder
 from icm.runs.checkpoints import Checkpoints
+from icm.runs.experience_files import ExperienceFiles
 from icm.runs.learner import Learner
 from icm.runs.recorder import Recorder
 from icm.runs.saved import agent_of, settings_in
@@ -33,6 +34,7 @@ OnStart = Callable[[Path, Learner], None]
 _FIXED_ON_RESUME = (
     *(
         "seed",
+        "objective",
         "env.num_envs",
         "env.frame_stack",
         "env.footprints",
@@ -116,6 +118,11 @@ def resume_run(
             return _run(folder, learner, interrupts, 0.0, name, callback, on_start)
         _, state = found
         _require_resumable(folder, settings, state)
+        if experience := state.get("experience"):  # one that was migrated has brought its own rows
+            files = ExperienceFiles(folder)
+            experience.setdefault(
+                "pieces", {name: files.read(name, *span) for name, span in experience["rings"].items()}
+            )
         learner.restore(state)
         first_name = state.get("factory", name)
         if name and name.rpartition(" ")[0] != str(first_name).rpartition(" ")[0]:

@@ -1,12 +1,19 @@
 """Bringing an older checkpoint's state up to the newest format. Its settings have config/formats/."""
 
+from statistics import fmean
 from typing import Any
+
+import numpy as np
+
+from icm.envs.stepping.episodes import without_replay
+from icm.experience.ring import Piece
+from icm.experience.store import NO_ROUTE, PAUSE, StoredEpisode, episodes_state
 
 State = dict[str, Any]
 
 
 def migrated(state: State, version: int, step: int) -> State:
-    for migrate in (_to_format_2,)[version - 1 :]:
+    for migrate in (_to_format_2, _to_format_3)[version - 1 :]:
         migrate(state, step)
     return state
 
@@ -32,3 +39,91 @@ def _to_format_2(state: State, step: int) -> None:
     for learner in (state["ppo"], curiosity, curiosity.get("places", {}), state.get("adapt", {}).get("residual", {})):
         if learner:
             learner["optimizer"]["sizes"] = None  # its moments lie in the order of the module's parameters
+
+
+def _to_format_3(state: State, step: int) -> None:
+    """The recipe's one policy becomes the curious policy and the agent. What it had found moves into the store."""
+    recipe = state.pop("recipe", {})
+    explorer = recipe.get("explorer", {})
+    tries = explorer.get("deterministic")
+    state["deterministic_success"] = fmean(tries) if tries else None
+    envs = state["collector"]["envs"]
+    envs[:] = [without_replay(env) if env.get("replayed") else env for env in envs]  # it is no whole episode
+    for env in envs:
+        env["drops_unfit_mask"] = True  # it trained without one
+    _move_gates(state.get("curiosity", {}), state["settings"])
+    if "cells" in recipe:
+        state["cells"] = {"cells": recipe["cells"], "steps": {}, "clock": np.zeros(0, np.int64)}
+    elif reader := recipe.get("reader"):
+        steps = {name: part for name, part in reader["steps"].items() if name not in ("rewards", "terminal")}
+        state["cells"] = {"cells": None, "steps": steps, "clock": reader["clock"]}
+    if "breakthroughs" in recipe:
+        state["breakthroughs"] = recipe["breakthroughs"]
+    rows = _InheritedRows()
+    if "returning" in explorer:
+        state["team"] = _team_of(recipe, rows)
+    if given := recipe.get("demonstrations"):
+        state["demonstrations"] = {
+            "episodes": episodes_state([rows.add_episode(kept) for kept in given["episodes"]]),
+            "updates": given["_updates"],
+            "returns": given["returns"],
+            "random_return": recipe.get("task", {}).get("usual_return"),
+            "cloning": recipe["cloning"],
+        }
+    if "team" in state or given:
+        state["experience"] = rows.store_state(step)
+
+
+def _move_gates(curiosity: State, settings: str) -> None:
+    """The recipe swapped parts of the bonus once it had read the task. Those that it dropped start afresh."""
+    if "models" in curiosity and not curiosity["models"]:
+        del curiosity["models"], curiosity["optimizer"]
+    if "episodic: auto_places" in settings and "inverses" not in curiosity.get("gate", {"inverses": None}):
+        curiosity["second_gate"] = curiosity.pop("gate")
+
+
+def _team_of(recipe: State, rows: "_InheritedRows") -> State:
+    explorer = recipe["explorer"]
+    returning, successes = explorer["returning"], explorer["successes"]
+    rows.add_routes(returning["archive"].pop("actions"), returning["archive"].pop("parents"))
+    kept = [successes["best"], *successes["newest"]] if successes["best"] else []
+    highest = explorer["standard"]["best"]
+    lowest = None if highest is None else min(recipe["task"]["usual_return"], highest)
+    team = {
+        "explorer": {"returning": returning, "discovery": np.zeros((2, 2)), "new_starts": 0.0},
+        "best": {"episodes": episodes_state([*map(rows.add_episode, kept)]), "lowest": lowest, "highest": highest},
+        "ledger": {"first_success": explorer["first_success"] if explorer["standard"]["has_flag"] else None},
+    }
+    if "hindsight" in recipe:
+        team["clone"] = {"hindsight": {"map": recipe["hindsight"]["map"], "mapped": 0}}
+    return team
+
+
+class _InheritedRows:
+    """Format 2 kept no rewards of single steps. So these rows are replayed and cloned, and the critic skips them."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[str, list[Piece]] = {"seen": [], "steps": []}
+        self._end = self._first_seen = 0
+
+    def add_routes(self, actions: np.ndarray, parents: np.ndarray) -> None:
+        """First of all, since the archive's cells name these rows by number."""
+        self._add_steps(actions, parents)
+        self._first_seen = self._end
+
+    def add_episode(self, kept: State) -> StoredEpisode:
+        first, count = self._end, len(kept["route"])
+        self._pieces["seen"].append(
+            Piece(first, kept["obs"] | {"allowed": True if kept["allowed"] is None else kept["allowed"]})
+        )
+        self._add_steps(kept["route"], np.full(count, NO_ROUTE))
+        return StoredEpisode(kept["seed"], np.arange(first, self._end), kept["return"], kept.get("success"))
+
+    def store_state(self, step: int) -> State:
+        rings = {"seen": [self._first_seen, self._end], "steps": [0, self._end]}
+        return {"rings": rings, "pieces": self._pieces, "count": step, "open": {}, "reward_range": {}}
+
+    def _add_steps(self, actions: np.ndarray, parents: np.ndarray) -> None:
+        columns: State = {"action": actions, "parent": parents, "kind": PAUSE}
+        self._pieces["steps"].append(Piece(self._end, columns))
+        self._end += len(actions)

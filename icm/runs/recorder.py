@@ -10,6 +10,7 @@ from icm.config import settings_to_yaml
 from icm.rollout.updates import Update
 from icm.runs.checkpoints import Checkpoints
 from icm.runs.events import EventLog
+from icm.runs.experience_files import ExperienceFiles
 from icm.runs.folder import EPISODES, PROGRESS, write_summary
 from icm.runs.learner import Learner
 from icm.runs.snapshots import Snapshot, take_snapshot
@@ -40,6 +41,9 @@ class Recorder:
         step = learner.progress.step
         self.checkpoints = Checkpoints(folder)
         self.checkpoints.set_aside_after(step)
+        self._rings = learner.experience.rings if learner.experience else {}
+        self._experience = ExperienceFiles(folder)
+        self._experience.go_on_from(self._rings)
         self.episodes = Table(folder / EPISODES, EPISODE_COLUMNS, step)
         self.progress = Table(folder / PROGRESS, ["step"], step)
         self.events = EventLog(folder, step)
@@ -69,8 +73,13 @@ class Recorder:
         self.events.add_scalars(update.step, update.metrics)
         for tracker in self._trackers:
             tracker.add(update.step, update.metrics)
+        self._experience.note(self._rings)
         evaluated = self.settings.steps_between_evaluations is not None
-        score = update.metrics.get("eval/mean_return") if evaluated else update.mean_return
+        score = (
+            update.metrics.get("eval/mean_return")
+            if evaluated
+            else update.metrics.get("judge/return", update.mean_return)
+        )
         self._unsaved, self._summary = (update.step, take_snapshot(state), score), self.learner.summary()
 
     def checkpoint(self) -> None:
@@ -82,7 +91,9 @@ class Recorder:
                 *(one.path for one in (self.episodes, self.progress, *self.tables.values())),
             ]:
                 sync(path)  # a checkpoint never gets ahead of its logs
+            self._experience.save()
             self.checkpoints.save(*self._unsaved, keep=self.settings.checkpoint.keep)
+            self._experience.remove_before(self.checkpoints.first_rows(self.settings.checkpoint.keep))
             self._unsaved = None
 
     def finish_trackers(self, status: str) -> None:

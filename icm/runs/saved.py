@@ -15,6 +15,7 @@ from icm.curiosity.curiosity import Curiosity
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.wrapper_state import Statistics
 from icm.errors import InputError
+from icm.learners.players import acting_weights
 from icm.nets.encoders import zero_is_absent
 from icm.nets.policy import Policy
 from icm.runs.agent_file import read_agent_file
@@ -51,12 +52,12 @@ class SavedRun:
         """A sentence if the agent succeeds only when it samples. `deterministic` overrules what training measured."""
         outcomes = self.state["progress"]["successes"]
         sampled = fmean(map(bool, outcomes)) if outcomes else 0.0
-        checks = self.state.get("recipe", {}).get("explorer", {}).get("deterministic")
+        tried = self.state["deterministic_success"]
         if sampled < 0.5:
             return None
-        if deterministic is None and not checks:
+        if deterministic is None and tried is None:
             return f"Training sampled its actions, and did not try the likeliest ones. If those fail, {remedy}"
-        deterministic = fmean(checks) if deterministic is None else deterministic
+        deterministic = tried if deterministic is None else deterministic
         if deterministic >= 0.75 * sampled:
             return None
         return (
@@ -86,7 +87,8 @@ def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:
     trainer.policy.spaces.require_same_as(run.spaces, f"init_from: {source}")
     _require_same_inputs(settings, run, source)
     with _fitting_weights(f"init_from: {source}"):
-        trainer.policy.load_state_dict(run.state["policy"])
+        agent = run.state["policy"]
+        trainer.policy.load_state_dict(run.state.get("curious_policy", agent) | acting_weights(agent))
     if run.statistics:
         trainer.collector.envs.call("rewind", run.statistics)
     # Values only stay true if rewards keep their scale.

@@ -1,5 +1,6 @@
 """A nested state as JSON data plus named arrays, which is what a checkpoint stores."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,3 +47,10 @@ def restore_snapshot(snapshot: Snapshot) -> Any:
         return {key: join(item) for key, item in value.items()}
 
     return join(snapshot.data)
+
+
+def checksum(description: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype} {arrays[name].shape}".encode() + arrays[name].tobytes())
+    return digest.hexdigest()

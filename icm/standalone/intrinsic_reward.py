@@ -21,7 +21,7 @@ from icm.envs.spaces.batches import BadBatch, as_array, encode_actions, pack_obs
 from icm.envs.spaces.observations import ObservationLayout
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError, RunError, one_line
-from icm.exploration.visits import FoundCellVisits
+from icm.exploration.visits import CellVisits
 from icm.nets.normalizer import ObservationNormalizer
 from icm.runs.snapshots import Snapshot, restore_snapshot, take_snapshot
 from icm.standalone.sizing import StandaloneScaler
@@ -143,7 +143,7 @@ class IntrinsicReward:
         self._normalizer = ObservationNormalizer(layout, True).to(device)
         self._scaler = StandaloneScaler(own, self.num_envs)
         self._curiosity: Curiosity | None = None
-        self._visits: FoundCellVisits | None = None
+        self._visits: CellVisits | None = None
         self._updates = 0
         self._figures = {}
         if own.kind == "none":
@@ -152,7 +152,7 @@ class IntrinsicReward:
         self._curiosity = Curiosity(blueprint, self._normalizer, self._seed)
         self._curiosity.scaler = self._scaler
         if own.episodic == "auto" and own.kind in ("icm", "constant"):
-            self._visits = FoundCellVisits(layout, self.num_envs)
+            self._visits = CellVisits(layout, self.num_envs)
             self._curiosity.multiply_by(self._visits)
 
     def _parts(self) -> dict[str, Any]:

@@ -52,14 +52,14 @@ class StandaloneScaler(BonusScaler):
         self.worth: Callable[[float], float] = float  # of a reward, to a trainer that rescales them as it goes
         self._recent_novelty = torch.zeros(0, 1)
 
-    def scale_at(self, progress: float, left: float | None = None) -> float:
+    def scale_at(self, progress: float) -> float:
         own, largest = self.settings, self.prizes.largest
         scale = SHARE_OF_PRIZE * (self.worth(largest) if largest else 1.0) if own.scale == "auto" else own.scale
         if own.decay != "auto" and own.decay:
             scale *= max(0.0, 1 - progress / own.decay)
         return scale * (1 - self.prizes.rate) if own.yields else scale
 
-    def __call__(self, novelty: Tensor, progress: float, left: float | None = None) -> Tensor:
+    def __call__(self, novelty: Tensor, progress: float) -> Tensor:
         if self.normalization != "centred":
             return super().__call__(novelty, progress)
         window = torch.cat([self._recent_novelty, novelty])[-max(RECENT_ROWS, len(novelty)) :]

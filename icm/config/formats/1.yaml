@@ -3,6 +3,7 @@ env:
   id: MountainCar-v0
   kwargs: {}
   wrappers: []
+  cost: auto
   num_envs: 1
   subprocesses: false
   workers: null
@@ -19,6 +20,7 @@ env:
   legacy: true
   coordinates: [auto]
 seed: 0
+objective: return
 engine: auto
 device: auto
 cuda_graphs: false

@@ -14,7 +14,7 @@ from icm.config.section import is_section
 from icm.config.yaml_text import Document, read_yaml_file
 from icm.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 # Format 1 has no number. Its files are told from hand-written ones by naming all that the first of them did.
 _FIRST_NAMES = {
     "": "total_steps engine device threads init_from",

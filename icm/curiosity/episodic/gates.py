@@ -5,7 +5,6 @@ episode still points the way out of the first room.
 """
 
 import hashlib
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -46,30 +45,6 @@ class FirstVisit:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.seen = [set(state[str(env)].tolist()) for env in range(len(self.seen))]
-
-
-class RareFirstVisit(FirstVisit):
-    """A first visit is worth 1 / sqrt(the episodes that have made it)."""
-
-    def __init__(self, num_envs: int) -> None:
-        super().__init__(num_envs)
-        self.counts: Counter[int] = Counter()
-
-    def __call__(self, before: np.ndarray, after: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        if len(self.counts) >= MAX_REMEMBERED:
-            self.counts = Counter(dict(self.counts.most_common(MAX_REMEMBERED // 2)))
-        worth = super().__call__(before, after, starts)
-        for step, env in np.argwhere(worth).tolist():
-            self.counts[there := int(after[step, env])] += 1
-            worth[step, env] = self.counts[there] ** -0.5
-        return worth
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"counts": np.array(list(self.counts.items()), np.int64).reshape(-1, 2)}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
-        self.counts = Counter(dict(state["counts"].tolist()))
 
 
 class Elliptical:

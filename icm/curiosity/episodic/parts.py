@@ -74,5 +74,5 @@ EPISODIC: dict[str, Callable[[Blueprint, Bonus], Episodic]] = {
     "first_visit": FirstVisits,
     "elliptical": FeatureEllipse,
     "places": PlaceEllipse,
-    "auto_places": PlaceEllipse,  # until the recipe finds that the level stays the same
+    "auto_places": PlaceEllipse,  # times a first visit to the cell
 }

@@ -1,10 +1,8 @@
 """A batched simulator as `Envs`. Nothing is done for each copy at each step, unless masks or `info` call for it."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,21 +17,12 @@ from icm.envs.spaces.batches import as_array, decode_actions, pack_observations
 from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.endings import SuccessWatch
-from icm.envs.stepping.episodes import MAX_TRACED_STEPS, Ending, Note
-from icm.envs.stepping.routes import Trace, stacked_masks
+from icm.envs.stepping.episodes import Note
+from icm.envs.stepping.routes import Ending
 from icm.envs.stepping.tallies import Tally, end_reason
 from icm.envs.wrapper_state import Statistics
 from icm.errors import EnvError, InputError
 from icm.system.seeding import stream_seed
-
-
-class _Logged(NamedTuple):
-    """One step of every copy."""
-
-    obs: Packed
-    allowed: Masks
-    actions: np.ndarray
-    rewards: np.ndarray
 
 
 class Batch(Envs):
@@ -59,7 +48,6 @@ class Batch(Envs):
         self._steps = self._resets = 0
         self._obs: Packed = {}
         self._allowed: Masks = []
-        self._log: deque[_Logged] | None = None
         self._pack: Callable[[Any], Packed] = partial(pack_observations, self.spaces.observations, axes=(count,))
         self.gpu = self._simulator.gpu
 
@@ -69,14 +57,12 @@ class Batch(Envs):
         self._pack = DevicePacker(self.spaces.observations, self._simulator.num_envs, device)
 
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
-        before, allowed, self.restarted = self._obs, self._allowed, self._due
+        self.restarted = self._due
         try:
             stepped = self._simulator.step(decode_actions(self.spaces.actions, actions))
             rewards = self._checked(stepped.rewards)
             self._steps += 1
             self._returns += rewards
-            if self._log is not None:
-                self._log.append(_Logged(before, allowed, actions.copy(), rewards))
             for index, info in enumerate(stepped.step_infos):
                 self._successes[index].note(info)
                 if self._tallies:
@@ -126,10 +112,6 @@ class Batch(Envs):
         self._resets = states[0]["resets"]
         return [(obs, note, False) for obs, note in self.start()]
 
-    def leave_starts_to_caller(self, leave: bool) -> None:
-        """Then an ending brings its trace. The simulator still chooses the start."""
-        self._log = deque(maxlen=MAX_TRACED_STEPS) if leave else None
-
     def rewind(self, statistics: Statistics | None = None) -> None:
         self._resets = 0
 
@@ -159,8 +141,6 @@ class Batch(Envs):
         self._successes[index].clear()
         if self._tallies:
             self._tallies[index].clear()
-        while self._log and len(self._log) > self._steps - self._began.min():
-            self._log.popleft()
 
     def _end(self, index: int, stepped: Stepped) -> Ending:
         given, info = stepped.final_obs[index], stepped.step_infos[index] if stepped.step_infos else {}
@@ -168,34 +148,8 @@ class Batch(Envs):
         episode_return, length = float(self._returns[index]), self._steps - int(self._began[index])
         terminated, success = bool(stepped.terminated[index]), self._successes[index].result(info, episode_return)
         details = end_reason(info) | (self._tallies[index].details() if self._tallies else {})
-        trace = self._trace(index, length, final_obs, terminated, success) if self._log else None
-        return Ending(
-            final_obs, not terminated, episode_return, length, success, details, given is not None, True, trace
-        )
-
-    def _trace(self, index: int, length: int, final_obs: Packed, terminated: bool, success: bool | None) -> Trace:
-        """Of an episode that outlasted the log, only the end, and then it counts as unfinished."""
-        steps = list(islice(reversed(self._log or ()), length))[::-1]
-        obs = {
-            name: np.concatenate([_stacked([step.obs[name][index] for step in steps]), last[None]])
-            for name, last in final_obs.items()
-        }
-        masks = [step.allowed[index] if step.allowed else None for step in steps]
-        allowed = stacked_masks([*masks, None], self.spaces.actions.num_choices)
-        actions = np.array([step.actions[index] for step in steps])
-        rewards = np.array([step.rewards[index] for step in steps])
-        ending = (True, terminated, success) if len(steps) == length else (False, False, None)
-        return Trace(0, actions, obs, allowed, rewards, 0, *ending)
+        return Ending(final_obs, not terminated, episode_return, length, success, details, given is not None)
 
 
 def _row(obs: Packed, index: int) -> Packed:
     return {name: as_array(part[index]).copy() for name, part in obs.items()}
-
-
-def _stacked(rows: list[Any]) -> np.ndarray:
-    """Rows on a GPU come over in one copy."""
-    if isinstance(rows[0], np.ndarray | np.generic):
-        return np.array(rows)
-    import torch
-
-    return as_array(torch.stack(rows))

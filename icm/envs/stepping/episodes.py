@@ -20,8 +20,8 @@ from icm.envs.spaces.observations import FrameStack, Packed
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
 from icm.envs.stepping.endings import SuccessWatch, read_flag
-from icm.envs.stepping.routes import Route, Trace, stacked_masks
-from icm.envs.stepping.tallies import Details, Tally, end_reason
+from icm.envs.stepping.routes import Ending, Recording, Route, Trace
+from icm.envs.stepping.tallies import Tally, end_reason
 from icm.envs.wrapper_state import CarriedStateWatch, RunningWrappers, Statistics
 from icm.errors import EnvError
 from icm.system.seeding import episode_seed
@@ -29,23 +29,6 @@ from icm.system.seeding import episode_seed
 MAX_REPLAY_STEPS = 200_000  # an endless episode must not grow its log, or the wait at a resume, for ever
 MAX_REPLAY_BYTES = 8_000_000
 TIMED_STEPS = 100
-MAX_TRACED_STEPS = 10_000  # of a longer episode, a trace holds only the beginning
-
-
-class Ending(NamedTuple):
-    final_obs: Packed
-    truncated: bool
-    episode_return: float
-    length: int
-    success: bool | None
-    details: Details
-    shown: bool = True  # False if the last step gave no observation, and `final_obs` is the one before
-    whole: bool = True  # False if it began with a route
-    trace: Trace | None = None  # only where starts are left to the caller
-
-    @property
-    def reason(self) -> str:
-        return str(self.details.get("end_reason", "truncated" if self.truncated else "terminated"))
 
 
 class Note(NamedTuple):
@@ -54,6 +37,11 @@ class Note(NamedTuple):
     env: int
     allowed: np.ndarray | None
     ending: Ending | None = None
+
+
+def without_replay(state: dict[str, Any]) -> dict[str, Any]:
+    """A saved state from which `restore` begins a fresh episode."""
+    return state | {"actions": [], "fingerprint": ""}
 
 
 class Episodes:
@@ -93,10 +81,9 @@ class Episodes:
         self._tally = Tally(settings, warns=index == 0) if settings.reward_weights or settings.info_keys else None
         self._actions = bytearray()
         self._replayable_steps = min(MAX_REPLAY_STEPS, MAX_REPLAY_BYTES // (4 * spaces.actions.size))
-        self._logged_steps = max(self._replayable_steps, MAX_TRACED_STEPS)
         self._durations: list[float] = []
-        self._seed, self._replayed = 0, 0  # of the open episode
-        self._history: list[tuple[Packed, np.ndarray | None, float]] | None = None  # its observations, masks, returns
+        self._seed = 0  # of the open episode
+        self._resets_itself = True
         self._return, self._length = 0.0, 0
         self._obs: Packed = {}
         self._allowed: np.ndarray | None = None
@@ -105,19 +92,20 @@ class Episodes:
         return getattr(self, method)(*args)
 
     def leave_starts_to_caller(self, leave: bool) -> None:
-        """Then an ending brings its trace, and the caller answers with `start`, or with `follow` and `hand_over`."""
-        self._history = [] if leave else None
+        """Then no reset follows an ending, and the caller answers with `start` or `follow`."""
+        self._resets_itself = not leave
 
-    def start(self) -> tuple[Packed, Note]:
-        """Begin the next episode, from the environment's own start."""
-        self._number += 1
-        self._begin(self._seed_of(self._number))
+    def start(self, seed: int | None = None) -> tuple[Packed, Note]:
+        """Begin an episode from the environment's own start: the next in turn, or that of the seed."""
+        if seed is None:
+            self._number += 1
+            seed = self._seed_of(self._number)
+        self._begin(seed)
         return self.hand_over()
 
     def follow(self, route: Route) -> Trace:
         """Begin an episode, and take the route's actions while it lasts. A masked one gives way to a random one."""
         self._begin(route.seed)
-        self._replayed = len(route.actions)
         return self.walk(route.actions, replaying=True)
 
     def walk(self, actions: np.ndarray, replaying: bool = False) -> Trace:
@@ -125,7 +113,8 @@ class Episodes:
         layout = self.spaces.actions
         rng = cache(lambda: np.random.default_rng([self._seed, self._length]))
         changes = np.append(True, (actions[1:] != actions[:-1]).any(1)).tolist()
-        trace, idle = None, False
+        recording = Recording(self._seed, self._length, self._obs, self._allowed)
+        ending, idle = None, False
         for wanted, change in zip(actions, changes, strict=False):
             if change or replaying:
                 action = wanted
@@ -134,19 +123,16 @@ class Episodes:
             if self._allowed is not None and not layout.permits(self._allowed, action):
                 action = layout.random_row(rng(), self._allowed)
             before = self._obs
-            obs, _, notes = self.step(action)
-            if notes and notes[0].ending:
-                trace = notes[0].ending.trace
+            obs, reward, notes = self.step(action)
+            recording.add(action, reward, obs, notes[0].allowed if notes else None)
+            if notes and (ending := notes[0].ending):
                 break
             idle = not replaying and all(obs[name].tobytes() == before[name].tobytes() for name in obs)
-        return trace or self.trace()
+        return recording.trace(ending, replaying)
 
     def forget_positions(self, steps: int) -> None:
         """Of the last steps, which were not part of a rollout."""
         del self._positions[max(len(self._positions) - 1 - steps, 0) : -1]
-
-    def trace(self) -> Trace:
-        return self._trace(ended=False, terminated=False, success=None)
 
     def seconds_per_step(self) -> float:
         return float(np.median(self._durations))
@@ -161,7 +147,7 @@ class Episodes:
         return self._obs, Note(self.index, self._allowed)
 
     def _begin(self, seed: int) -> None:
-        self._seed, self._replayed = seed, 0
+        self._seed = seed
         self._actions.clear()
         self._stack.clear()
         self._success.clear()
@@ -179,8 +165,6 @@ class Episodes:
         except ENV_FAILURES as error:
             self._space_watch.explain()
             raise env_error(error, f"in reset(seed={seed})") from error
-        if self._history is not None:
-            self._history = [(self._obs, self._allowed, 0.0)]
 
     def step(self, action: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
         """After an ending, the observation is the next episode's first, and the note holds the final one.
@@ -188,7 +172,7 @@ class Episodes:
         A vector reward comes as its components.
         """
         self._length += 1
-        if self._length <= self._logged_steps:
+        if self._length <= self._replayable_steps:
             self._actions += action.tobytes()
         try:
             step = self._timed_step if len(self._durations) < TIMED_STEPS else self.env.step
@@ -212,8 +196,6 @@ class Episodes:
             if not ended:
                 masked = self._masks.beyond_info or (info and "action_mask" in info)
                 self._allowed = self._masks(obs, info) if masked else None
-                if self._history is not None and self._length < MAX_TRACED_STEPS:
-                    self._history.append((self._obs, self._allowed, self._return))
                 return self._obs, reward, () if self._allowed is None else (Note(self.index, self._allowed),)
             self._space_watch.check_actions()
             success = self._success.result(info or {}, self._return)
@@ -221,19 +203,10 @@ class Episodes:
         except ENV_FAILURES as error:
             self._space_watch.explain()
             raise env_error(error, f"in step {self._length} of its episode") from error
-        ending = Ending(
-            self._obs, not terminated, self._return, self._length, success, details, shown, not self._replayed
-        )
+        ending = Ending(self._obs, not terminated, self._return, self._length, success, details, shown, self._seed)
         self._carried.note_end()
-        if self._history is not None:
-            self._history.append((self._obs, None, self._return))
-            is_complete = self._length <= MAX_TRACED_STEPS
-            trace = (
-                self._trace(ended=True, terminated=terminated, success=success)
-                if is_complete
-                else self._trace(False, False, None, -1)
-            )
-            return self._obs, reward, (Note(self.index, None, ending._replace(trace=trace)),)
+        if not self._resets_itself:
+            return self._obs, reward, (Note(self.index, None, ending),)
         obs, note = self.start()
         return obs, reward, (Note(self.index, note.allowed, ending),)
 
@@ -269,7 +242,6 @@ class Episodes:
             "too_long": too_long,
             "fingerprint": self._fingerprint(),
             "seed": self._seed,
-            "replayed": self._replayed,
         }
         return state | {"statistics_at_reset": self._statistics, "statistics": self.statistics()}
 
@@ -280,7 +252,6 @@ class Episodes:
         self._number = state["episode"]
         self._running.load(state["statistics_at_reset"])
         self._begin(self._seed_of(self._number) if state["seed"] is None else state["seed"])
-        self._replayed = state["replayed"]
         with suppress(EnvError):  # once a replay has strayed, its actions may be illegal
             for action in state["actions"]:
                 if not self.spaces.actions.permits(self._allowed, action):
@@ -294,16 +265,6 @@ class Episodes:
 
     def _seed_of(self, episode: int) -> int:
         return episode_seed(self._seeds, episode * self._settings.num_envs + self.index)
-
-    def _trace(self, ended: bool, terminated: bool, success: bool | None, last: int | None = None) -> Trace:
-        assert self._history
-        obs, masks, returns = zip(*self._history[:last], strict=True)
-        layout = self.spaces.actions
-        actions = np.frombuffer(self._actions, np.float32).reshape(-1, layout.size)[: len(obs) - 1].copy()
-        allowed = stacked_masks(masks, layout.num_choices)
-        stacked = {name: np.array([step[name] for step in obs]) for name in obs[0]}
-        replayed = min(self._replayed, len(actions))
-        return Trace(self._seed, actions, stacked, allowed, np.diff(returns), replayed, ended, terminated, success)
 
     def _reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
         self._statistics = self._running.statistics()

@@ -1,11 +1,26 @@
 """An episode as something to repeat, and as it went."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from icm.envs.spaces.observations import Packed
+from icm.envs.stepping.tallies import Details
+
+
+class Ending(NamedTuple):
+    final_obs: Packed
+    truncated: bool
+    episode_return: float
+    length: int
+    success: bool | None
+    details: Details
+    shown: bool = True  # False if the last step gave no observation, and `final_obs` is the one before
+    seed: int | None = None  # of its reset, if it had one of its own
+
+    @property
+    def reason(self) -> str:
+        return str(self.details.get("end_reason", "truncated" if self.truncated else "terminated"))
 
 
 class Route(NamedTuple):
@@ -16,24 +31,38 @@ class Route(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """The first steps of an episode, or all of them. `obs` and `allowed` have one row more than there are steps."""
+    """Consecutive steps of one episode. `obs` and `allowed` have one row more than there are steps."""
 
-    seed: int
+    seed: int | None
+    earlier_steps: int  # of the episode, before these
     actions: np.ndarray
     obs: Packed
     allowed: np.ndarray | None  # None without masks
     rewards: np.ndarray
-    replayed: int  # how many of the steps followed a route, rather than the policy
-    ended: bool
-    terminated: bool
-    success: bool | None  # None until it has ended, or where the task defines none
-
-    def route(self, steps: int | None = None) -> Route:
-        return Route(self.seed, self.actions[:steps])
+    ending: Ending | None  # None if the episode went on
+    replayed: bool = False  # whether the steps followed a route
 
 
-def stacked_masks(masks: Sequence[np.ndarray | None], num_choices: int) -> np.ndarray | None:
-    """A trace's `allowed`. A step that had no mask allowed everything."""
-    if all(mask is None for mask in masks):
-        return None
-    return np.array([np.ones(num_choices, bool) if mask is None else mask for mask in masks])
+class Recording:
+    """A trace, as it grows."""
+
+    def __init__(self, seed: int, earlier_steps: int, obs: Packed, allowed: np.ndarray | None) -> None:
+        self._seed, self._earlier_steps = seed, earlier_steps
+        self._obs, self._masks = [obs], [allowed]
+        self._actions: list[np.ndarray] = []
+        self._rewards: list[float] = []
+
+    def add(self, action: np.ndarray, reward: float, obs: Packed, allowed: np.ndarray | None) -> None:
+        self._actions.append(action)
+        self._rewards.append(reward)
+        self._obs.append(obs)
+        self._masks.append(allowed)
+
+    def trace(self, ending: Ending | None, replayed: bool = False) -> Trace:
+        obs = {name: np.array([step[name] for step in self._obs]) for name in self._obs[0]}
+        allowed = None
+        if given := [mask for mask in self._masks if mask is not None]:
+            everything = np.ones_like(given[0])
+            allowed = np.array([everything if mask is None else mask for mask in self._masks])
+        actions, rewards = np.array(self._actions, np.float32), np.array(self._rewards)
+        return Trace(self._seed, self._earlier_steps, actions, obs, allowed, rewards, ending, replayed)

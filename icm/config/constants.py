@@ -1,0 +1,71 @@
+"""The numbers that shape the default method and are no settings. A run's summary.json records them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Constants:
+    # Shares of all steps
+    least_curious_share: float = 0.2  # a hard floor
+    curious_share: float = 0.25  # the least that is planned, which leaves room for long episodes and the last match
+    least_follower_share: float = 0.03
+    least_walk_share: float = 0.05
+    most_walk_share: float = 0.75
+    inexact_walk_share: float = 0.2  # the most, where a replay does not lead where it did before
+    trial_share: float = 0.1
+    last_match_share: float = 0.06
+    regret_discount: float = 0.7  # of walks and trials, while the leader is no better than random play
+    most_given_way: float = 0.9  # by a leader that is stuck, to the curious policy
+    patience: int = 50_000  # steps without a lead, after which a learner's arithmetic falls as 1 / steps
+
+    # The judge. Margins are in standard errors
+    match_growth: float = 0.15  # how much longer the run gets between two matches
+    most_steps_between_matches: int = 50_000
+    most_rounds: int = 100
+    winning_margin: float = 1.0
+    clear_margin: float = 2.5
+    least_gain: float = 0.1  # as a share of the way from random play to the best episode
+    adoption_margin: float = 0.25  # the same
+    adopted_entropy: float = 0.3  # the least, as a share of the most
+
+    # The curious policy
+    return_size: float = 5.0  # of a large return, once scaled. The value network's own error must not hide the bonus
+    bonus_scale: float = 0.1
+    entropy: float = 0.01
+    learning_rate_factor: float = 6.0
+    epochs_share: float = 0.6
+    minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
+    refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
+    breakthrough_bonus: float = 1.0
+
+    # The replay critic and its policy
+    replay_ratio: float = 32.0
+    least_replay_ratio: float = 4.0
+    replay_weights_per_step: float = 400_000.0  # a larger critic gets a lower ratio
+    dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
+    replay_batch_size: int = 128
+    replay_learning_rate: float = 1e-3
+    recent_share: float = 0.5  # of the rows, which are drawn from the newest tenth of the store
+    rare_share: float = 0.25  # and those from the best episodes, while there are few of them
+    rare_episodes: int = 64
+    target_rate: float = 0.05
+    discrete_n_step: int = 1  # more would count the exploring choices that follow against an action
+    continuous_n_step: int = 3
+    temperature: float = 0.1  # as a share of the usual spread of Q over the actions
+    action_step: float = 0.1
+    follower_noise: float = 0.3  # on continuous actions, while a follower explores
+
+    # Cloning
+    best_episodes: int = 512
+    clone_batches: int = 128
+    clone_batch_size: int = 64
+    clone_learning_rate: float = 2e-3
+    hindsight_batches: int = 64
+    backward_share: float = 0.3  # of the followers' episodes
+
+    # What `env.cost: auto` comes to, by the seconds of a step
+    dear_seconds: float = 0.0005
+    hardware_seconds: float = 0.004  # hardware is slower than this, and few simulators are
+
+
+CONSTANTS = Constants()

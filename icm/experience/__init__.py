@@ -1,0 +1,1 @@
+"""The one store of every step that anyone took, and the views of it that learners read."""

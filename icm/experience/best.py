@@ -1,0 +1,76 @@
+"""The stored episodes that scored highest (after RAPID; Zha et al., 2021)."""
+
+from bisect import insort
+from typing import Any
+
+import numpy as np
+
+from icm.envs.stepping.routes import Route
+from icm.experience.store import Experience, StoredEpisode, episodes_in, episodes_state
+
+
+def ranking(objective: str, episode_return: float, success: bool | None) -> tuple[float, float]:
+    """What is wanted most, and then what breaks ties."""
+    if objective == "success":
+        return float(bool(success)), episode_return
+    return episode_return, float(bool(success))
+
+
+def draw_ranks(episodes: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Half of the draws fall in the best quarter."""
+    return (episodes * rng.random(count) ** 2).astype(np.int64)
+
+
+class BestEpisodes:
+    """The best come first. Among equals the shorter is better, and then the newer."""
+
+    def __init__(self, experience: Experience, objective: str, count: int) -> None:
+        self.experience, self.objective, self._count = experience, objective, count
+        self._episodes: list[StoredEpisode] = []
+        self.lowest: float | None = None  # score, of all episodes so far
+        self.highest: float | None = None
+
+    @property
+    def scores_differ(self) -> bool:
+        """Until they do, there is nothing to learn from the reward."""
+        return self.lowest != self.highest
+
+    def score(self, episode: StoredEpisode) -> float:
+        return ranking(self.objective, episode.episode_return, episode.success)[0]
+
+    def add(self, episode: StoredEpisode) -> None:
+        score = self.score(episode)
+        self.lowest = score if self.lowest is None else min(self.lowest, score)
+        self.highest = score if self.highest is None else max(self.highest, score)
+        insort(self._episodes, episode, key=self._order)
+        del self._episodes[self._count :]
+
+    def leading(self) -> list[StoredEpisode]:
+        """Those that lie in the upper half of the scores that are kept, so that one find is not lost in a crowd."""
+        self._episodes = [episode for episode in self._episodes if episode.rows[0] >= self.experience.first]
+        if not self._episodes:
+            return []
+        middle = (self.score(self._episodes[0]) + self.score(self._episodes[-1])) / 2
+        leading = [episode for episode in self._episodes if self.score(episode) >= middle]
+        return [episode for episode in leading if self.score(episode) != self.lowest]
+
+    def part_of_a_route(self, rng: np.random.Generator) -> Route | None:
+        """The first steps of one of the leading episodes."""
+        if not (episodes := self.leading()):
+            return None
+        episode = episodes[draw_ranks(len(episodes), 1, rng)[0]]
+        rows = episode.rows[: rng.integers(len(episode.rows))]
+        if episode.seed is None or not len(rows):
+            return None
+        return Route(episode.seed, self.experience.steps.take("action", rows))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"episodes": episodes_state(self._episodes), "lowest": self.lowest, "highest": self.highest}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._episodes = sorted(episodes_in(state["episodes"]), key=self._order)
+        self.lowest, self.highest = state["lowest"], state["highest"]
+
+    def _order(self, episode: StoredEpisode) -> tuple[float, ...]:
+        first, second = ranking(self.objective, episode.episode_return, episode.success)
+        return -first, -second, len(episode.rows), -episode.rows[0]

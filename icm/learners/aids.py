@@ -1,0 +1,43 @@
+"""What the default method adds to the curious policy's update. `classic` has none of it."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from icm.config.constants import CONSTANTS
+from icm.exploration.breakthroughs import Breakthroughs
+from icm.exploration.visits import CellVisits
+from icm.learners.demonstrations import Demonstrations
+from icm.ppo.ppo import Steering
+from icm.rollout.progress import Progress
+from icm.rollout.rollout import Rollout
+
+
+@dataclass
+class Aids:
+    steering: Steering | None = None
+    visits: CellVisits | None = None
+    refunds_time: bool = False
+    breakthroughs: Breakthroughs | None = None
+    demonstrations: Demonstrations | None = None
+
+    def more_bonus(self, rollout: Rollout, progress: Progress) -> Tensor | float:
+        """Beside the model's, for each row. Both parts fade.
+
+        Where every step costs, the first thing that PPO learns is to end the episode. So the usual cost of a step is
+        paid back at first, and looking around is free.
+        """
+        bonus: Tensor | float = 0.0
+        if self.refunds_time:
+            usual_cost = max(-float(rollout.fields.rewards[..., 0].median()), 0.0)
+            bonus += usual_cost * _fade(progress.step / min(progress.total_steps, CONSTANTS.refund_steps))
+        if self.breakthroughs:
+            found = self.breakthroughs.find(rollout).view(-1, 1)
+            progress.report({"exploration/breakthroughs": float(found.sum())})
+            bonus += CONSTANTS.breakthrough_bonus * _fade(progress.share) * found
+        return bonus
+
+
+def _fade(share: float) -> float:
+    """It stays near 1 for long. Even a tenth of a cost of time outweighs a reward that is seldom found."""
+    return max(1 - share**4, 0.0)

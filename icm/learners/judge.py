@@ -1,0 +1,134 @@
+"""The judge plays the policies' likeliest actions on shared seeds, and keeps the best so far. That is the agent."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icm.config.constants import CONSTANTS
+from icm.experience.best import ranking
+from icm.learners.players import Player
+from icm.rollout.course import Course
+from icm.system.seeding import episode_seed
+
+AGENT = "agent"
+
+
+class Verdict(NamedTuple):
+    """How the agent did in the last match. It was chosen for that, so it may look a little better than it is."""
+
+    source: str  # the player whose weights it has
+    step: int  # at which it took them
+    episodes: int
+    mean_return: float
+    success_rate: float | None
+
+
+class Judge:
+    def __init__(self, agent: Player, objective: str, seeds: int) -> None:
+        self.agent, self._objective, self._seeds = agent, objective, seeds
+        self.verdict: Verdict | None = None
+        self.last_match = 0  # its step
+        self.knows_success = False  # whether the task has said what it is
+        self._rounds = 0
+        self._saw_luck = False  # whether one policy has ever scored differently on two seeds
+
+    def is_due(self, step: int) -> bool:
+        gap = min(CONSTANTS.match_growth * step, CONSTANTS.most_steps_between_matches)
+        return step - self.last_match >= gap
+
+    def hold_match(self, course: Course, players: Sequence[Player], steps: float, most_steps: int, last: bool) -> None:
+        """In rounds of one seed each, for about so many `steps`. `players` begin with the favourite.
+
+        The `last` match does not end early, since its steps have no other use.
+        """
+        entrants = [players[0], *([self.agent] if self.verdict else []), *players[1:]]
+        scores: dict[str, list[tuple[float, float]]] = {player.name: [] for player in entrants}
+        until = course.step + steps
+        while self._play_round(course, entrants, scores, most_steps):
+            rounds = len(scores[entrants[0].name])
+            contenders = self._not_clearly_beaten(entrants, scores)
+            if len(contenders) > 1 or not last:
+                entrants = contenders
+            if course.step >= until or (not last and (len(entrants) == 1 or rounds >= CONSTANTS.most_rounds)):
+                break
+        self.last_match = course.step
+        if scores[entrants[0].name]:
+            winner = self._winner(entrants, scores)
+            self._crown(winner, np.array(scores[winner.name]), course.step)
+
+    def appoint(self, player: Player, step: int) -> None:
+        """Without trials, on the evidence of its training episodes."""
+        self._crown(player, player.scores.table()[-len(player.scores.recent(step)) :, 1:], step)
+
+    def figures(self) -> dict[str, float]:
+        if self.verdict is None:
+            return {}
+        figures = {"judge/return": self.verdict.mean_return, "judge/success_rate": self.verdict.success_rate}
+        return {tag: value for tag, value in figures.items() if value is not None}
+
+    def state_dict(self) -> dict[str, Any]:
+        counts = {"last_match": self.last_match, "rounds": self._rounds, "saw_luck": self._saw_luck}
+        counts["knows_success"] = self.knows_success
+        return counts | {"verdict": self.verdict and self.verdict._asdict(), "agent": self.agent.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.last_match, self._rounds, self._saw_luck = state["last_match"], state["rounds"], state["saw_luck"]
+        self.verdict = state["verdict"] and Verdict(**state["verdict"])
+        self.knows_success = state["knows_success"]
+        self.agent.load_state_dict(state["agent"])
+
+    def _play_round(self, course: Course, entrants: list[Player], scores: dict[str, list], most_steps: int) -> bool:
+        """False if the run's steps were used up first. Then the round does not count."""
+        seed, outcomes = episode_seed(self._seeds, self._rounds), []
+        self._rounds += 1
+        for player in entrants:
+            if not course.steps_left:
+                return False
+            outcomes.append(outcome := course.play(player.actor.episode(), most_steps, seed))
+            if outcome.ending is None and outcome.length < most_steps:
+                return False
+        for player, outcome in zip(entrants, outcomes, strict=True):
+            self.knows_success |= outcome.success
+            own = scores[player.name]
+            own.append(ranking(self._objective, outcome.episode_return, outcome.success))
+            player.trial_scores.add(course.step, own[-1])
+            self._saw_luck |= not math.isclose(own[-1][0], own[0][0])
+        return True
+
+    def _lead(self, first: Player, second: Player, scores: dict[str, list], margin: float) -> float:
+        """The mean difference on the shared seeds, less `margin` standard errors.
+
+        A few rounds may miss a rare disaster. So the spread that training has shown counts as one more round's.
+        """
+        gaps = np.subtract(scores[first.name], scores[second.name])[:, 0]
+        shown = [player.scores.table()[:, 1] for player in (first, second) if len(player.scores)]
+        unseen = max((float(own.var()) for own in shown), default=0.0) if self._saw_luck else 0.0
+        return float(gaps.mean() - margin * math.sqrt(len(gaps) * gaps.var() + unseen) / len(gaps))
+
+    def _not_clearly_beaten(self, entrants: list[Player], scores: dict[str, list]) -> list[Player]:
+        if len(scores[entrants[0].name]) < 2:
+            return entrants
+        best = max(entrants, key=lambda player: sum(score for score, _ in scores[player.name]))
+        return [player for player in entrants if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0]
+
+    def _winner(self, entrants: list[Player], scores: dict[str, list]) -> Player:
+        """Each must beat those before it by more than luck explains. Exact ties go to the other figure."""
+        winner = entrants[0]
+        for player in entrants[1:]:
+            gap, tie_breaker = np.subtract(scores[player.name], scores[winner.name]).mean(0)
+            if self._lead(player, winner, scores, CONSTANTS.winning_margin) > 0 or (gap == 0 and tie_breaker > 0):
+                winner = player
+        return winner
+
+    def _crown(self, winner: Player, scores: np.ndarray, step: int) -> None:
+        mean_return, success_rate = scores.mean(0)[:: -1 if self._objective == "success" else 1].tolist()
+        if winner is self.agent:
+            assert self.verdict
+            source, step = self.verdict[:2]
+        else:
+            source = winner.name
+            self.agent.policy.load_state_dict(winner.policy.state_dict())
+            self.agent.scores.load(winner.scores.table())
+        self.verdict = Verdict(source, step, len(scores), mean_return, success_rate if self.knows_success else None)

@@ -1,0 +1,94 @@
+"""A policy that takes steps, and how its recent episodes went."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icm.nets.policy import Policy
+from icm.rollout.collector import Actor
+
+CURIOUS, REPLAY, CLONE, DEMONSTRATIONS = "curious", "replay", "clone", "demonstrations"
+KEPT_SCORES, FEWEST_RECENT = 400, 8
+RECENT_SHARE = 0.1  # of the run so far
+
+
+def acting_weights(weights: dict[str, Any]) -> dict[str, Any]:
+    """Of a policy's, those that choose its likeliest action: all but the value tower and the exploring noise."""
+    others = ("critic.", "critic_encoder.", "distribution.")
+    return {name: value for name, value in weights.items() if not name.startswith(others)}
+
+
+class Estimate(NamedTuple):
+    """Of a mean score."""
+
+    mean: float
+    variance: float  # of one episode
+    count: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "Estimate":
+        return cls(float(scores.mean()), float(scores.var()), len(scores))
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(self.variance / self.count)
+
+    def assured(self, margin: float) -> float:
+        """The mean, less so many standard errors."""
+        return self.mean - margin * self.error
+
+    def lead_over(self, other: "Estimate", margin: float) -> float:
+        """What is left of the difference once so many standard errors are taken off."""
+        return self.mean - other.mean - margin * math.hypot(self.error, other.error)
+
+
+class Scores:
+    """Rows of (step, the objective, what breaks its ties)."""
+
+    def __init__(self) -> None:
+        self._rows: deque[tuple[float, float, float]] = deque(maxlen=KEPT_SCORES)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, step: int, ranking: tuple[float, float]) -> None:
+        self._rows.append((step, *ranking))
+
+    def table(self) -> np.ndarray:
+        return np.array(self._rows, np.float64).reshape(-1, 3)
+
+    def recent(self, step: int) -> np.ndarray:
+        """The objective in the last tenth of the run, or in the last few episodes if that has fewer."""
+        table = self.table()
+        count = max(int((table[:, 0] >= (1 - RECENT_SHARE) * step).sum()), FEWEST_RECENT)
+        return table[-count:, 1]
+
+    def load(self, table: np.ndarray) -> None:
+        self._rows = deque(map(tuple, table.tolist()), maxlen=KEPT_SCORES)
+
+
+@dataclass
+class Player:
+    name: str
+    policy: Policy
+    actor: Actor
+    scores: Scores = field(default_factory=Scores)  # of episodes with sampled actions
+    trial_scores: Scores = field(default_factory=Scores)  # of those with the likeliest
+
+    def estimate(self, step: int) -> Estimate | None:
+        """From its recent episodes of both kinds."""
+        scores = np.append(self.scores.recent(step), self.trial_scores.recent(step))
+        return Estimate.of(scores) if len(scores) else None
+
+    def act_like(self, other: Policy) -> None:
+        self.policy.load_state_dict(self.policy.state_dict() | acting_weights(other.state_dict()))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"scores": self.scores.table(), "trial_scores": self.trial_scores.table()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.scores.load(state["scores"])
+        self.trial_scores.load(state["trial_scores"])

@@ -1,0 +1,179 @@
+"""The replay learner's gradient steps in torch, which is the reference, and the same on the compiled engine.
+
+The critic:  y = R + discount * clip(the target network's Q at the later observation, averaged over the policy)
+             loss = (Q(s, a) - y)^2 / 2
+
+The policy takes a step for every two of the critic's, towards what the critic prefers:
+
+choices:     softmax(Q / (temperature * the mean of max Q - Q))
+values:      its own, plus action_step * dQ/du / RMS(dQ/du), within the bounds
+"""
+
+import copy
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icm.config.constants import CONSTANTS
+from icm.experience.returns import NStepReturns
+from icm.experience.store import Experience
+from icm.nets.adam import FlatAdam
+from icm.nets.dense import RMS_FLOOR, Features
+from icm.nets.policy import Policy
+from icm.nets.q_network import QNetwork
+
+if TYPE_CHECKING:
+    from icm.compiled.replay import Seen
+
+MAX_GRAD_NORM = 10.0
+FURTHEST_ACTION = 10.0  # where the environment sets no bound
+
+
+class Squares(NamedTuple):
+    """Means over the rows that were learned from."""
+
+    error: float
+    target: float
+
+
+class TorchSteps:
+    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, experience: Experience) -> None:
+        self.policy, self.optimizer, self.experience = policy, optimizer, experience
+        self.critic, self.target = critic, copy.deepcopy(critic)
+        self.critic_optimizer = FlatAdam(self.critic)
+        self.target_weights = FlatAdam(self.target).weights
+        self._limits = policy.distribution.coder.limits.clamp(-FURTHEST_ACTION, FURTHEST_ACTION)
+
+    def __call__(self, batches: NStepReturns, value_range: tuple[float, float]) -> Squares:
+        """Each part of `batches` is [minibatches, rows]."""
+        squares = [self._step(NStepReturns(*batch), value_range) for batch in zip(*batches, strict=True)]
+        return Squares(*torch.stack(squares).mean(0).tolist())
+
+    def _step(self, batch: NStepReturns, value_range: tuple[float, float]) -> Tensor:
+        coder, rate = self.policy.distribution.coder, CONSTANTS.replay_learning_rate
+        with torch.no_grad():
+            obs, allowed = self._seen(batch.later)
+            outputs = self._run_actor(obs)
+            later = self.target(self._encoded(self.target, obs), self._bounded(coder.means(outputs)))
+            value = later[:, 0] + (self._probabilities(outputs, allowed) * later[:, 1:]).sum(1)
+            targets = self._tensor(batch.returns).float() + self._tensor(batch.discounts).float() * value.clamp(
+                *value_range
+            )
+
+        obs, allowed = self._seen(batch.rows)
+        actions = self._tensor(self.experience.steps.take("action", batch.rows))
+        features = self._encoded(self.critic, obs)
+        values = self.critic(features, self._bounded(actions[:, coder.num_segments :]))
+        taken = coder.encode(actions)[:, : coder.num_choices]
+        errors = values[:, 0] + (taken * values[:, 1:]).sum(1) - targets
+        self.critic_optimizer.backward(0.5 * errors.square().mean(), MAX_GRAD_NORM)
+        if self.critic_optimizer.steps % 2:
+            features = features._replace(dense=features.dense.detach())
+            self.optimizer.minimize(self._actor_loss(obs, features, allowed), rate, MAX_GRAD_NORM)
+        self.critic_optimizer.step(rate)
+        self.target_weights.lerp_(self.critic_optimizer.weights, CONSTANTS.target_rate)
+        return torch.stack([errors.detach().square().mean(), targets.square().mean()])
+
+    def _actor_loss(self, obs: dict[str, Tensor], features: Features, allowed: Tensor) -> Tensor:
+        coder, outputs = self.policy.distribution.coder, self._run_actor(obs)
+        means = coder.means(outputs)
+        proposed = self._bounded(means.detach()).requires_grad_()
+        values = self.critic(features, proposed)
+        loss = outputs.new_zeros(())
+        if coder.num_continuous:
+            expected = values[:, 0] + (self._probabilities(outputs.detach(), allowed) * values[:, 1:]).sum(1)
+            (grads,) = torch.autograd.grad(expected.sum(), proposed)
+            stride = CONSTANTS.action_step / (grads.square().mean().sqrt() + RMS_FLOOR)
+            loss = 0.5 * (means - self._bounded(means.detach() + stride * grads)).square().sum(1).mean()
+        regrets = self._regrets(values.detach(), allowed)
+        for logits, regret, legal in zip(*map(self._segments, (outputs, regrets, allowed)), strict=True):
+            spread = CONSTANTS.temperature * regret.sum() / legal.sum() + RMS_FLOOR
+            wanted = (-regret / spread).masked_fill(~legal, -torch.inf).softmax(1)
+            log_probabilities = logits.masked_fill(~legal, -torch.inf).log_softmax(1).masked_fill(~legal, 0)
+            loss = loss - (wanted * log_probabilities).sum(1).mean()
+        return loss
+
+    def _probabilities(self, outputs: Tensor, allowed: Tensor) -> Tensor:
+        logits = outputs[:, : allowed.shape[1]].masked_fill(~allowed, -torch.inf)
+        return torch.cat([logits[:, :0], *(segment.softmax(1) for segment in self._segments(logits))], dim=1)
+
+    def _regrets(self, values: Tensor, allowed: Tensor) -> Tensor:
+        """How far each choice lies below the best of its segment. 0 for one that is masked."""
+        segments = self._segments(values[:, 1:].masked_fill(~allowed, -torch.inf))
+        regrets = [segment.amax(1, keepdim=True) - segment for segment in segments]
+        return torch.cat([values[:, :0], *regrets], dim=1).masked_fill(~allowed, 0)
+
+    def _segments(self, columns: Tensor) -> tuple[Tensor, ...]:
+        actions = self.policy.spaces.actions
+        return columns[:, : actions.num_choices].split(actions.choices, dim=1) if actions.choices else ()
+
+    def _run_actor(self, obs: dict[str, Tensor]) -> Tensor:
+        features, _ = self.policy.perceive(self.policy.actor_view(obs), torch.zeros(0))
+        return self.policy.actor(*features)
+
+    def _encoded(self, critic: QNetwork, obs: dict[str, Tensor]) -> Features:
+        return critic.encoder(self.policy.critic_view(self.policy.normalizer(obs)))
+
+    def _bounded(self, values: Tensor) -> Tensor:
+        return values.clamp(self._limits[0], self._limits[1])
+
+    def _seen(self, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
+        obs = {name: self._tensor(part) for name, part in self.experience.observations(rows).items()}
+        return obs, self._tensor(self.experience.seen.take("allowed", rows))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.policy.device)
+
+
+class CompiledSteps(TorchSteps):
+    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, experience: Experience) -> None:
+        from icm.compiled.binding import aligned_zeros, buffers_of, tower_of, workspace_for
+        from icm.compiled.policy import network_of
+        from icm.compiled.replay import Critic
+
+        super().__init__(policy, optimizer, critic, experience)
+        size, tower = CONSTANTS.replay_batch_size, tower_of(critic.tower)
+        self._actor = network_of(policy, optimizer)
+        self._space = workspace_for([self._actor.actor], size, len(policy.spaces.observations.code_counts))
+        space = workspace_for([tower], size)._replace(hot=self._space.hot)
+        buffers = buffers_of(self.critic_optimizer, critic)
+        self._critic = Critic(
+            buffers, self.target_weights.numpy(), tower, space, self._limits.numpy(), aligned_zeros(size)
+        )
+
+    def __call__(self, batches: NStepReturns, value_range: tuple[float, float]) -> Squares:
+        from icm.compiled.jit import announcing_compilation
+        from icm.compiled.replay import Minibatches, Rates, run_minibatches
+
+        experience, own, totals = self.experience, CONSTANTS, np.zeros(2)
+        places = batches.rows % experience.seen.capacity, batches.later % experience.seen.capacity
+        actions = experience.steps.take("action", batches.rows)
+        minibatches = Minibatches(*places, actions, batches.returns, batches.discounts)
+        rates = Rates(
+            own.replay_learning_rate,
+            MAX_GRAD_NORM,
+            own.target_rate,
+            own.temperature,
+            own.action_step,
+            *value_range,
+        )
+        seen, steps = self._stored(places[0][0]), self.critic_optimizer.steps
+        with announcing_compilation():
+            run_minibatches(self._actor, self._space, self._critic, seen, minibatches, steps, rates, totals)
+        self.critic_optimizer.steps += len(batches.rows)
+        self.optimizer.steps = self.critic_optimizer.steps // 2
+        return Squares(*(totals / batches.rows.size).tolist())
+
+    def _stored(self, sample: np.ndarray) -> "Seen":
+        """The `sample` of places shows which categories are usual."""
+        from icm.compiled.one_hot import usual_positions
+        from icm.compiled.replay import Seen
+
+        ring, counts = self.experience.seen, self.policy.spaces.observations.code_counts
+        vector = ring.columns.get("vector", np.zeros((ring.capacity, 0), np.float32))
+        codes = ring.columns.get("codes", np.zeros((ring.capacity, 0), np.uint8))
+        first_positions = np.cumsum(counts) - counts
+        usual = usual_positions(codes[sample] + first_positions, counts)
+        return Seen(vector, codes, ring.columns["allowed"], self.policy.normalizer.table(), first_positions, usual)

@@ -1,0 +1,91 @@
+"""Who gets the steps: the policy that is likeliest to be the best, and those who explore while no policy gains."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from icm.config.constants import CONSTANTS
+from icm.learners.players import CURIOUS, Estimate
+
+WALKS, TRIALS = "walks", "trials"
+DRAWS = 256
+FAIR_CHANCE = 0.2
+
+
+def chances_of_being_best(estimates: Mapping[str, Estimate | None], rng: np.random.Generator) -> dict[str, float]:
+    """By draws from each mean's sampling distribution (Thompson, 1933). One that has not played counts as the best."""
+    known = [estimate for estimate in estimates.values() if estimate] or [Estimate(0.0, 0.0, 1)]
+    top = max(known, key=lambda estimate: estimate.mean)
+    pooled = float(np.mean([estimate.variance for estimate in known]))
+    rows = [estimate or top for estimate in estimates.values()]
+    errors = np.array([np.sqrt((row.variance + pooled) / 2 / row.count) for row in rows])
+    draws = np.array([row.mean for row in rows]) + errors * rng.standard_normal((DRAWS, len(rows)))
+    wins = (draws == draws.max(1, keepdims=True)).sum(0)
+    return dict(zip(estimates, (wins / wins.sum()).tolist(), strict=True))
+
+
+def divide(chances: Mapping[str, float], to_curious: float, walks: float, trials: float) -> dict[str, float]:
+    """Shares that sum to 1. Of what walks and trials leave, `to_curious` goes to that policy, and the rest by chances.
+
+    If the curious policy's share would still fall short, the others make up for it.
+    """
+    least = CONSTANTS.least_follower_share
+    rest = max(1 - walks - trials - least * len(chances), 0)
+    shares = {name: least + rest * (1 - to_curious) * chance for name, chance in chances.items()}
+    curious = max(shares.pop(CURIOUS) + rest * to_curious, CONSTANTS.curious_share)
+    shares |= {WALKS: walks, TRIALS: trials}
+    others = sum(shares.values())
+    if not others:
+        return {CURIOUS: 1.0}
+    return {CURIOUS: curious} | {name: share * (1 - curious) / others for name, share in shares.items()}
+
+
+@dataclass
+class Gains:
+    """When the run last got anywhere. Scores are in the objective's own units, and only their proportions matter."""
+
+    random_score: float | None = None  # the mean of the first episodes
+    highest: float = 0.0  # the best episode's score
+    policy_mark: float = 0.0  # the best policy's, at its last gain
+    episode_mark: float = 0.0  # the best episode's, at the last find
+    last_gain: int = 0  # a step
+    last_leads: dict[str, int] = field(default_factory=dict)  # by player: the step at which it last had a fair chance
+
+    @property
+    def reach(self) -> float:
+        """From random play to the best episode."""
+        return 0.0 if self.random_score is None else self.highest - self.random_score
+
+    def regret(self, score: float) -> float:
+        """How far a policy lies below the best episode: 0 at it, and 1 at random play."""
+        return min(max((self.highest - score) / self.reach, 0), 1) if self.reach > 0 else 0.0
+
+    def note(self, step: int, leader: Estimate, highest: float, chances: Mapping[str, float]) -> None:
+        if self.random_score is None:
+            self.random_score = self.policy_mark = leader.mean
+            self.episode_mark = highest
+        self.highest = highest
+        if leader.assured(CONSTANTS.winning_margin) > self.policy_mark + CONSTANTS.least_gain * self.reach:
+            self.policy_mark, self.last_gain = leader.mean, step
+        is_a_find = highest - self.episode_mark > self.reach / 2
+        if is_a_find:
+            self.episode_mark, self.last_gain = highest, step
+        for name, chance in chances.items():
+            if is_a_find or chance > FAIR_CHANCE or name not in self.last_leads:
+                self.last_leads[name] = step
+
+    def stall(self, step: int) -> float:
+        """0 at a gain, and near 1 once the run is several times as long as it was then."""
+        return 1 - (self.last_gain / step) ** 2
+
+    def effort(self, name: str, step: int) -> float:
+        """The share of its arithmetic that a follower gets."""
+        return CONSTANTS.patience / max(step - self.last_leads.get(name, step), CONSTANTS.patience)
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

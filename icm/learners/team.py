@@ -1,0 +1,275 @@
+"""All who take steps beside the curious policy's rollouts: walks, the followers, and the judge's trials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from icm.config.constants import CONSTANTS
+from icm.envs.stepping.routes import Ending, Trace
+from icm.experience.best import BestEpisodes, ranking
+from icm.experience.store import StoredEpisode
+from icm.exploration.explorer import Explorer
+from icm.learners.adoption import adopt, proven_follower
+from icm.learners.clone import CloneLearner
+from icm.learners.disagreement import Disagreement
+from icm.learners.judge import Judge
+from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
+from icm.learners.replay import ReplayLearner
+from icm.learners.shares import TRIALS, WALKS, Gains, chances_of_being_best, divide
+from icm.rollout.collector import Collector
+from icm.rollout.course import Course
+from icm.rollout.rollout import Rollout
+from icm.system.seeding import stream_seed
+
+SHORTEST_LIMIT = 1000  # steps, after which an episode that may never end is left
+LAST_MATCH_LIMIT = 0.2  # of the run
+
+
+class Permits(NamedTuple):
+    """What the settings and the cost of a step allow."""
+
+    walks: bool = False
+    backward_starts: bool = False
+    trials: bool = False
+    arithmetic: float = 1.0  # multiplies the replay ratio
+
+
+@dataclass
+class Ledger:
+    """Each mapping is by the name of whoever takes the steps."""
+
+    shares: dict[str, float] = field(default_factory=lambda: {CURIOUS: 1.0})
+    credit: dict[str, float] = field(default_factory=dict)  # the steps that it may still take
+    steps: dict[str, int] = field(default_factory=dict)  # that it has taken. The curious policy has the rest
+    longest_episode: int = 0
+    usual_episode: float = 0.0  # the mean length of recent ones
+    first_success: int | None = None
+    last_adoption: int = 0
+    normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class Team:
+    """A guest of the collector. It does nothing until it has been given `permits`, after the first rollout."""
+
+    def __init__(
+        self,
+        curious: Player,
+        collector: Collector,
+        best: BestEpisodes,
+        explorer: Explorer,
+        replay: ReplayLearner | None,
+        clone: CloneLearner | None,
+        judge: Judge,
+        seed: int,
+    ) -> None:
+        self.curious, self.best, self.explorer, self.judge = curious, best, explorer, judge
+        self.replay, self.clone = replay, clone
+        self.experience, self._collector, self._seed = best.experience, collector, seed
+        self.permits, self.ledger = Permits(), Ledger()
+        self.gains, self.disagreement = Gains(), Disagreement(best.objective)
+        self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
+        self.begin(0)
+
+    def begin(self, update: int) -> None:
+        self._rng = np.random.default_rng(stream_seed(self._seed, "team", update))
+
+    @property
+    def followers(self) -> list[Player]:
+        """Those that have learned something to play."""
+        return [learner.player for learner in (self.replay, self.clone) if learner and learner.is_ready]
+
+    def take_turn(self, finished: Ending, course: Course) -> None:
+        """Each earns credit for the curious policy's episode, and plays until it is in debt."""
+        ledger = self.ledger
+        self._note_episode(self.curious, finished, course.step)
+        for name, share in ledger.shares.items():
+            ledger.credit[name] = ledger.credit.get(name, 0.0) + finished.length * share / ledger.shares[CURIOUS]
+        affordable_step = int((course.step - sum(ledger.steps.values())) / CONSTANTS.least_curious_share)
+        course.last_step = min(course.last_step - self._last_match_steps(), affordable_step)
+        while self._may_play(WALKS, course, 1):
+            with self._spending(WALKS, course):
+                self.explorer.walk(course, self._most_steps(course), self._rng)
+        for player in self.followers:
+            while self._may_play(player.name, course, ledger.usual_episode):
+                with self._spending(player.name, course):
+                    self._play(player, course)
+                self._let_replay_learn(course.step)
+        self._let_replay_learn(course.step)
+        if self.judge.is_due(course.step) and self._may_play(TRIALS, course, self._round_steps()):
+            with self._spending(TRIALS, course):
+                self._hold_match(course, ledger.credit[TRIALS], last=False)
+
+    def keep(self, trace: Trace) -> None:
+        steps, name = self.ledger.steps, self._playing
+        steps[name] = steps.get(name, 0) + len(trace.actions)
+        self.store(trace, name)
+
+    def store(self, trace: Trace, player: str) -> StoredEpisode | None:
+        first_row, episode = self.experience.end, self.experience.add(trace, player)
+        if episode:
+            self.best.add(episode)
+        if self.permits.walks:
+            self.explorer.take(trace, first_row, by_walk=player == WALKS)
+        if trace.ending and trace.ending.success and self.ledger.first_success is None and player != DEMONSTRATIONS:
+            self.ledger.first_success = self.experience.count
+        return episode
+
+    def learn(self, rollout: Rollout, step: int, update: int) -> dict[str, float]:
+        """Store the rollout, let the followers learn, and share out the next update's steps."""
+        ledger, figures = self.ledger, dict[str, float]()
+        for env, position in enumerate(self._collector.envs.call("position")):
+            for trace in rollout.traces(env, *position):
+                self.store(trace, f"{CURIOUS} {env}")
+        self._update_normalizer()
+        for learner in (self.replay, self.clone):
+            if learner and not learner.is_ready:
+                learner.player.act_like(self.curious.policy)
+        self._let_replay_learn(step)
+        if self.clone:
+            figures = self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
+        self._share_out(step)
+        # The curious policy gets time to explore by itself first, and to recover from each adoption.
+        may_adopt = step > max(1.5 * ledger.last_adoption, CONSTANTS.patience)
+        if may_adopt and (follower := proven_follower(self.curious, self.followers, self.gains, step)):
+            adopt(self.curious, follower, rollout)
+            ledger.last_adoption = step
+        self.begin(update + 1)
+        return figures | {"exploration/policy_share": len(rollout.action) / rollout.env_steps}
+
+    def choose_agent(self, step: int) -> int:
+        """Returns the steps that it took, if it was time for the run's last match."""
+        collector, judge, steps = self._collector, self.judge, 0
+        if self.followers and not self.permits.trials:
+            judge.appoint(self._by_standing(step)[0], step)
+        elif self.followers and step + (reserve := self._last_match_steps()) >= collector.total_steps:
+            with collector.between_rollouts(overshoot=collector.storage.num_rows) as course:
+                self._hold_match(course, max(collector.total_steps - step, reserve), last=True)
+            steps = course.steps
+        if judge.verdict is None:
+            judge.agent.policy.load_state_dict(self.curious.policy.state_dict())
+        for player in (self.curious, *self.followers):
+            self.disagreement.note(player.scores.table()[:, 1:])
+        self.disagreement.check(judge.agent.scores.table()[:, 1:])
+        return steps
+
+    def figures(self, step: int) -> dict[str, float]:
+        figures = {f"share/{name}": steps / step for name, steps in self.ledger.steps.items()}
+        figures[f"share/{CURIOUS}"] = 1 - sum(figures.values())
+        for player in (self.curious, *self.followers):
+            if len(player.scores):
+                figures[f"score/{player.name}"] = float(player.scores.recent(step).mean())
+        if self.permits.walks and (archive := self.explorer.archive):
+            figures["exploration/cells"] = len(archive)
+        if self.ledger.first_success is not None:
+            figures["exploration/first_success"] = self.ledger.first_success
+        return figures | self.judge.figures() | (self.replay.figures() if self.replay else {})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            if name in state:  # it may have been switched on since
+                part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        names = ("curious", "best", "explorer", "replay", "clone", "judge", "ledger", "gains", "disagreement")
+        return {name: part for name in names if (part := getattr(self, name))}
+
+    def _may_play(self, name: str, course: Course, steps: float) -> bool:
+        return self.ledger.shares.get(name, 0) > 0 and self.ledger.credit[name] > 0 and course.steps_left >= steps
+
+    @contextmanager
+    def _spending(self, name: str, course: Course) -> Iterator[None]:
+        before, self._playing = course.step, name
+        yield
+        self.ledger.credit[name] -= max(course.step - before, 1)
+        self._playing = TRIALS
+
+    def _play(self, player: Player, course: Course) -> None:
+        """Some episodes begin part of the way along one of the best, so that its end is practised first."""
+        decide, most_steps = player.actor.episode(self._rng), self._most_steps(course)
+        goes_backward = self.permits.backward_starts and self._rng.random() < CONSTANTS.backward_share
+        if goes_backward and (route := self.best.part_of_a_route(self._rng)):
+            if not course.follow(route).ending:
+                course.play_on(decide, most_steps)
+            return
+        outcome = course.play(decide, most_steps)
+        if outcome.ending:
+            course.log_episode(outcome.ending, player.name)
+            self._note_episode(player, outcome.ending, course.step)
+        elif outcome.length == most_steps:
+            player.scores.add(course.step, ranking(self.best.objective, outcome.episode_return, None))
+
+    def _note_episode(self, player: Player, ending: Ending, step: int) -> None:
+        ledger = self.ledger
+        player.scores.add(step, ranking(self.best.objective, ending.episode_return, ending.success))
+        self.judge.knows_success |= ending.success is not None
+        ledger.longest_episode = max(ledger.longest_episode, ending.length)
+        ledger.usual_episode += (ending.length - ledger.usual_episode) * (0.05 if ledger.usual_episode else 1)
+
+    def _let_replay_learn(self, step: int) -> None:
+        if self.replay and self.best.scores_differ:
+            self.replay.learn(self.permits.arithmetic * self.gains.effort(REPLAY, step), self._rng)
+
+    def _update_normalizer(self) -> None:
+        """All policies share it, and the followers go where the curious one may never have been."""
+        experience, normalizer = self.experience, self.curious.policy.normalizer
+        rows = np.arange(max(self.ledger.normalized_rows, experience.first), experience.end)
+        if normalizer.active and len(rows):
+            normalizer.update({"vector": torch.from_numpy(experience.seen.take("vector", rows))})
+        self.ledger.normalized_rows = experience.end
+
+    def _share_out(self, step: int) -> None:
+        players, regret = self._by_standing(step), 0.0
+        estimates = {player.name: player.estimate(step) for player in players}
+        chances = chances_of_being_best(estimates, self._rng)
+        if (leader := estimates[players[0].name]) and self.best.highest is not None:
+            self.gains.note(step, leader, self.best.highest, chances)
+            regret = self.gains.regret(leader.mean)
+        stall = self.gains.stall(step)
+        # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
+        need = 1 - CONSTANTS.regret_discount * regret
+        walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
+        trials = CONSTANTS.trial_share * need if self.permits.trials and self.followers else 0.0
+        # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
+        to_curious = (
+            CONSTANTS.most_given_way * min(1.5 * regret, 1) * (1 - (1 - stall) * (1 - self.explorer.new_starts))
+        )
+        self.ledger.shares = divide(chances, to_curious, walks, trials)
+
+    def _by_standing(self, step: int) -> list[Player]:
+        """The players, the surest to be good first."""
+
+        def standing(player: Player) -> float:
+            estimate = player.estimate(step)
+            return estimate.assured(CONSTANTS.winning_margin) if estimate else -np.inf
+
+        return sorted([*self.followers, self.curious], key=standing, reverse=True)
+
+    def _hold_match(self, course: Course, steps: float, last: bool) -> None:
+        self.judge.hold_match(course, self._by_standing(course.step), steps, self._most_steps(course), last)
+
+    def _most_steps(self, course: Course) -> int:
+        """A policy may never end an episode, where the task sets no limit."""
+        return max(2 * self.ledger.longest_episode, SHORTEST_LIMIT, course.step // 20)
+
+    def _round_steps(self) -> float:
+        return (len(self.followers) + 2) * self.ledger.usual_episode
+
+    def _last_match_steps(self) -> int:
+        if not (self.permits.trials and self.followers):
+            return 0
+        total, one_round = self._collector.total_steps, self._round_steps()
+        wanted = min(CONSTANTS.last_match_share * total, CONSTANTS.most_rounds * one_round)
+        return int(min(max(wanted, 2 * one_round), LAST_MATCH_LIMIT * total))

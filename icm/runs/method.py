@@ -1,0 +1,190 @@
+"""Which parts of the default method a run's settings leave on, and building them. docs/recipe.md describes it."""
+
+import logging
+import math
+
+from torch import nn
+
+from icm.compiled import why_no_actor, why_not_dense
+from icm.config import Settings
+from icm.config.constants import CONSTANTS
+from icm.errors import InputError
+from icm.experience.best import BestEpisodes
+from icm.experience.hindsight import Hindsight
+from icm.experience.store import Experience
+from icm.exploration.breakthroughs import Breakthroughs
+from icm.exploration.explorer import Explorer
+from icm.exploration.visits import CellVisits
+from icm.learners.clone import CloneLearner
+from icm.learners.cloning import Cloning
+from icm.learners.demonstrations import Demonstrations
+from icm.learners.judge import AGENT, Judge
+from icm.learners.players import CLONE, CURIOUS, REPLAY, Player
+from icm.learners.replay import ReplayLearner
+from icm.learners.replay_steps import CompiledSteps, TorchSteps
+from icm.learners.team import Permits, Team
+from icm.nets.adam import FlatAdam
+from icm.nets.dense import seeded_torch
+from icm.nets.policy import Policy
+from icm.nets.q_network import QNetwork
+from icm.ppo.engines import choose_actor
+from icm.ppo.ppo import Steering
+from icm.runs.assembly import build_policy, is_in_charge
+from icm.system.seeding import stream_seed
+from icm.training import Trainer
+
+ARCHIVE_SHARE = 0.125  # of exploration.memory_mb
+NO_HINDSIGHT = (
+    "exploration.hindsight stays off. It needs an achieved_goal and a desired_goal of up to three numbers, "
+    "among vectors alone, with no stacked frames or memory."
+)
+
+log = logging.getLogger(__name__)
+
+
+def is_on(switch: bool | str, settings: Settings) -> bool:
+    """For a part that learns from the reward."""
+    return is_in_charge(settings) and settings.curiosity.extrinsic_weight > 0 if switch == "auto" else bool(switch)
+
+
+def equip(trainer: Trainer, settings: Settings) -> Experience | None:
+    """Give the trainer its aids and its team. Returns the store, if any of them needs one."""
+    own, aids, curiosity, spaces = settings.exploration, trainer.aids, trainer.curiosity, trainer.policy.spaces
+    visits = CellVisits(spaces.observations, settings.env.num_envs)
+    if curiosity and is_in_charge(settings) and settings.curiosity.episodic in ("auto", "auto_places"):
+        aids.visits = visits
+        (curiosity.also_multiply_by if curiosity.places else curiosity.multiply_by)(visits)
+    aids.steering = _steering(settings, bool(spaces.observations.images))
+    aids.refunds_time = is_in_charge(settings) and settings.curiosity.scale == "auto" and not settings.schedule.bonus
+    if own.breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
+        aids.breakthroughs = breakthroughs
+    has_team = trainer.collector.envs.can_replay and _wants_team(trainer.policy, settings)
+    if not (has_team or settings.imitation.dataset):
+        return None
+    experience = Experience(spaces, (1 - ARCHIVE_SHARE) * own.memory_mb * 1e6)
+    if settings.imitation.dataset:
+        cloning = Cloning(trainer.policy, trainer.ppo.optimizer, experience, _compiles(trainer.policy, settings))
+        aids.demonstrations = Demonstrations(cloning, experience, settings.seed)
+    if has_team:
+        trainer.team, aids.visits = _team(trainer, settings, experience, visits), visits
+        trainer.collector.lend_to(trainer.team)
+    return experience
+
+
+def cost_of(seconds: float, settings: Settings) -> str:
+    """What `env.cost: auto` comes to. Naming a replay says that it is safe, however slow."""
+    replays_are_named = True in (settings.exploration.returning, settings.exploration.backward_starts)
+    if seconds >= CONSTANTS.hardware_seconds and not replays_are_named:
+        return "hardware"
+    return "dear" if seconds >= CONSTANTS.dear_seconds else "cheap"
+
+
+def permits(settings: Settings) -> Permits:
+    own, cost = settings.exploration, settings.env.cost
+    arithmetic = CONSTANTS.dear_arithmetic if settings.replay.ratio == "auto" and cost != "cheap" else 1.0
+    if cost in ("auto", "hardware"):
+        return Permits(arithmetic=arithmetic)
+    # A memory would have to be run along the route first.
+    backward_starts = is_on(own.backward_starts, settings) and settings.policy.memory == "none"
+    return Permits(is_on(own.returning, settings), backward_starts, True, arithmetic)
+
+
+def _wants_team(policy: Policy, settings: Settings) -> bool:
+    own = settings.exploration
+    switches = own.returning, own.imitation, own.hindsight is True
+    if settings.env.reward_weights and (True in switches or _wants_replay(policy, settings)):
+        raise InputError("The parts of `exploration` and `replay` need a single reward, and env.reward_weights is set.")
+    if "desired_goal" in policy.spaces.observations.kinds and is_on(own.hindsight, settings):
+        return True
+    return any(is_on(switch, settings) for switch in switches) or _wants_replay(policy, settings)
+
+
+def _wants_replay(policy: Policy, settings: Settings) -> bool:
+    """Under `auto`, where the kernels can run it. With every switch of `exploration` off, the core is left alone."""
+    unfit = "a memory" if policy.memory else "Beta actions" if policy.distribution.is_beta else None
+    if settings.replay.ratio == "auto":
+        return is_on("auto", settings) and any(settings.exploration.switches) and not (unfit or why_not_dense(policy))
+    if settings.replay.ratio and unfit:
+        raise InputError(f"The replay critic cannot teach a policy with {unfit}. Set replay.ratio=auto.")
+    return bool(settings.replay.ratio)
+
+
+def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
+    own = settings.exploration
+    entropy, sharpens = (
+        is_in_charge(settings) if switch == "auto" else switch for switch in (own.entropy, own.sharpening)
+    )
+    steering = Steering(CONSTANTS.entropy * entropy)
+    if not sharpens:
+        return steering if entropy else None
+    return steering._replace(
+        rate_factor=CONSTANTS.learning_rate_factor,
+        epochs_share=CONSTANTS.epochs_share,
+        minibatches_share=CONSTANTS.minibatches_share,
+        most_epochs=3 if has_pictures else math.inf,  # convolutions cost far more than a step
+    )
+
+
+def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits) -> Team:
+    curious = Player(CURIOUS, trainer.policy, trainer.ppo.engine.actor)
+    best = BestEpisodes(experience, settings.objective, CONSTANTS.best_episodes)
+    explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6)
+    replay = _replay_learner(trainer, settings, best) if _wants_replay(trainer.policy, settings) else None
+    clone = _clone_learner(trainer, settings, experience, visits)
+    agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
+    judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
+    team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)
+    team.permits = permits(settings)
+    return team
+
+
+def _copy_of(trainer: Trainer, settings: Settings) -> Policy:
+    """With the same first weights. A deep copy would lose the hooks that keep some of them at 0."""
+    return build_policy(trainer.policy.spaces, settings, str(trainer.policy.device))
+
+
+def _follower(name: str, trainer: Trainer, settings: Settings) -> tuple[Player, FlatAdam]:
+    policy = _copy_of(trainer, settings)
+    policy.normalizer = trainer.policy.normalizer
+    policy.distribution.log_std.data.fill_(math.log(CONSTANTS.follower_noise))
+    policy.critic.requires_grad_(False)
+    return _player(name, policy, trainer, settings)
+
+
+def _player(name: str, policy: Policy, trainer: Trainer, settings: Settings) -> tuple[Player, FlatAdam]:
+    optimizer = FlatAdam(policy)
+    return Player(name, policy, choose_actor(policy, optimizer, trainer.storage, settings.engine != "torch")), optimizer
+
+
+def _compiles(policy: Policy, settings: Settings) -> bool:
+    return settings.engine != "torch" and not why_no_actor(policy)
+
+
+def _clone_learner(
+    trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits
+) -> CloneLearner | None:
+    own = settings.exploration
+    imitates = is_on(own.imitation, settings)
+    hindsight = Hindsight.if_possible(experience, trainer.policy) if is_on(own.hindsight, settings) else None
+    if own.hindsight is True and not hindsight:
+        log.warning(NO_HINDSIGHT)
+    if not (imitates or hindsight):
+        return None
+    player, optimizer = _follower(CLONE, trainer, settings)
+    cloning = Cloning(player.policy, optimizer, experience, _compiles(player.policy, settings))
+    return CloneLearner(player, cloning, experience, visits, imitates, hindsight)
+
+
+def _replay_learner(trainer: Trainer, settings: Settings, best: BestEpisodes) -> ReplayLearner:
+    ratio, policy, experience = settings.replay.ratio, trainer.policy, best.experience
+    with seeded_torch(stream_seed(settings.seed, "critic weights")):
+        critic = QNetwork(policy, settings.policy).to(policy.device).eval()
+    player, optimizer = _follower(REPLAY, trainer, settings)
+    steps = (CompiledSteps if _compiles(policy, settings) else TorchSteps)(player.policy, optimizer, critic, experience)
+    ratio = _affordable_ratio(critic) if ratio == "auto" else ratio
+    return ReplayLearner(player, steps, best, ratio, settings.rollout.gamma)
+
+
+def _affordable_ratio(critic: nn.Module) -> float:
+    ratio = CONSTANTS.replay_weights_per_step / sum(parameter.numel() for parameter in critic.parameters())
+    return min(max(ratio, CONSTANTS.least_replay_ratio), CONSTANTS.replay_ratio)
