@@ -3,14 +3,18 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import minari
 import numpy as np
 from gymnasium import Space, spaces
+from minari.dataset._storages import get_minari_storage
+from minari.dataset.minari_storage import MinariStorage
+from minari.serialization import deserialize_space
 from minari.storage import get_dataset_path
 
-from icm.envs.footprints import NESTED, Trail, has_footprints
+from icm.envs.footprints import NESTED, Trail, has_footprints, without_footprints
 from icm.envs.spaces.actions import UNBOUNDED
 from icm.envs.spaces.batches import BadBatch, encode_actions, pack_observations
 from icm.envs.spaces.leaf_kinds import guess_kind
@@ -27,7 +31,7 @@ def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Demon
     """The episodes with the highest returns, the best first. `name` is an id or a folder."""
     kept: list[Demonstration] = []
     try:
-        dataset = _open(name)
+        dataset = _open(name, ours)
         _require_same_spaces(name, dataset, ours)
         for demonstration in _episodes(dataset, ours):
             kept = sorted([*kept, demonstration], key=lambda one: (-one["return"], len(one["route"])))[:MOST_KEPT]
@@ -44,15 +48,30 @@ def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Demon
     return kept
 
 
-def _open(name: str) -> minari.MinariDataset:
+def _open(name: str, ours: Spaces) -> minari.MinariDataset:
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
     for folder in (get_dataset_path(dataset_id), user_path(name)):
         if (folder / "data" / "metadata.json").is_file():
-            return minari.MinariDataset(folder / "data")
+            return minari.MinariDataset(_storage(folder / "data", ours))
     root = get_dataset_path("")
     local = [file.parents[1].relative_to(root).as_posix() for file in root.glob("**/data/metadata.json")]
     hint = did_you_mean(dataset_id, local) or " `collect` makes one, and `minari download` fetches one."
     raise InputError(f"There is no Minari dataset '{name[:80]}' in {root}, or in a folder of that name.{hint}")
+
+
+def _storage(data: Path, ours: Spaces) -> MinariStorage:
+    """Minari's own `read` would build the environment that the dataset names, to learn a space that it lacks.
+
+    Here ours stands in for that space, and each episode is checked against it as it is read.
+    """
+    metadata = MinariStorage.read_raw_metadata(data)
+    seen = without_footprints(ours.observations.space)
+    observations, actions = (
+        deserialize_space(metadata[key]) if key in metadata else space
+        for key, space in (("observation_space", seen), ("action_space", ours.actions.space))
+    )
+    storage = get_minari_storage(metadata["data_format"])
+    return storage(data, observations, actions, jpeg_encoding=bool(metadata.get("jpeg_encoding", True)))
 
 
 def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Demonstration]:

@@ -80,6 +80,13 @@ def has_footprints(space: Space) -> bool:
     return isinstance(space, spaces.Dict) and FOOTPRINTS in space.spaces
 
 
+def without_footprints(space: Space) -> Space:
+    if not (isinstance(space, spaces.Dict) and has_footprints(space)):
+        return space
+    parts = {key: part for key, part in space.items() if key != FOOTPRINTS}
+    return parts[NESTED] if list(parts) == [NESTED] else spaces.Dict(list(parts.items()))
+
+
 def with_footprints(env: gym.Env) -> gym.Env:
     """Only a few discrete actions can be ticked off one by one."""
     actions = env.action_space
