@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
-from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 import icm
 from icm.envs.spaces.actions import ActionLayout
@@ -80,6 +80,7 @@ SIMULATORS = {
         for mode in AutoresetMode
     },
     **{f"async {mode.value}": partial(AsyncVectorEnv, counters(), autoreset_mode=mode) for mode in AutoresetMode},
+    "async by pipes": partial(AsyncVectorEnv, counters(), shared_memory=False),
     "masks by method": partial(wrapped, AutoresetMode.NEXT_STEP, masks="method"),
     "sb3": lambda: VecMonitor(DummyVecEnv(counters())),
     "sb3 masks by method": lambda: DummyVecEnv(counters(masks="method")),
@@ -142,6 +143,12 @@ def test_evaluation_follows_the_first_copy_and_the_others_keep_to_their_masks(na
     assert result.lengths == [9] * 4
 
 
+def test_an_autoreset_that_is_pending_in_a_worker_takes_no_step_of_the_next_episode():
+    by_pipes = partial(AsyncVectorEnv, counters()[::-1], shared_memory=False)
+    agent = icm.train(by_pipes, 64, settings=SMALL)
+    assert icm.evaluate(agent, 3, env=by_pipes).lengths == [9] * 3
+
+
 def native_cartpoles():
     return gym.make_vec("CartPole-v1", 16, vectorization_mode="vector_entry_point")
 
@@ -198,9 +205,17 @@ def test_a_reward_that_is_not_finite_is_named():
         icm.train(lambda: gym.wrappers.vector.TransformReward(NEXT_STEP(), lambda rewards: rewards * np.nan))
 
 
-def test_statistics_that_would_be_lost_are_warned_of(caplog):
-    with trainer_for(lambda: VecNormalize(DummyVecEnv(counters()))):
-        assert "VecNormalize keeps statistics that are not saved" in caplog.text
+def test_envpools_asynchronous_mode_is_refused():
+    simulator = NEXT_STEP()
+    simulator.unwrapped.config = {"num_envs": 3, "batch_size": 2}
+    with pytest.raises(InputError, match="Leave its batch_size unset"):
+        icm.train(lambda: simulator)
+
+
+def test_a_final_observation_that_was_written_over_is_not_learned_from():
+    with trainer_for(partial(wrapped, AutoresetMode.SAME_STEP, in_place=True)) as trainer:
+        rollout = trainer.collector.collect(0)
+    assert (rollout.weight == 0).nonzero()[:, 0].tolist() == list(rollout.endings) != []
 
 
 def test_a_batch_of_actions_is_decoded_as_each_one_is():

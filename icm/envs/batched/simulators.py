@@ -1,7 +1,6 @@
 """The libraries' conventions for a batch of environments, as one."""
 
 import copy
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,15 +9,14 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from icm.envs.batched.normalizers import let_own_rewards_through, require_fixed_observations
+from icm.envs.simulators import same_observation
 from icm.envs.spaces.batches import as_array
 from icm.envs.spaces.masks import METHOD as MASKS_METHOD
 from icm.envs.spaces.trees import assemble, leaves, pick
 from icm.errors import InputError
 
 Infos = Sequence[dict[str, Any]]  # one for each copy, or none at all where none has anything that is read
-_UNSAVED = "%s keeps statistics that are not saved, so a loaded agent would see other numbers. Leave it out."
-
-log = logging.getLogger(__name__)
 
 
 class Stepped(NamedTuple):
@@ -66,24 +64,31 @@ class GymnasiumSimulator(Simulator):
         super().__init__(env)
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
         self._info_keys, self._tensor_like, task = info_keys, None, env.unwrapped
-        if getattr(task, "batch_size", None) not in (None, self.num_envs):
+        config = getattr(task, "config", None)  # EnvPool's, where 0 stands for all
+        batch_size = config.get("batch_size") if isinstance(config, Mapping) and "num_envs" in config else None
+        if (batch_size or getattr(task, "batch_size", None)) not in (None, self.num_envs):
             raise InputError("The simulator steps only some of its copies at a time. Leave its batch_size unset.")
-        if any(isinstance(layer, gym.wrappers.vector.NormalizeObservation) for layer in _layers(env, "env")):
-            log.warning(_UNSAVED, "The vector wrapper NormalizeObservation")
         # `metadata` may belong to the task's class, where each new vector environment overwrites the mode.
         mode = getattr(task, "autoreset_mode", None) or env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(mode)
+        # Without shared memory, its workers keep a pending autoreset even across a reset.
+        self._keeps_autoresets = isinstance(task, gym.vector.AsyncVectorEnv) and not task.shared_memory
+        self._due: Sequence[int] = ()  # the copies that will spend their next step on a reset
         if type(env) is gym.vector.SyncVectorEnv:  # its own `final_obs` is no copy, and a reset may overwrite it
             self._mode = env.autoreset_mode = AutoresetMode.DISABLED
-        elif type(env) is gym.vector.AsyncVectorEnv and self._mode is AutoresetMode.NEXT_STEP:
+        elif type(env) is gym.vector.AsyncVectorEnv and env.shared_memory and self._mode is AutoresetMode.NEXT_STEP:
             self._mode = AutoresetMode.DISABLED  # a reset of ours comes first, and cancels its own
         self.spends_a_step_on_reset = self._mode is AutoresetMode.NEXT_STEP
         self._call = task.call if isinstance(task, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv) else None
         self._has_masks = (
             all(self._call("has_wrapper_attr", MASKS_METHOD)) if self._call else hasattr(task, MASKS_METHOD)
         )
+        require_fixed_observations(env, self._call)
+        let_own_rewards_through(env, self._call)
 
     def reset(self, seed: int) -> tuple[Any, Infos]:
+        if self._keeps_autoresets and self.spends_a_step_on_reset:
+            self._use_up_autoresets()
         obs, info = self.env.reset(seed=seed)
         first = pick(obs, next(leaves(self.observation_space))[0])
         self._tensor_like = first if hasattr(first, "detach") else None
@@ -95,12 +100,12 @@ class GymnasiumSimulator(Simulator):
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         rewards, terminated, infos = as_array(rewards), as_array(terminated).astype(bool).ravel(), self._split(info)
         has_ended = terminated | as_array(truncated).astype(bool).ravel()
-        ended = has_ended.nonzero()[0].tolist()
+        self._due = ended = has_ended.nonzero()[0].tolist()
         if not ended:
             return Stepped(obs, infos, rewards, terminated, {}, infos)
         if self._mode is AutoresetMode.SAME_STEP:
             given, last_infos = info.get("final_obs"), self._split(info.get("final_info", info))
-            final_obs = {index: self._final(given, index) for index in ended}
+            final_obs = {index: self._final(given, obs, index) for index in ended}
             return Stepped(obs, infos, rewards, terminated, final_obs, self._merged(infos, last_infos, has_ended))
         final_obs = {index: self.item(obs, index) for index in ended}
         if self.spends_a_step_on_reset:
@@ -114,11 +119,21 @@ class GymnasiumSimulator(Simulator):
             return None
         return self._call(MASKS_METHOD) if self._call else list(as_array(getattr(self.env.unwrapped, MASKS_METHOD)()))
 
-    def _final(self, given: Any, index: int) -> Any:
+    def _use_up_autoresets(self) -> None:
+        """A worker answers this step with a reset, and ignores its action. The other copies take no step."""
+        for index in self._due:
+            pipe = self.env.unwrapped.parent_pipes[index]
+            pipe.send(("step", None))
+            pipe.recv()
+        self._due = ()
+
+    def _final(self, given: Any, obs: Any, index: int) -> Any:
         """Gymnasium gives an object for each copy, and ale-py one more batch."""
         if given is None:
             return None
-        return given[index] if getattr(given, "dtype", None) == np.dtype(object) else self.item(given, index)
+        final = given[index] if getattr(given, "dtype", None) == np.dtype(object) else self.item(given, index)
+        # Gymnasium's own make no copy of it, so a task that reuses its array has written the next start over it.
+        return None if self._call and same_observation(final, self.item(obs, index)) else final
 
     def _sent(self, values: np.ndarray) -> Any:
         """A simulator that answers with tensors takes them too, on its device."""
@@ -160,8 +175,10 @@ class BaselinesSimulator(Simulator):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        if any(vars(layer).get("norm_obs") for layer in _layers(env, "venv")):
-            log.warning(_UNSAVED, "VecNormalize")
+        has_copies = type(env.unwrapped).__name__ in ("DummyVecEnv", "SubprocVecEnv")
+        call_copies = env.env_method if has_copies else None
+        require_fixed_observations(env, call_copies)
+        let_own_rewards_through(env, call_copies)
         self._has_masks = env.has_attr(MASKS_METHOD)
 
     def reset(self, seed: int) -> tuple[Any, Infos]:
@@ -186,7 +203,3 @@ class BaselinesSimulator(Simulator):
 def simulator_of(env: Any, info_keys: frozenset[str]) -> Simulator:
     """`info_keys` are those that will be read. Sharing out any others would cost more than a small task's step."""
     return GymnasiumSimulator(env, info_keys) if isinstance(env, gym.vector.VectorEnv) else BaselinesSimulator(env)
-
-
-def _layers(env: Any, inner: str) -> list[Any]:
-    return [env, *(_layers(vars(env)[inner], inner) if inner in vars(env) else ())]
