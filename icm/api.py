@@ -55,13 +55,15 @@ def train(
     *,
     config: Config = None,
     callback: Callback | None = None,
+    trust: bool = False,
 ) -> Agent:
     """Train, and return the agent. Defaults, then `config` (presets or files), `settings`, and the arguments.
 
     `env` is an id, or a function that returns a new environment. `settings` takes nested or dotted keys.
     `callback` gets an `Update` after each one, and stops the run by returning False.
+    `trust` is for a `config` that someone else's run wrote.
     """
-    resolved, factory = given_settings("icm.train", env, steps, seed, settings, config)
+    resolved, factory = given_settings("icm.train", env, steps, seed, settings, config, trust=trust)
     return _shown(partial(start_run, resolved, None if out is None else user_path(out), factory), callback)
 
 
@@ -73,6 +75,7 @@ def given_settings(
     settings: Mapping[str, Any] | None,
     config: Config,
     settings_format: int | None = None,
+    trust: bool = False,
 ) -> tuple[Settings, EnvFactory | None]:
     factory = None if isinstance(env, str) else _factory(env)
     draft = SettingsDraft(settings_format)
@@ -83,7 +86,7 @@ def given_settings(
     for key, value in arguments.items():
         if value is not None:
             draft.assign(key, value, caller)
-    return settle(draft, factory), factory
+    return settle(draft, factory, trust), factory
 
 
 def _shown(run: Callable[..., Agent], callback: Callback | None) -> Agent:
@@ -106,15 +109,25 @@ def _shown(run: Callable[..., Agent], callback: Callback | None) -> Agent:
 
 
 def resume(
-    folder: str | Path, steps: int | None = None, *, env: EnvFactory | None = None, callback: Callback | None = None
+    folder: str | Path,
+    steps: int | None = None,
+    *,
+    env: EnvFactory | None = None,
+    callback: Callback | None = None,
+    trust: bool = False,
 ) -> Agent:
     """Continue a run, to `steps` in all if given. `env` is for a run whose factory cannot be imported."""
-    return _shown(partial(resume_run, folder, steps, _factory(env)), callback)
+    return _shown(partial(resume_run, folder, steps, _factory(env), trust=trust), callback)
 
 
-def load(folder: str | Path, *, best: bool = False) -> Agent:
-    """The agent of an agent file, or of a run's newest whole checkpoint or its best. It needs no environment."""
-    return SavedRun(folder, best).agent()
+def load(
+    folder: str | Path, *, best: bool = False, trust: bool = False, settings: Mapping[str, Any] | None = None
+) -> Agent:
+    """The agent of an agent file, or of a run's newest whole checkpoint or its best. It needs no environment.
+
+    `trust` lets someone else's run the code that it names. `settings` change its task, or supply a secret.
+    """
+    return SavedRun(folder, best, trust, settings).agent()
 
 
 def evaluate(
@@ -126,6 +139,7 @@ def evaluate(
     stochastic: bool = False,
     max_steps: int | None = None,
     starts: str | Path | Sequence[Any] | None = None,
+    trust: bool = False,
 ) -> Evaluation:
     """Play whole episodes with an agent or a run folder, in its own environment or in one from `env`.
 
@@ -134,9 +148,9 @@ def evaluate(
     if episodes < 1 or seed < 0 or (max_steps is not None and max_steps < 1):
         raise InputError("episodes and max_steps must be at least 1, and seed at least 0.")
     given = () if starts is None else read_starts(starts)
-    with _playing(agent, env, seed=seed, stochastic=stochastic, max_steps=max_steps) as player:
+    with _playing(agent, env, trust, seed=seed, stochastic=stochastic, max_steps=max_steps) as player:
         check_starts(player.env, given)
-        return player.evaluate(episodes, given)
+        return player.evaluate_fresh_copy(episodes, given)
 
 
 def rollouts(
@@ -149,6 +163,7 @@ def rollouts(
     env: EnvFactory | None = None,
     seed: int = 0,
     stochastic: bool = False,
+    trust: bool = False,
 ) -> list[Trajectory]:
     """Play `count` times from a simulator state, each for `length` steps or until the episode ends.
 
@@ -157,15 +172,15 @@ def rollouts(
     if count < 1 or length < 1 or seed < 0:
         raise InputError("count and length must be at least 1, and seed at least 0.")
     start = read_start({"options": options, "state": state}, "icm.rollouts")
-    with _playing(agent, env, seed=seed, stochastic=stochastic, max_steps=length) as player:
+    with _playing(agent, env, trust, seed=seed, stochastic=stochastic, max_steps=length) as player:
         check_starts(player.env, [start])
         return [record_episode(player, episode, start)[0] for episode in range(count)]
 
 
 @contextmanager
-def _playing(agent: Agent | str | Path, env: EnvFactory | None, **options: Any) -> Iterator[Player]:
-    agent = agent if isinstance(agent, Agent) else load(agent)
-    with open_player(agent, _factory(env), **options) as player:
+def _playing(agent: Agent | str | Path, env: EnvFactory | None, trust: bool, **options: Any) -> Iterator[Player]:
+    agent = agent if isinstance(agent, Agent) else load(agent, trust=trust)
+    with open_player(agent, _factory(env), trust=trust, **options) as player:
         yield player
 
 

@@ -18,10 +18,14 @@ Place = str | Path
 
 
 def check(
-    env: str | EnvFactory | None = None, settings: Mapping[str, Any] | None = None, *, config: Config = None
+    env: str | EnvFactory | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    config: Config = None,
+    trust: bool = False,
 ) -> Findings:
     """Say how an environment will be handled, and list its `faults`. The arguments are those of `train`."""
-    return check_env(*given_settings("icm.check", env, None, None, settings, config))
+    return check_env(*given_settings("icm.check", env, None, None, settings, config, trust=trust))
 
 
 def compare(
@@ -35,6 +39,8 @@ def compare(
     seed: int | None = None,
     cores: int | None = None,
     address: str | None = None,
+    send: Sequence[Place] = (),
+    trust: bool = False,
 ) -> Report:
     """Train plain PPO and curiosity on `seeds` seeds each, from `seed` up, and say whether they can be told apart.
 
@@ -45,8 +51,9 @@ def compare(
     from icm.sweeps.folder import settings_format_of
 
     folder = None if out is None else user_path(out)
-    resolved, factory = given_settings("icm.compare", env, steps, seed, settings, config, settings_format_of(folder))
-    _, study, folder = run_comparison(resolved, factory, seeds, folder, address, cores)
+    earlier_format = settings_format_of(folder)
+    resolved, factory = given_settings("icm.compare", env, steps, seed, settings, config, earlier_format, trust)
+    _, study, folder = run_comparison(resolved, factory, seeds, folder, address, cores, [Path(one) for one in send])
     return Report(study, folder)
 
 

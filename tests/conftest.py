@@ -2,6 +2,7 @@ import functools
 import os
 
 import gymnasium as gym
+import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +13,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_state_folder(tmp_path_factory):
+    """What the tests run or trust must not count as trusted by whoever runs them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
 
 
 def refusing_once_closed(method):

@@ -11,7 +11,9 @@ CELLS = [
     "agent = icm.train(Cellar, 256, out='run', settings=small)",
     "icm.compare(Cellar, 256, seeds=1, out='both', settings=small, cores=2)",
     "icm.report('run', 'both/curiosity.kind=none_seed=0')",
-    "Cellar.observe = lambda self: np.zeros(3)\n_ = icm.compare(Cellar, 256, seeds=1, out='both', settings=small)",
+    "Cellar.observe = lambda self: np.zeros(3)\n"
+    "try:\n    icm.compare(Cellar, 256, seeds=1, out='both', settings=small)\n"
+    "except icm.InputError as error:\n    print(error)",
 ]
 
 
@@ -27,4 +29,4 @@ def test_every_function_shows_itself(tmp_path):
     assert "2/2 trials" in compared
     for html in (compared, reported):
         assert html.count("<h3>Cellar #") == 1 and "<td>PPO</td>" in html and "data:image/png" in html
-    assert "has changed since 2 trial(s)" in again and "has changed" not in compared
+    assert "Your environment differs from the code that" in again

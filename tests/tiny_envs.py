@@ -60,6 +60,15 @@ class Faulty(Counter):
         raise KeyError("no such room")
 
 
+class Remote(Counter):
+    """Its server wants a token."""
+
+    def __init__(self, token, url=None):
+        if token != "t0ken":
+            raise ValueError("the token was refused")
+        super().__init__()
+
+
 class Cue(gym.Env):
     """One step: see one of two observations, and earn 1 for the action that goes with it."""
 

@@ -1,6 +1,6 @@
 """A trained policy, in the form that people use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +62,16 @@ class Agent:
         statistics: Callable[[], Statistics] = list,
         max_steps: int | None = None,
         threads: int = 1,
+        saw_masks: bool = False,
+        saw_success: bool = False,
     ) -> None:
         self._policy, self._env, self._statistics = policy, env, statistics
         self._max_steps, self._threads = max_steps, threads
+        self._saw_masks, self._saw_success = saw_masks, saw_success  # in training
         self.folder, self.step = folder, step
+        self._carried_state: str | None = None  # the evidence, if its environment kept any between episodes
+        # Asked, with the settings' keys and `trust`, before what a saved agent names is built.
+        self._require_trust: Callable[[Collection[str], bool], None] = lambda keys, trust: None
         self.reset()
 
     @property
@@ -83,6 +89,7 @@ class Agent:
     def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
         """The action for one observation, ready for `env.step`. Pass the mask, unless the observation holds it."""
         spaces = self._policy.spaces
+        self._require_mask(action_mask, "act(obs, action_mask=mask)")
         try:
             mask = spaces.mask_in(obs) if action_mask is None else action_mask
             allowed = spaces.actions.read_mask(mask) if mask is not None and spaces.actions.choices else None
@@ -103,6 +110,7 @@ class Agent:
 
         The state holds the memory and the stacked frames, and is None without either. `episode_start` clears it.
         """
+        self._require_mask(action_masks, "predict(obs, action_masks=masks), as sb3-contrib's evaluate_policy does")
         try:
             rng = None if deterministic else self._runner.rng
             return predict(self._policy, obs, state, episode_start, action_masks, rng)
@@ -116,6 +124,13 @@ class Agent:
         """
         RunningWrappers(env).load(self._statistics(), freeze=True)
         return with_footprints(env) if has_footprints(self.observation_space) else env
+
+    def _require_mask(self, given: Any, call: str) -> None:
+        if given is None and self._saw_masks and not self._policy.spaces.mask_leaves:
+            raise InputError(
+                "This agent was trained with action masks, and would take illegal actions without one. "
+                f"Pass it in {call}. Where every action is legal, pass all ones."
+            )
 
     def _cannot_act(self, error: Exception) -> InputError:
         hint = " It was trained with env.footprints: use env = agent.prepare(env)."

@@ -1,6 +1,7 @@
 """An agent's episodes as a Minari dataset, written as they end."""
 
 import errno
+import json
 import logging
 import re
 import string
@@ -14,6 +15,7 @@ import gymnasium as gym
 import minari
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import parse_dataset_id
 from minari.dataset.minari_storage import MinariStorage
@@ -24,6 +26,7 @@ from icm import __version__
 from icm.agents.dataset_files import DatasetFiles
 from icm.agents.evaluation import Player
 from icm.agents.trajectories import Trajectory, record_episode
+from icm.config.secret_values import hidden
 from icm.config.starts import Start
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.starts import check_starts
@@ -143,9 +146,9 @@ def _new_storage(files: DatasetFiles, dataset_id: str, player: Player) -> Minari
 
 
 def _spec(env: gym.Env) -> Any:
-    """What `recover_environment` needs, if JSON can hold it."""
+    """What `recover_environment` needs, less any secret, if JSON can hold it."""
     try:
-        return env.spec if env.spec and env.spec.to_json() else None
+        return env.spec and EnvSpec.from_json(json.dumps(hidden(json.loads(env.spec.to_json()))))
     except (TypeError, ValueError):
         return None
 
@@ -183,7 +186,7 @@ def _as_buffer(
     is_last = np.arange(len(bonus)) == len(bonus) - 1
     # In Minari, infos line up with the observations, so the first belongs to the reset.
     infos = {"bonus": np.insert(bonus, 0, 0)} | ({} if trajectory.states is None else {"state": trajectory.states})
-    options = start.get("options")
+    options = hidden(start.get("options"))
     return EpisodeBuffer(
         seed=seed,
         options=options if _fits_attributes(options) else None,

@@ -1,9 +1,10 @@
 """Measuring a policy on whole episodes, one after another, so that short ones are not favoured."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ import gymnasium as gym
 from icm.agents.agent import Agent, PolicyRunner
 from icm.config.starts import Start
 from icm.curiosity.transitions import Transitions
+from icm.envs.carried_state import EpisodeStart, find_carried_state, start_of
 from icm.envs.faults import ENV_FAILURES, closing_env, env_error
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.rewards import read_reward
@@ -26,6 +28,8 @@ from icm.system.seeding import episode_seed, stream_seed
 
 DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -39,6 +43,7 @@ class Evaluation:
     capped_episodes: int  # those that the step cap ended, not the environment
     stochastic: bool
     successes: list[bool | None]
+    carried_state: str | None = None  # the evidence, if the environment keeps any between episodes
 
 
 class Outcome(NamedTuple):
@@ -82,6 +87,7 @@ class Player:
         runner = PolicyRunner(self.agent._policy, stream_seed(self.seed, "evaluation actions", episode))
         env, spaces = self.env, runner.spaces
         masks, success = MaskReader(env, spaces, self.agent._env.legacy), SuccessWatch(self.agent._env)
+        masks.drops_unfit_method, success.has_seen_flag = not self.agent._saw_masks, self.agent._saw_success
         space_watch = SpaceWatch(env, spaces)
         self.agent.prepare(env)
         total, length, ended = 0.0, 0, False
@@ -110,10 +116,36 @@ class Player:
             raise env_error(error, f"in step {length} of {name} {episode + 1}") from error
         return Outcome(total, length, success.result(info, total), not ended)
 
-    def evaluate(self, episodes: int, starts: Sequence[Start] = ()) -> Evaluation:
+    def evaluate_fresh_copy(self, episodes: int, starts: Sequence[Start] = ()) -> Evaluation:
+        """As `evaluate`, and it says what the figures are of, if the environment carries state between episodes."""
+        fresh: list[EpisodeStart] = []
+
+        def describe(obs: Any) -> EpisodeStart:
+            return start_of(self.env, self.agent._policy.spaces.observations.pack(obs))
+
+        def note_first_start(step: Step) -> None:
+            if not fresh:
+                fresh.append(describe(step.obs))
+
+        def start_again() -> EpisodeStart:
+            return describe(reset_at(self.env, starts[0] if starts else {}, self.seed_of(0))[0])
+
+        result = self.evaluate(episodes, starts, note_first_start)
+        if carried := self.agent._carried_state or find_carried_state(fresh[0], start_again):
+            log.warning(
+                "The environment carries state between episodes (%s). These figures are of a fresh copy, and not of "
+                "the one that training left: a curriculum starts at its first level. To score another, pass it "
+                "in env.kwargs.",
+                carried,
+            )
+        return replace(result, carried_state=carried)
+
+    def evaluate(
+        self, episodes: int, starts: Sequence[Start] = (), watch: Callable[[Step], None] | None = None
+    ) -> Evaluation:
         """With starts, one episode from each, in their order."""
         episodes = len(starts) or episodes
-        outcomes = [self.play(episode, start=starts[episode] if starts else None) for episode in range(episodes)]
+        outcomes = [self.play(episode, watch, starts[episode] if starts else None) for episode in range(episodes)]
         returns, lengths = [o.episode_return for o in outcomes], [o.length for o in outcomes]
         judged = any(outcome.success is not None for outcome in outcomes)
         return Evaluation(
@@ -126,14 +158,15 @@ class Player:
             lengths=lengths,
             capped_episodes=sum(outcome.capped for outcome in outcomes),
             stochastic=self.stochastic,
-            successes=[outcome.success for outcome in outcomes],
+            successes=[bool(outcome.success) if judged else None for outcome in outcomes],
         )
 
 
 @contextmanager
 def open_player(
-    agent: Agent, factory: EnvFactory | None = None, render_mode: str | None = None, **options: Any
+    agent: Agent, factory: EnvFactory | None = None, render_mode: str | None = None, trust: bool = False, **options: Any
 ) -> Iterator[Player]:
+    agent._require_trust(["env.wrappers"] if factory else ["env.id", "env.wrappers"], trust)
     with limited_threads(agent._threads), closing_env(make_env(agent._env, factory, render_mode)) as env:
         yield player_in(env, agent, **options)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from icm.analysis.columns import Columns, read_columns
 from icm.config import Settings
+from icm.config.secret_values import scrubbed, without_secrets
 from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import InputError
 from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, read_settings, read_summary
@@ -92,7 +93,9 @@ def read_run(folder: Path) -> Run:
         raise InputError(f"{folder / EPISODES} has no numbers under `return` and `length`. Restore those columns.")
     episodes = {name: column[whole] for name, column in episodes.items()}
     progress = read_columns(folder / PROGRESS, _PROGRESS_COLUMNS, finished, BREAKDOWNS)
-    return Run(folder, settings, summary, episodes, progress)
+    if "error" in summary:  # as an earlier release wrote it
+        summary["error"] = scrubbed(str(summary["error"]), settings)
+    return Run(folder, without_secrets(settings), summary, episodes, progress)
 
 
 def read_runs(folders: Iterable[Path]) -> tuple[list[Run], list[str]]:

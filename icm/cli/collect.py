@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from icm.cli.options import episode_options, saved_run_options, starts_option
+from icm.cli.options import episode_options, open_saved_run, saved_run_options, starts_option
 from icm.cli.reporting import say, stdout_to_stderr
 from icm.errors import IcmError
 
@@ -38,7 +38,7 @@ class _Tally:
 @click.option("--episodes", type=click.IntRange(1), help=f"Default: {DEFAULT_EPISODES}, or one for each start.")
 @starts_option
 @episode_options
-def collect(folder: Path, best: bool, dataset: str, episodes: int | None, starts: Path | None, **options: Any) -> None:
+def collect(dataset: str, episodes: int | None, starts: Path | None, **options: Any) -> None:
     """Write a trained agent's episodes as a Minari dataset."""
     from icm.config.starts import read_starts
     from icm.system.imports import require_extra
@@ -48,9 +48,8 @@ def collect(folder: Path, best: bool, dataset: str, episodes: int | None, starts
         require_extra(module, "minari", "collect")
     from icm.agents.datasets import collect_dataset, free_dataset_id
     from icm.agents.evaluation import open_player
-    from icm.runs.saved import SavedRun
 
-    run, dataset_id = SavedRun(folder, best), free_dataset_id(dataset)
+    run, dataset_id = open_saved_run(options), free_dataset_id(dataset)
     tally = _Tally(episodes or len(given) or DEFAULT_EPISODES)
     try:
         with stdout_to_stderr(), open_player(run.agent(), **options) as player:

@@ -13,7 +13,9 @@ from icm.system.paths import user_path
 @click.option("--seeds", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="Runs of each.")
 @click.option("--out", type=PATH, metavar="DIR", help="The folder for all the runs. Default: a new one in runs/.")
 @ray_options
-def compare(seeds: int, out: Path | None, address: str | None, cores: int | None, **options: Any) -> None:
+def compare(
+    seeds: int, out: Path | None, address: str | None, cores: int | None, send: tuple[Path, ...], **options: Any
+) -> None:
     """Find out whether curiosity helps on a task.
 
     Trains plain PPO and curiosity on the same seeds, and ends with a table, a verdict and a report. Run again with
@@ -25,6 +27,6 @@ def compare(seeds: int, out: Path | None, address: str | None, cores: int | None
     from icm.analysis.wording import aligned
     from icm.sweeps.baseline import REPORT, run_comparison
 
-    comparison, _, out = run_comparison(settings, None, seeds, out and user_path(out), address, cores)
+    comparison, _, out = run_comparison(settings, None, seeds, out and user_path(out), address, cores, send)
     click.echo(f"{aligned(comparison.table)}\n\n{comparison.verdict}\n")
     click.echo(f"The runs are in {out}, and the report is {out / REPORT}")

@@ -1,13 +1,12 @@
 import atexit
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from icm.cli.options import episode_options, saved_run_options, starts_option
+from icm.cli.options import episode_options, open_saved_run, saved_run_options, starts_option
 from icm.cli.reporting import mute_stdout, say, stdout_to_stderr
 from icm.errors import InputError
 
@@ -18,7 +17,7 @@ from icm.errors import InputError
 @starts_option
 @episode_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else, on stdout.")
-def evaluate(folder: Path, best: bool, episodes: int, as_json: bool, **options: Any) -> None:
+def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
     """Measure a trained agent.
 
     With --starts, it plays one episode from each start, and reports them in order.
@@ -26,10 +25,9 @@ def evaluate(folder: Path, best: bool, episodes: int, as_json: bool, **options: 
     if options["starts"] and click.get_current_context().get_parameter_source("episodes") != ParameterSource.DEFAULT:
         raise InputError("--starts plays one episode from each start. Leave out --episodes.")
     from icm import api
-    from icm.runs.saved import SavedRun
 
     with stdout_to_stderr():
-        run = SavedRun(folder, best)
+        run = open_saved_run(options)
         agent = run.agent()
         result = api.evaluate(agent, episodes, **options)
     comparable = not (result.stochastic or options["starts"] or options["max_steps"] or result.success_rate is None)

@@ -1,8 +1,9 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from icm.cli.options import PATH, require_writable, saved_run_options
+from icm.cli.options import PATH, open_saved_run, require_writable, saved_run_options
 from icm.cli.reporting import say
 from icm.errors import InputError
 
@@ -12,7 +13,7 @@ from icm.errors import InputError
 @click.option("--agent", type=PATH, metavar="FILE", help="One file that icm.load, evaluate and play take as a run.")
 @click.option("--onnx", type=PATH, metavar="FILE", help="The policy as an ONNX graph.")
 @click.option("--distribution", is_flag=True, help="The graph also gives the distribution's parameters, for sampling.")
-def export(folder: Path, best: bool, agent: Path | None, onnx: Path | None, distribution: bool) -> None:
+def export(agent: Path | None, onnx: Path | None, distribution: bool, **options: Any) -> None:
     """Write the agent as one file to pass on, or as ONNX."""
     if onnx is None and (distribution or agent is None):
         raise InputError("--distribution needs --onnx FILE." if distribution else "Give --agent FILE or --onnx FILE.")
@@ -25,15 +26,13 @@ def export(folder: Path, best: bool, agent: Path | None, onnx: Path | None, dist
             require_writable(file)
         if file and file.exists():
             require_not_of_a_run(file, option)
-            if file.resolve() == folder.resolve():
+            if file.resolve() == options["folder"].resolve():
                 raise InputError(f"{file} is the agent that is being exported. Give {option} another file.")
     from icm.agents.export import export_onnx
-    from icm.runs.agent_file import write_agent_file
-    from icm.runs.saved import SavedRun
 
-    run = SavedRun(folder, best)
+    run = open_saved_run(options)
     if agent:
-        write_agent_file(agent, run.step, run.state)
+        run.export(agent)
         click.echo(f"Wrote {agent}, the agent at step {run.step:,}.")
     if onnx:
         inputs, outputs = export_onnx(run.agent(), run.state["collector"]["saw_action_masks"], onnx, distribution)

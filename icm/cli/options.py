@@ -8,6 +8,7 @@ import click
 
 if TYPE_CHECKING:
     from icm.config import Settings
+    from icm.runs.saved import SavedRun
 
 Command = Callable[..., Any]
 Flags = Sequence[tuple[str, str, Any]]  # each flag, its setting, and its value or None
@@ -23,6 +24,7 @@ def _stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
+trust_option = click.option("--trust", is_flag=True, help="Let someone else's files run the code that they name.")
 settings_options = _stacked(
     click.option(
         "--config", metavar="PRESET_OR_FILE", multiple=True, help="A preset, or a YAML or JSON file; they stack."
@@ -31,11 +33,15 @@ settings_options = _stacked(
     click.option("--steps", metavar="N", help="Environment steps, such as 500k or 1e6."),
     click.option("--seed", metavar="N", help="The same seed gives the same run."),
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Any setting; may be repeated."),
+    trust_option,
 )
 out_option = click.option("--out", type=PATH, metavar="DIR", help="The run folder. Default: a new one in runs/.")
 saved_run_options = _stacked(
     click.argument("folder", type=PATH, metavar="DIR"),
     click.option("--best", is_flag=True, help="Use the best checkpoint rather than the newest."),
+    click.option("--env", metavar="ID", help="The environment, in place of the one that the run names."),
+    click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Change the task, or give a secret."),
+    trust_option,
 )
 starts_option = click.option("--starts", type=PATH, metavar="FILE", help="A YAML list of {seed, options, state}.")
 episode_options = _stacked(
@@ -51,13 +57,16 @@ def resolve_settings(
     steps: str | None,
     seed: str | None,
     assignments: tuple[str, ...],
+    trust: bool = False,
     settings_format: int | None = None,
     flags: Flags = (),
     steps_if_unset: int | None = None,
+    only_to_show: bool = False,
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
     from icm.runs.settling import settle
+    from icm.runs.trust import Untrusted
 
     draft = SettingsDraft(settings_format)
     if steps_if_unset:
@@ -74,8 +83,24 @@ def resolve_settings(
     ):
         if value is not None:
             draft.assign(key, value, flag)
-    with stdout_to_stderr():
-        return settle(draft)
+    try:
+        with stdout_to_stderr():
+            return settle(draft, trust=trust)
+    except Untrusted:
+        if only_to_show:  # its names then go unchecked
+            return draft.resolve()
+        raise
+
+
+def open_saved_run(options: dict[str, Any]) -> "SavedRun":
+    """It takes the values of `saved_run_options` out of a command's options."""
+    from icm.config.loading import read_assignment
+    from icm.runs.saved import SavedRun
+
+    changes = dict(map(read_assignment, options.pop("assignments")))
+    if env := options.pop("env"):
+        changes["env.id"] = env
+    return SavedRun(options.pop("folder"), options.pop("best"), options.pop("trust"), changes)
 
 
 def require_writable(file: Path) -> None:

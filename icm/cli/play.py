@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from icm.cli.options import PATH, episode_options, require_writable, saved_run_options
+from icm.cli.options import PATH, episode_options, open_saved_run, require_writable, saved_run_options
 from icm.cli.reporting import say
 from icm.errors import InputError
 
@@ -15,7 +15,7 @@ from icm.errors import InputError
 @click.option("--gif", type=PATH, metavar="FILE", help="Record one episode, with its curiosity, instead.")
 @click.option("--episodes", type=click.IntRange(1), default=3, show_default=True, help="How many the window shows.")
 @episode_options
-def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: Any) -> None:
+def play(gif: Path | None, episodes: int, **options: Any) -> None:
     """Watch a trained agent in a window, or record a GIF."""
     has_screen = sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")))
     if gif:
@@ -25,10 +25,9 @@ def play(folder: Path, best: bool, gif: Path | None, episodes: int, **options: A
         raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
     from icm.agents.evaluation import open_player
     from icm.agents.playback import record_gif, require_rendering
-    from icm.runs.saved import SavedRun
     from icm.system.files import write_output
 
-    run, mode = SavedRun(folder, best), "rgb_array" if gif else "human"
+    run, mode = open_saved_run(options), "rgb_array" if gif else "human"
     with open_player(run.agent(), render_mode=mode, **options) as player:
         require_rendering(player, mode)
         outcomes = []

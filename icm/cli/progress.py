@@ -38,7 +38,7 @@ class Display:
     def start(self, folder: Path, learner: Learner) -> None:
         settings = learner.settings
         self.folder, self._learner, self._status = folder, learner, Status(learner)
-        if learner.progress.finished:
+        if learner.finished:
             say(f"The run has already finished, at step {learner.progress.step:,}. A larger --steps extends it.")
             return
         method = "plain PPO" if learner.curiosity is None else f"curiosity ({settings.curiosity.kind})"

@@ -28,6 +28,7 @@ class _Assignment(NamedTuple):
     value: Any
     origin: str
     of_preset: bool
+    of_file: bool
 
 
 class SettingsDraft:
@@ -38,17 +39,17 @@ class SettingsDraft:
         self._assignments: list[_Assignment] = []
         self._beneath: dict[str, Any] = {}  # in place of today's defaults, by dotted key
         self._files: list[Path] = []  # those that are being read, outermost first
-        self._files_read = 0
+        self.files: list[Path] = []  # all that have been read
         self._lay_format_beneath(settings_format or FORMAT)
 
     def merge_file(self, preset_or_file: str | Path) -> None:
         file = find_config(preset_or_file)
         if file.resolve() in self._files:
             raise InputError(f"{file} stacks on itself, through `preset`.")
-        if len(self._files) >= MAX_STACKED or self._files_read >= MAX_FILES:
+        if len(self._files) >= MAX_STACKED or len(self.files) >= MAX_FILES:
             raise InputError(f"{file}: presets stack {MAX_STACKED} deep at most, and {MAX_FILES} files in all.")
         self._files.append(file.resolve())
-        self._files_read += 1
+        self.files.append(file)
         try:
             self.merge(read_preset(file) if is_preset(file) else read_yaml_file(file))
         finally:
@@ -79,16 +80,12 @@ class SettingsDraft:
         if _is_deeper(value, MAX_DEPTH - name.count(".") - 1 - len(rest)):
             raise InputError(f"{origin}: {name} is nested deeper than the limit of {MAX_DEPTH} levels.")
         of_preset = bool(self._files) and is_preset(self._files[-1])
-        self._assignments.append(_Assignment(name, rest, copy.deepcopy(value), origin, of_preset))
+        self._assignments.append(_Assignment(name, rest, copy.deepcopy(value), origin, of_preset, bool(self._files)))
         if is_section(all_keys()[name].annotation):
             self._merge(value, Document(value, origin), (), f"{name}.", set())
 
     def assign_text(self, assignment: str) -> None:
-        """`key=value`, where the value is YAML."""
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, such as ppo.lr=1e-3, not {reprlib.repr(assignment)}.")
-        self.assign(key, read_yaml(text, f"--set {key}").value, "--set")
+        self.assign(*read_assignment(assignment), "--set")
 
     def prefer(self, values: Mapping[str, Any]) -> None:
         """By dotted key, in place of the defaults."""
@@ -97,6 +94,10 @@ class SettingsDraft:
     @property
     def origins(self) -> dict[str, str]:
         return {one.name: one.origin for one in self._assignments}
+
+    def is_from_an_argument(self, key: str) -> bool:
+        """Whether a flag or an argument set it last, rather than a file."""
+        return {one.name: not one.of_file for one in self._assignments}.get(key, False)
 
     def from_presets(self) -> dict[str, Any]:
         """What the built-in presets among the layers set, by dotted key."""
@@ -167,6 +168,14 @@ class SettingsDraft:
         elif problem["type"] == "literal_error" and len(problem["loc"]) <= 2:
             hint = did_you_mean(str(given), get_args(field.annotation))
         return f"{where}{name} must be {accepted_values(field)}, not {reprlib.repr(given)}.{hint}"
+
+
+def read_assignment(assignment: str) -> tuple[str, Any]:
+    """`key=value`, where the value is YAML."""
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as ppo.lr=1e-3, not {reprlib.repr(assignment)}.")
+    return key, read_yaml(text, f"--set {key}").value
 
 
 def _is_deeper(value: Any, levels: int) -> bool:

@@ -27,14 +27,23 @@ def factory_checksum(factory: Any, into_classes: bool = False) -> str:
 
     A class is known by its name, or with `into_classes`, by its methods if it is of the factory's own module.
     """
-    outline = _Outliner(getattr(getattr(factory, "func", factory), "__module__", None), into_classes).of(factory, 0)
+    outline = _Outliner(factory, into_classes).of(factory, 0)
     return f"{zlib.crc32(outline.encode(errors='replace')):08x}"
 
 
+def factory_modules(factory: Any) -> set[str]:
+    """The modules of all that its checksum knows only by name."""
+    outliner = _Outliner(factory, into_classes=True)
+    outliner.of(factory, 0)
+    return outliner.modules
+
+
 class _Outliner:
-    def __init__(self, home: str | None, into_classes: bool) -> None:
+    def __init__(self, factory: Any, into_classes: bool) -> None:
+        self.modules: set[str] = set()
         self._into_classes = into_classes
-        self._home = home  # functions of other modules are known by their names, as importable factories are
+        # Functions of other modules are known by their names, as importable factories are.
+        self._home = getattr(getattr(factory, "func", factory), "__module__", None)
         self._values_left = _MOST_VALUES
 
     def of(self, value: Any, depth: int) -> str:
@@ -47,6 +56,7 @@ class _Outliner:
             members = {name: item for name, item in vars(value).items() if isinstance(item, (FunctionType, *_PLAIN))}
             return self.of([members, value.__bases__], depth + 1)
         if isinstance(value, type | ModuleType) or self._is_imported(value):
+            self.modules.add(value.__name__ if isinstance(value, ModuleType) else str(value.__module__))
             return value.__name__
         within_limits = depth < _DEEPEST and self._values_left > 0
         parts = [self.of(part, depth + 1) for part in islice(_parts(value), _MOST_ITEMS if within_limits else 0)]

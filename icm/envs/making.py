@@ -11,15 +11,16 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from icm.config.secret_values import require_supplied
 from icm.config.settings import Component, EnvSettings
 from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.families.adapters import adapted
 from icm.envs.families.atari import quicken_reset
-from icm.envs.families.doom import TidyDoom, is_doom
 from icm.envs.families.minigrid_view import quicken_view
 from icm.envs.faults import ENV_FAILURES, close_env, env_error
 from icm.envs.footprints import with_footprints
 from icm.envs.foreign import is_batched, remedy_for
+from icm.envs.own_reward import with_own_reward
 from icm.envs.registry import find_env
 from icm.envs.rewards import with_single_reward
 from icm.envs.step_limit import AgentStepLimit
@@ -38,20 +39,22 @@ def factory_id(factory: EnvFactory) -> str:
 
 
 def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mode: str | None = None) -> gym.Env:
+    require_supplied(settings.kwargs, "env.kwargs")
+    for wrapper in settings.wrappers:
+        require_supplied(wrapper.kwargs, "env.wrappers")
     env = _build_task(settings, factory or find_task(settings.id)[1], render_mode)
     try:
         quicken_view(env)
         quicken_reset(env)
-        if is_doom(env):
-            env = TidyDoom(env)
-        if not settings.legacy:
-            env = adapted(env)
+        env = adapted(env, settings.legacy)
         for wrapper in settings.wrappers:
             env = _build(f"The wrapper {wrapper.id}", find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
         if settings.wrappers and settings.max_episode_steps and not settings.legacy:
             env = AgentStepLimit(env, settings.max_episode_steps)
         if settings.footprints and not isinstance(env.unwrapped, FirstCopy):
             env = with_footprints(env)
+        if not (settings.legacy or settings.reward_weights):
+            env = with_own_reward(env)
         return with_single_reward(env, settings)
     except BaseException:
         close_env(env)

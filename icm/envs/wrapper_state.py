@@ -1,6 +1,5 @@
 """What wrappers carry from one episode to the next. Gymnasium's running statistics are saved; the rest is noticed."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -13,8 +12,6 @@ Statistics = list[dict[str, Any]]  # one entry for each known wrapper, outermost
 WATCHED_EPISODES = 3
 _LEAVING_OBSERVATIONS = (gym.RewardWrapper, gym.ActionWrapper, NormalizeReward)
 _HARMLESS_MODULES = ("gymnasium.", "icm.", "stable_baselines3.common.monitor")
-
-log = logging.getLogger(__name__)
 
 
 def wrappers_of(env: gym.Env) -> Iterator[gym.Wrapper]:
@@ -67,13 +64,18 @@ class RunningWrappers:
 
 
 def _leaves_observations(wrapper: gym.Wrapper) -> bool:
-    plain_modules = ("gymnasium.wrappers.common", "stable_baselines3.common.monitor", "icm.envs.rewards")
+    plain_modules = (
+        "gymnasium.wrappers.common",
+        "stable_baselines3.common.monitor",
+        "icm.envs.rewards",
+        "icm.envs.own_reward",
+    )
     is_limit = isinstance(wrapper, gym.wrappers.TimeLimit) or type(wrapper).__name__ == "AgentStepLimit"
     return is_limit or isinstance(wrapper, _LEAVING_OBSERVATIONS) or type(wrapper).__module__ in plain_modules
 
 
 class CarriedStateWatch:
-    """Warns of a number in another wrapper that moves during the first few episodes, and that no reset puts back."""
+    """Finds a number in another wrapper that moves during the first few episodes, and that no reset puts back."""
 
     def __init__(self, env: gym.Env) -> None:
         self._wrappers = [one for one in wrappers_of(env) if not type(one).__module__.startswith(_HARMLESS_MODULES)]
@@ -97,13 +99,10 @@ class CarriedStateWatch:
                 self._carried[name] += 1
         self._episodes_left -= bool(self._at_end)
         self._at_start, self._at_end = now, {}
-        if carried := [name for name, count in self._carried.items() if count == WATCHED_EPISODES]:
-            log.warning(
-                "%s is carried from one episode to the next, and is not saved. If it shapes what the agent sees or "
-                "earns, `resume`, `evaluate` and `export` will differ from training. For running statistics, use "
-                "env.normalize_obs and env.normalize_reward instead.",
-                carried[0],
-            )
+
+    def evidence(self) -> str | None:
+        carried = [name for name, count in self._carried.items() if count == WATCHED_EPISODES]
+        return f"no reset puts {carried[0]} back" if carried else None
 
     def _numbers(self) -> dict[str, np.ndarray]:
         found = {}

@@ -80,6 +80,8 @@ class NoisyTV(gym.Wrapper, RecordConstructorArgs):
         self.observation_space = gym.spaces.Dict(parts | {"tv": gym.spaces.MultiBinary(size)})
         self.action_space = gym.spaces.Discrete(actions.n + 1, start=actions.start)
         self._noise = np.random.default_rng()
+        if env.has_wrapper_attr("action_masks") and (mask_beneath := env.get_wrapper_attr("action_masks")):
+            self.action_masks = lambda: np.append(mask_beneath(), True)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         if seed is not None:  # a generator of its own, so that watching does not change the level

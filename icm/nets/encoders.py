@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from icm.config.secret_values import require_supplied
 from icm.config.settings import Component, PolicySettings
 from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError, one_line
@@ -83,6 +84,7 @@ class CustomEncoder(nn.Module):
     def __init__(self, layout: ObservationLayout, component: Component) -> None:
         super().__init__()
         self.unpack = Unpacker(layout)
+        require_supplied(component.kwargs, "policy.encoder.kwargs")
         build, given = import_callable(component.id), " ".join(str(self.unpack.space).split())[:200]
         try:
             self.module = build(self.unpack.space, **component.kwargs)

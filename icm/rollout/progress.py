@@ -66,6 +66,9 @@ class Progress:
         self.step += rollout.env_steps
         self.updates += 1
         self.episodes += len(episodes)
+        if self.success_rate is not None or any(episode.success is not None for episode in episodes):
+            # A flag may be reported only when it is true.
+            episodes = [episode._replace(success=bool(episode.success)) for episode in episodes]
         self._returns.extend(episode.episode_return for episode in episodes)
         self._successes.extend(episode.success for episode in episodes)
         now = time.perf_counter()

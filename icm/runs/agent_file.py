@@ -56,6 +56,7 @@ def _for_playing(state: dict[str, Any]) -> dict[str, Any]:
     kept["collector"] = {"envs": envs, "saw_action_masks": collector["saw_action_masks"]}
     kept["progress"] = {"successes": state["progress"]["successes"]}
     kept["recipe"] = {"explorer": {"deterministic": explorer.get("deterministic")}}
+    kept["carried_state"] = state.get("carried_state")
     if "curiosity" in state:
         kept["curiosity"] = {name: part for name, part in state["curiosity"].items() if name != "replay"}
     return kept

@@ -69,6 +69,11 @@ def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings
         require_room_for_rollout(policy, settings)
     except InputError as error:
         faults.append(str(error))
+    if not trial.mask_source:
+        try:
+            spaces.require_fitting_mask_key()
+        except InputError as error:
+            faults.append(str(error))
     if settings.imitation.dataset:
         try:
             build_demonstrations(settings.imitation.dataset, spaces, settings)

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from icm.config import Settings, settings_to_yaml
 from icm.config.loading import saved_settings
+from icm.config.secret_values import has_secrets
 from icm.config.yaml_text import read_yaml_file
 from icm.errors import InputError
 from icm.system.files import move, unused_path, write_atomically
@@ -98,7 +99,7 @@ def read_settings(folder: Path, changes: dict[str, Any] | None = None) -> Settin
 
 
 def write_settings(folder: Path, settings: Settings) -> None:
-    write_atomically(folder / CONFIG, settings_to_yaml(settings).encode())
+    write_atomically(folder / CONFIG, settings_to_yaml(settings).encode(), private=has_secrets(settings))
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

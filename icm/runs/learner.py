@@ -86,6 +86,8 @@ class Learner(Trainer):
         if self.recipe and (name := self.settings.imitation.dataset):  # checkpoints then hold what is needed of it
             self.recipe.demonstrations = assembly.build_demonstrations(name, self.envs.spaces, self.settings)
         self.collector.start()
+        if not self.collector.saw_action_masks:
+            self.envs.spaces.require_fitting_mask_key()
         if self.policy.bits and not self.settings.init_from:
             first = {name: part[0] for name, part in self.collector.storage.fields.obs.items()}
             self.policy.bits.start_from(self.policy.actor_view(first))
@@ -138,7 +140,8 @@ class Learner(Trainer):
     def agent(self, folder: Path = Path()) -> Agent:
         """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
         statistics = partial(self.envs.call_one, 0, "statistics")
-        return agent_of(self.policy, self.settings, folder, self.progress.step, statistics)
+        seen = self.collector.saw_action_masks, self.progress.success_rate is not None
+        return agent_of(self.policy, self.settings, folder, self.progress.step, statistics, *seen)
 
     def summary(self) -> dict[str, Any]:
         return (

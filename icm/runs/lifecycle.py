@@ -13,6 +13,7 @@ from typing import Any
 from icm.agents.agent import Agent
 from icm.config import Settings
 from icm.config.loading import differing_keys, require_saveable
+from icm.config.secret_values import without_secrets
 from icm.envs.factories import factory_checksum
 from icm.envs.making import UNNAMED_FACTORY, EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
@@ -20,10 +21,12 @@ from icm.rollout.updates import Update
 from icm.runs import folder as run_folder
 from icm.runs.checkpoints import Checkpoints
 from icm.runs.learner import Learner
+from icm.runs.named_code import named_code
 from icm.runs.recorder import Recorder
-from icm.runs.saved import agent_of, settings_in
+from icm.runs.saved import settings_in
 from icm.runs.scoring import TASK_KEYS
 from icm.runs.trackers import require_trackers
+from icm.runs.trust import Trust, mark_as_own
 from icm.system.interrupts import Interrupts
 
 Opener = Callable[[Settings, EnvFactory | None], AbstractContextManager[Learner]]
@@ -91,6 +94,7 @@ def start_run(
         folder = run_folder.create_folder(out, settings)
         with run_folder.locked(folder):
             run_folder.require_free(folder)
+            mark_as_own(folder, named_code(settings))
             return _run(folder, learner, interrupts, 0.0, _factory_name(learner, checksum), callback, on_start)
 
 
@@ -101,10 +105,31 @@ def resume_run(
     factory: EnvFactory | None = None,
     callback: Callback | None = None,
     on_start: OnStart | None = None,
+    trust: bool = False,
 ) -> Agent:
     folder = run_folder.existing_run(path)
     changes = {} if total_steps is None else {"total_steps": total_steps}
     settings = run_folder.read_settings(folder, changes)
+    summary = run_folder.read_summary(folder)
+    if summary.get("solved") and total_steps is not None and settings.total_steps > summary.get("steps", 0):
+        # Otherwise the next trial would end it again, short of the steps that are asked for.
+        settings = run_folder.read_settings(folder, changes | {"stop.success_rate": None})
+    calls = named_code(settings)
+    permit = Trust(folder, calls, trust)
+    permit.require([call.key for call in calls if not (factory and call.key == "env.id")])
+    agent = _resume(open_learner, folder, settings, factory, callback, on_start)
+    agent._require_trust = permit.require
+    return agent
+
+
+def _resume(
+    open_learner: Opener,
+    folder: Path,
+    settings: Settings,
+    factory: EnvFactory | None,
+    callback: Callback | None,
+    on_start: OnStart | None,
+) -> Agent:
     with run_folder.locked(folder):
         pass  # refuse at once; the lock is held only later, so that forked workers do not inherit it
     interrupts, checksum = Interrupts(), _checksum(settings, factory)
@@ -117,10 +142,20 @@ def resume_run(
         _, state = found
         _require_resumable(folder, settings, state)
         learner.restore(state)
+        if learner.trials:
+            learner.trials.solved = _is_solved(folder, settings, state)
         first_name = state.get("factory", name)
         if name and name.rpartition(" ")[0] != str(first_name).rpartition(" ")[0]:
             log.warning("The run began on %s and goes on with %s. %s", first_name, name, _ANOTHER_TASK)
         return _run(folder, learner, interrupts, state["seconds"], first_name, callback, on_start)
+
+
+def _is_solved(folder: Path, settings: Settings, state: dict[str, Any]) -> bool:
+    """Whether --until-solved ended the run at this checkpoint, and no more has been asked of it since."""
+    summary, saved = run_folder.read_summary(folder), settings_in(state)
+    ended_here = bool(summary.get("solved")) and summary.get("steps") == state["progress"]["step"]
+    is_same_aim = settings.stop.success_rate == saved.stop.success_rate and settings.total_steps <= saved.total_steps
+    return ended_here and is_same_aim
 
 
 def _checksum(settings: Settings, factory: EnvFactory | None) -> str | None:
@@ -154,7 +189,7 @@ def _prepare_to_start_again(folder: Path, settings: Settings) -> None:
 
 def _require_resumable(folder: Path, settings: Settings, state: dict[str, Any]) -> None:
     saved, step = settings_in(state), state["progress"]["step"]
-    edited = differing_keys(saved, settings)
+    edited = differing_keys(without_secrets(saved), without_secrets(settings))
     for key in edited:
         if key.startswith(_FIXED_ON_RESUME):
             raise InputError(
@@ -187,8 +222,11 @@ def _run(
             on_start(folder, learner)
         _train_to_end(learner, recorder, interrupts, callback)
         with interrupts.deferred():
-            statistics = learner.envs.call_one(0, "statistics")
+            agent, statistics = learner.agent(folder), learner.envs.call_one(0, "statistics")
+            agent._statistics = statistics.copy  # the environments are about to be closed
             recorder.checkpoint()
+        agent._carried_state = recorder.note_carried_state()
+        with interrupts.deferred():
             recorder.write_summary(status := "finished" if learner.finished else "stopped")
     except BaseException as error:
         failure = _as_reported(error, folder, interrupts)
@@ -200,7 +238,7 @@ def _run(
             raise
         raise failure from error
     recorder.finish_trackers(status)
-    return agent_of(learner.policy, learner.settings, folder, learner.progress.step, statistics.copy)
+    return agent
 
 
 def _train_to_end(learner: Learner, recorder: Recorder, interrupts: Interrupts, callback: Callback | None) -> None:

@@ -30,5 +30,5 @@ class Monitor:
             if self._settings.gif:
                 events.add_gif(update.step, "eval/episode", record_gif(self.player, self._curiosity)[0])
         update.metrics.update({"eval/mean_return": result.mean_return, "eval/mean_length": result.mean_length})
-        if result.success_rate is not None:
-            update.metrics["eval/success_rate"] = result.success_rate
+        if result.success_rate is not None or update.success_rate is not None:
+            update.metrics["eval/success_rate"] = result.success_rate or 0.0

@@ -1,5 +1,6 @@
 """Keeping a run's logs, checkpoints and summary in step with one another."""
 
+import logging
 import platform
 import time
 from importlib.metadata import PackageNotFoundError, version
@@ -7,10 +8,11 @@ from pathlib import Path
 
 from icm import __version__
 from icm.config import settings_to_yaml
+from icm.config.secret_values import scrubbed, without_secrets
 from icm.rollout.updates import Update
 from icm.runs.checkpoints import Checkpoints
 from icm.runs.events import EventLog
-from icm.runs.folder import EPISODES, PROGRESS, write_summary
+from icm.runs.folder import EPISODES, PROGRESS, read_summary, write_summary
 from icm.runs.learner import Learner
 from icm.runs.snapshots import Snapshot, take_snapshot
 from icm.runs.tables import Table
@@ -18,6 +20,8 @@ from icm.runs.trackers import Tracker
 from icm.system.files import sync
 
 EPISODE_COLUMNS = ("step", "env", "return", "intrinsic_return", "length", "success")
+
+log = logging.getLogger(__name__)
 
 
 def package_versions() -> dict[str, str]:
@@ -37,13 +41,15 @@ class Recorder:
         """`factory` names an environment that the settings cannot."""
         self.folder, self.learner, self.settings = folder, learner, learner.settings
         self._origin = {"factory": factory} if factory else {}
+        self._carried_state = read_summary(folder).get("carried_state")
+        self._has_seen_success = False
         step = learner.progress.step
         self.checkpoints = Checkpoints(folder)
         self.checkpoints.set_aside_after(step)
         self.episodes = Table(folder / EPISODES, EPISODE_COLUMNS, step)
         self.progress = Table(folder / PROGRESS, ["step"], step)
         self.events = EventLog(folder, step)
-        self._yaml, self._versions = settings_to_yaml(self.settings), package_versions()
+        self._yaml, self._versions = settings_to_yaml(without_secrets(self.settings)), package_versions()
         if step == 0:
             self.events.add_text(0, "settings", self._yaml)
         self._began = time.perf_counter() - earlier_seconds
@@ -61,6 +67,9 @@ class Recorder:
 
     def log(self, update: Update) -> None:
         state = self.learner.state_dict() | {"settings": self._yaml, "seconds": self.seconds} | self._origin
+        if update.success_rate is not None and not self._has_seen_success:
+            self._has_seen_success = True
+            self.episodes.fill_empty_cells("success", False)  # a flag may be reported only when it is true
         described = zip(update.episodes, update.details, strict=True)
         self.episodes.add_named_rows([dict(zip(EPISODE_COLUMNS, row, strict=True)) | more for row, more in described])
         for name, rows in self.learner.table_rows.items():
@@ -85,10 +94,26 @@ class Recorder:
             self.checkpoints.save(*self._unsaved, keep=self.settings.checkpoint.keep)
             self._unsaved = None
 
+    def note_carried_state(self) -> str | None:
+        """Once training is over, since it resets the environment. With `adapt`, that is only a model."""
+        if not self.settings.adapt.model:
+            self._carried_state = self.learner.envs.call_one(0, "carried_state") or self._carried_state
+        if self._carried_state:
+            log.warning(
+                "The environment carries state between episodes (%s). This run's figures are of it as training left "
+                "it. `evaluate` and `resume` start from a fresh copy, so a curriculum is back at its first level.",
+                self._carried_state,
+            )
+        return self._carried_state
+
     def finish_trackers(self, status: str) -> None:
         while self._trackers:
             self._trackers.pop().finish(status)
 
     def write_summary(self, status: str, error: str | None = None) -> None:
         summary = {"status": status, **self._summary, "seconds": round(self.seconds, 2), "versions": self._versions}
-        write_summary(self.folder, summary | self._origin | ({"error": error} if error else {}))
+        if self._carried_state:
+            summary["carried_state"] = self._carried_state
+        write_summary(
+            self.folder, summary | self._origin | ({"error": scrubbed(error, self.settings)} if error else {})
+        )

@@ -1,7 +1,7 @@
 """Using what a run has saved: as an agent, or as the start of another run."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
@@ -9,18 +9,21 @@ from statistics import fmean
 from typing import Any
 
 from icm.agents.agent import Agent
-from icm.config import Settings
+from icm.config import Settings, settings_to_yaml
 from icm.config.loading import settings_from_yaml
+from icm.config.secret_values import has_secrets, without_secrets
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.wrapper_state import Statistics
 from icm.errors import InputError
 from icm.nets.encoders import zero_is_absent
 from icm.nets.policy import Policy
-from icm.runs.agent_file import read_agent_file
+from icm.runs.agent_file import read_agent_file, write_agent_file
 from icm.runs.assembly import build_curiosity, build_policy
 from icm.runs.checkpoints import Checkpoints
-from icm.runs.folder import existing_run
+from icm.runs.folder import existing_run, read_summary
+from icm.runs.saved_settings import settings_to_use
+from icm.runs.trust import Trust
 from icm.system.paths import user_path
 from icm.training import Trainer
 
@@ -30,22 +33,43 @@ log = logging.getLogger(__name__)
 class SavedRun:
     """One checkpoint, or an agent file. Its policy is built on the CPU, and needs no environment."""
 
-    def __init__(self, folder: str | Path, best: bool = False) -> None:
+    def __init__(
+        self, folder: str | Path, best: bool = False, trust: bool = False, changes: Mapping[str, Any] | None = None
+    ) -> None:
         is_file = user_path(folder).is_file()
         self.folder = user_path(folder) if is_file else existing_run(folder)
         found = read_agent_file(self.folder) if is_file else Checkpoints(self.folder).load(best)
         if found is None:
             raise InputError(f"{folder} has no whole checkpoint. `resume` will train it and write one.")
         self.step, self.state = found
-        self.settings = settings_in(self.state)
+        saved = settings_in(self.state)
+        self.settings, calls = settings_to_use(saved, self.folder, changes)
+        if changes or has_secrets(saved):  # an earlier release kept its secrets, and `export` must not
+            self.state["settings"] = settings_to_yaml(without_secrets(self.settings))
+        self.trust = Trust(self.folder, calls, trust)
+        is_same_task = self.settings.env.id == saved.env.id
+        self._saw_success = is_same_task and any(one is not None for one in self.state["progress"]["successes"])
+        if not is_file:  # it is found as a run ends, after its last checkpoint
+            self.state["carried_state"] = read_summary(self.folder).get("carried_state")
         self.spaces = Spaces.from_state(self.state["spaces"])
         self.statistics: Statistics = self.state["collector"]["envs"][0]["statistics"]
 
     def agent(self) -> Agent:
+        self.trust.require(["policy.encoder"])
         policy = build_policy(self.spaces, self.settings, "cpu")
         with _fitting_weights(str(self.folder)):
             policy.load_state_dict(self.state["policy"])
-        return agent_of(policy, self.settings, self.folder, self.step, self.statistics.copy)
+        saw_masks = self.state["collector"]["saw_action_masks"]
+        agent = agent_of(
+            policy, self.settings, self.folder, self.step, self.statistics.copy, saw_masks, self._saw_success
+        )
+        agent._require_trust = self.trust.require
+        agent._carried_state = self.state.get("carried_state")
+        return agent
+
+    def export(self, file: Path) -> None:
+        write_agent_file(file, self.step, self.state)
+        self.trust.extend_to(file)
 
     def sampling_advice(self, remedy: str, deterministic: float | None = None) -> str | None:
         """A sentence if the agent succeeds only when it samples. `deterministic` overrules what training measured."""
@@ -65,6 +89,7 @@ class SavedRun:
         )
 
     def curiosity(self, agent: Agent) -> Curiosity | None:
+        self.trust.require(["curiosity.kind"])
         if curiosity := build_curiosity(agent._policy, self.settings):
             curiosity.load_state_dict(self.state["curiosity"])
         return curiosity
@@ -75,9 +100,16 @@ def settings_in(state: dict[str, Any]) -> Settings:
 
 
 def agent_of(
-    policy: Policy, settings: Settings, folder: Path, step: int, statistics: Callable[[], Statistics]
+    policy: Policy,
+    settings: Settings,
+    folder: Path,
+    step: int,
+    statistics: Callable[[], Statistics],
+    saw_masks: bool,
+    saw_success: bool,
 ) -> Agent:
-    return Agent(policy, settings.env, folder, step, statistics, settings.evaluation.max_steps, settings.threads)
+    limits = settings.evaluation.max_steps, settings.threads
+    return Agent(policy, settings.env, folder, step, statistics, *limits, saw_masks, saw_success)
 
 
 def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:

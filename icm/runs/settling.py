@@ -12,6 +12,7 @@ from icm.envs.registry import find_env
 from icm.envs.spaces.leaf_kinds import guess_kind
 from icm.envs.stepping.episodes import Episodes
 from icm.errors import IcmError, InputError, did_you_mean
+from icm.runs.trust import require_trusted_files
 
 _MAY_NOT_FIT = ("env.kwargs", "env.wrappers", "env.obs_kinds", "env.coordinates", "env.reward_weights")
 # What a preset says about its own task, rather than about how to learn.
@@ -29,8 +30,9 @@ _INPUT_KEYS = (
 log = logging.getLogger(__name__)
 
 
-def settle(draft: SettingsDraft, factory: EnvFactory | None = None) -> Settings:
+def settle(draft: SettingsDraft, factory: EnvFactory | None = None, trust: bool = False) -> Settings:
     """On a task that its own arguments and wrappers do not fit, a preset gives its recipe alone."""
+    require_trusted_files(draft, draft.resolve(), trust)
     settings = draft.resolve() if factory else check_env_names(draft.resolve())
     if settings.init_from:
         draft.prefer(_inputs_of(settings.init_from))

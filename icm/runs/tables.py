@@ -43,6 +43,15 @@ class Table:
             self._rewrite(row + "," * (len(self.columns) - width) for row in earlier)
         self.add_rows([row.get(name) for name in self.columns] for row in rows)
 
+    def fill_empty_cells(self, name: str, cell: Cell) -> None:
+        place = self.columns.index(name)
+        rows = [row.split(",") for row in Sheet(self.path, may_be_torn=True).body.splitlines()]
+        unfilled = [row for row in rows if row[place : place + 1] == [""]]
+        for row in unfilled:
+            row[place] = self._text(cell)
+        if unfilled:
+            self._rewrite(map(",".join, rows))
+
     def _text(self, cell: Cell) -> str:
         if cell is None or isinstance(cell, str):
             return cell or ""

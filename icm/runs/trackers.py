@@ -8,12 +8,14 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, Protocol
 
 from icm.config import Settings
 from icm.config.loading import setting_values
+from icm.config.secret_values import without_secrets
 from icm.errors import InputError, one_line
 from icm.system.files import write_atomically
 from icm.system.imports import require_extra
@@ -48,27 +50,37 @@ class MLflow:
     def __init__(self, entry: Entry) -> None:
         from mlflow import MlflowClient
         from mlflow.entities import Param
-        from mlflow.environment_variables import MLFLOW_EXPERIMENT_NAME
 
         self._client = client = MlflowClient()
         self._last_step = -1
-        if entry.earlier_id:
+        if entry.earlier_id and client.get_run(entry.earlier_id).info.lifecycle_stage == "active":
             self.id = entry.earlier_id
             client.update_run(self.id, status="RUNNING")
             self._last_step = max((one.step for one in client.get_metric_history(self.id, "ppo/lr")), default=-1)
         else:
-            name = MLFLOW_EXPERIMENT_NAME.get() or PROJECT
-            if client.get_experiment_by_name(name) is None:
-                with suppress(Exception):  # another run of the sweep may just have made it
-                    client.create_experiment(name)
-            experiment: Any = client.get_experiment_by_name(name)
-            self.id = client.create_run(experiment.experiment_id, run_name=entry.name).info.run_id
+            self.id = client.create_run(self._experiment_id(), run_name=entry.name).info.run_id
         # Parameters cannot change, so a setting that was edited before a resume becomes a tag.
         known, given = client.get_run(self.id).data.params, {key: str(value) for key, value in entry.settings.items()}
         client.log_batch(self.id, params=[Param(key, text[:6000]) for key, text in given.items() if key not in known])
         for key, text in given.items():
             if known.get(key, text[:6000]) != text[:6000]:
                 client.set_tag(self.id, f"resumed.{key}", text[:6000])
+
+    def _experiment_id(self) -> str:
+        """A deleted experiment keeps its name, and restoring it would bring its runs back. So we number it."""
+        from mlflow.environment_variables import MLFLOW_EXPERIMENT_ID, MLFLOW_EXPERIMENT_NAME
+
+        if given := MLFLOW_EXPERIMENT_ID.get():
+            return given
+        wanted = MLFLOW_EXPERIMENT_NAME.get() or PROJECT
+        names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+        return next(one for one in map(self._experiment, names) if one.lifecycle_stage == "active").experiment_id
+
+    def _experiment(self, name: str) -> Any:
+        if self._client.get_experiment_by_name(name) is None:
+            with suppress(Exception):  # another run of the sweep may just have made it
+                self._client.create_experiment(name)
+        return self._client.get_experiment_by_name(name)
 
     def add(self, rows: list[Row]) -> None:
         from mlflow.entities import Metric
@@ -95,7 +107,8 @@ class WeightsAndBiases:
             name=entry.name,
             dir=entry.folder,
             reinit="create_new",  # beside any run of the user's own
-            settings=wandb.Settings(console="off", quiet=True),
+            # Its metadata holds the command line, and so any secret that --set gave.
+            settings=wandb.Settings(console="off", quiet=True, x_disable_meta=True),
         )
         self._run.config.update(entry.settings, allow_val_change=True)
 
@@ -120,7 +133,7 @@ class Tracker:
     """Its entry's id is kept in the run folder, in NAME.id, so that a resumed run continues it."""
 
     def __init__(self, name: str, folder: Path, settings: Settings) -> None:
-        self._name, self._folder, self._settings = name, folder, settings
+        self._name, self._folder, self._settings = name, folder, without_secrets(settings)
         self._queue: SimpleQueue[Row | str] = SimpleQueue()  # rows, and at last the run's status
         self._thread = threading.Thread(target=self._work, name=f"icm {name}", daemon=True)
         self._thread.start()

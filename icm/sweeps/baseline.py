@@ -1,6 +1,7 @@
 """The ready-made sweep: plain PPO against curiosity, with all else equal."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +25,20 @@ log = logging.getLogger(__name__)
 
 
 def run_comparison(
-    settings: Settings, factory: EnvFactory | None, seeds: int, out: Path | None, address: str | None, cores: int | None
+    settings: Settings,
+    factory: EnvFactory | None,
+    seeds: int,
+    out: Path | None,
+    address: str | None,
+    cores: int | None,
+    send: Sequence[Path],
 ) -> tuple[Comparison, Study, Path]:
     """Train whatever `out` lacks, and write the report there."""
     require_extra("ray", "sweep", "`compare`")
     require_extra("plotly", "report", "`compare`")
     plan = against_plain_ppo(settings, seeds, factory if settings.env.id == UNNAMED_FACTORY else None)
     out = out or create_folder(None, settings)
-    results = run_sweep(plan, out, address, cores)
+    results = run_sweep(plan, out, address, cores, send)
     require_no_failure(results, out)  # a verdict on the survivors alone would flatter whichever side fails more
     groups: dict[str, list[Path]] = {PLAIN: [], CURIOUS: []}
     for name, run in sorted(results.trials.items()):

@@ -11,8 +11,10 @@ from icm.config import Settings
 from icm.config.formats import FORMAT, read_format
 from icm.errors import InputError, RunError, one_line
 from icm.runs import folder as run_folder
+from icm.runs.named_code import named_code
+from icm.runs.trust import mark_as_own
 from icm.sweeps.labels import value_text
-from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values
+from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values, shown_values
 from icm.system.files import move, sync, write_atomically
 
 FORMAT_VERSION = 2
@@ -62,9 +64,9 @@ class SweepFolder:
         self.search = search
         self.write(MANIFEST, _json({"settings_format": settings_format_of(self.path), "search": search}))
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes, private: bool = False) -> None:
         with self._writing():
-            write_atomically(self.path / name, content)
+            write_atomically(self.path / name, content, private)
 
     def receive(self, trial: Trial, outcome: Outcome, files: Mapping[str, bytes]) -> None:
         arriving, replaced, target = self.path / ".arriving", self.path / ".replaced", self.path / trial.name
@@ -75,6 +77,7 @@ class SweepFolder:
                 (arriving / name).parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(arriving / name, content)
             run_folder.write_settings(arriving, trial.settings)  # with init_from as it is named on this machine
+            mark_as_own(arriving, named_code(trial.settings))
             if not (arriving / run_folder.SUMMARY).exists():  # it failed before its first step, or crashed
                 run_folder.write_summary(arriving, {"status": "failed", "steps": 0, "error": outcome.error})
             if trial.name in self.ended:
@@ -112,6 +115,7 @@ def open_folder(path: Path) -> Iterator[SweepFolder]:
 def _differences(old: Settings, new: Settings) -> list[str]:
     before, after = flat_values(old), flat_values(new)
     keys = [key for key in before | after if repr(before.get(key, ...)) != repr(after.get(key, ...))]
+    before, after = shown_values(old), shown_values(new)
     return [f"{key}={value_text(before.get(key))[:60]}, not {value_text(after.get(key))[:60]}" for key in keys]
 
 

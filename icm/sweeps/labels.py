@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from icm.config import Settings
-from icm.sweeps.trials import flat_values
+from icm.sweeps.trials import shown_values
 
 LONGEST_NAME = 100  # characters, before the seed
 
@@ -17,7 +17,7 @@ def value_text(value: Any) -> str:
 
 
 def label(settings: Settings, keys: Sequence[str]) -> str:
-    values = flat_values(settings)
+    values = shown_values(settings)
     name = [settings.label] if settings.label and "label" in keys else []
     return " ".join([*name, *(f"{key}={value_text(values[key])}" for key in keys if key in values and key != "label")])
 

@@ -1,6 +1,7 @@
 """What a sweep would do, in words."""
 
 from icm.config import Settings
+from icm.config.secret_values import hidden
 from icm.sweeps.grid import grid_trials
 from icm.sweeps.labels import label, value_text
 from icm.sweeps.plan import Dimension, Plan
@@ -18,15 +19,15 @@ def list_plan(plan: Plan) -> list[str]:
     options, fresh = plan.search.options, plan.fresh_seeds()
     return [
         *lines,
-        *(f"  {key}: {_describe(dimension)}" for key, dimension in plan.search.space.items()),
+        *(f"  {key}: {_describe(key, dimension)}" for key, dimension in plan.search.space.items()),
         f"At most {options.candidates * len(plan.seeds) + len(fresh)} trials: {options.candidates} candidates on seeds "
         f"{plan.seeds}, {'with' if options.prune else 'without'} pruning, then the best by {options.metric} on {fresh}",
     ]
 
 
-def _describe(dimension: Dimension) -> str:
+def _describe(key: str, dimension: Dimension) -> str:
     if dimension.range is None:
-        return "one of " + ", ".join(map(value_text, dimension.choices))
+        return "one of " + ", ".join(map(value_text, hidden(dimension.choices, key)))
     low, high = dimension.extremes()
     kind = "whole numbers" if dimension.whole else "numbers"
     return f"{kind} from {low} to {high}" + (", on a log scale" if dimension.range.log else "")

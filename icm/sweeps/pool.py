@@ -14,9 +14,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from icm.config import Settings
 from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import RunError, one_line
+from icm.sweeps.own_modules import named_modules
 from icm.sweeps.trials import Outcome, Trial
 from icm.sweeps.worker import Board, run_trial
-from icm.sweeps.workplace import Files, Workplace, own_modules
+from icm.sweeps.workplace import Files, Workplace
 
 MAX_CRASHES = 3
 POLL_SECONDS = 0.5
@@ -78,7 +79,7 @@ class Pool:
     def _send(self, flight: _Flight) -> None:
         settings = flight.trial.settings
         flight.attempts, flight.share, flight.cores = flight.attempts + 1, 0.0, self._cores_for(settings)
-        has_own_code = own_modules(settings) or settings.env.id == UNNAMED_FACTORY
+        has_own_code = named_modules(settings) or settings.env.id == UNNAMED_FACTORY
         function = self._in_own_process if has_own_code or _gpus(settings) else self._in_shared_process
         task = function.options(num_cpus=flight.cores, num_gpus=_gpus(settings), name=flight.trial.name)
         self._flights[task.remote(flight.trial, self._workplace, self._board)] = flight

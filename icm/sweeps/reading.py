@@ -17,6 +17,8 @@ from icm.config.presets import find_config
 from icm.config.section import Section, accepted_values
 from icm.config.yaml_text import Document, read_yaml_file
 from icm.errors import InputError, did_you_mean
+from icm.runs.trust import was_written_here
+from icm.sweeps.folder import MANIFEST, settings_format_of
 from icm.sweeps.labels import value_text
 from icm.sweeps.plan import Dimension, Plan, Range, Search, SearchOptions, require_within_limit
 from icm.sweeps.trials import fingerprint
@@ -71,7 +73,8 @@ class _Entry:
         return _Entry(value, self.document, (*self.path, str(key)))
 
 
-def read_plan(file: Path, settings_format: int | None = None) -> Plan:
+def read_plan(file: Path, out: Path | None = None, trust: bool = False) -> Plan:
+    """`out` is the folder that the sweep is to fill, which may hold a part of it already."""
     document = read_yaml_file(file)
     root = _Entry(document.value, document)
     known = ("base", "seeds", "grid", "search", "variants")
@@ -82,7 +85,9 @@ def read_plan(file: Path, settings_format: int | None = None) -> Plan:
         raise fields["search"].error("a sweep has a grid or a search, not both. A search's space takes lists too.")
     if "variants" in fields and "search" in fields:
         raise fields["variants"].error("a search has no variants. Run a search for each, or use a grid.")
-    base = _read_base(fields.get("base"), file, Base(str(file), settings_format))
+    origins = [file.parent, out] if out and not was_written_here(out) else [file.parent]
+    sweeps = [folder for folder in origins if (folder / MANIFEST).is_file()]
+    base = _read_base(fields.get("base"), file, Base(str(file), settings_format_of(out), sweeps=sweeps, trust=trust))
     seeds = _read_seeds(fields["seeds"]) if "seeds" in fields else []
     if "search" in fields:
         search = _read_search(fields["search"], base, len(seeds) or 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from icm.sweeps.folder import RESULTS, Ended, SweepFolder
 from icm.sweeps.labels import value_text
-from icm.sweeps.trials import Metric, flat_values
+from icm.sweeps.trials import Metric, shown_values
 from icm.system.spreadsheets import inert
 
 FIGURES = ("final_return", "average_return", "steps", "seconds", "weights_sha256", "error")
@@ -30,7 +30,7 @@ class ResultsFile:
 
     def _row(self, name: str) -> list[str]:
         settings, outcome = self._folder.ended[name]
-        values = flat_values(settings)
+        values = shown_values(settings)
         given = [_cell(values[key]) if key in values else "" for key in self._keys]
         figures = ["" if (figure := getattr(outcome, column)) is None else _cell(figure) for column in FIGURES]
         return [name, outcome.status, str(settings.seed), *given, *figures]

@@ -1,20 +1,23 @@
 """A sweep from its plan to its results, doing only what its folder lacks."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from icm.errors import InputError, RunError
+from icm.runs.trust import WRITTEN_HERE, mark_as_own
 from icm.sweeps.cluster import connected
 from icm.sweeps.display import Display
 from icm.sweeps.folder import Ended, SweepFolder, open_folder
 from icm.sweeps.grid import GridSchedule
 from icm.sweeps.plan import Plan
 from icm.sweeps.results import ResultsFile
-from icm.sweeps.trials import Outcome, Trial, varied_keys
-from icm.sweeps.workplace import code_sha256, factory_sha256, workplace_for
+from icm.sweeps.same_code import SweepCode
+from icm.sweeps.trials import Outcome, Trial, code_of_sweep, varied_keys
+from icm.sweeps.workplace import Workplace, workplace_for
 from icm.system.interrupts import Interrupts
 
 log = logging.getLogger(__name__)
@@ -43,9 +46,12 @@ class Results:
     notes: list[str]
 
 
-def run_sweep(plan: Plan, out: Path, address: str | None = None, cores: int | None = None) -> Results:
+def run_sweep(
+    plan: Plan, out: Path, address: str | None = None, cores: int | None = None, send: Sequence[Path] = ()
+) -> Results:
+    """`send` names files and folders that trials on a cluster need, besides those that the plan shows."""
     try:
-        return _run_sweep(plan, out, address, cores)
+        return _run_sweep(plan, out, address, cores, send)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"Finished trials are kept. Run it again with --out {out} to do the rest.") from None
 
@@ -61,15 +67,20 @@ def require_no_failure(results: Results, out: Path) -> None:
         )
 
 
-def _run_sweep(plan: Plan, out: Path, address: str | None, cores: int | None) -> Results:
+def _run_sweep(plan: Plan, out: Path, address: str | None, cores: int | None, send: Sequence[Path]) -> Results:
     interrupts = Interrupts()
     with interrupts.watching(), open_folder(out) as folder:
         schedule = _schedule(plan, folder)
         results = ResultsFile(folder, varied_keys(plan.variants))
         results.write()
-        _warn_of_changed_code(folder, plan)
+        code = SweepCode(plan.variants, plan.factory)
+        for name, run in folder.ended.items():
+            if folder.kept(name):
+                code.require_same_as_in(out / name, *run)
+        mark_as_own(out, [WRITTEN_HERE, *code_of_sweep(plan.variants)])
         if schedule.remaining:
-            _run_remaining(plan, schedule, folder, results, address, cores, interrupts)
+            workplace = workplace_for(plan, code.modules, address is not None, send)
+            _run_remaining(plan, code, workplace, schedule, folder, results, address, cores, interrupts)
         else:
             log.warning("Every trial in %s is done already.", out)
         return Results(folder.ended, *schedule.conclude())
@@ -83,20 +94,10 @@ def _schedule(plan: Plan, folder: SweepFolder) -> Schedule:
     return SearchSchedule(plan, plan.search, folder)
 
 
-def _warn_of_changed_code(folder: SweepFolder, plan: Plan) -> None:
-    """Not an error: mending a fault that failed some of the trials is a change too."""
-    kept = [run for name, run in folder.ended.items() if folder.kept(name)]
-    factory = factory_sha256(plan.factory)
-    if older := sum(run.outcome.code_sha256 != (factory or code_sha256(run.settings)) for run in kept):
-        log.warning(
-            "Your own module has changed since %d trial(s) in %s ran, and they are kept. "
-            "If the change alters results, choose another --out.",
-            *(older, folder.path),
-        )
-
-
 def _run_remaining(
     plan: Plan,
+    code: SweepCode,
+    workplace: Workplace,
     schedule: Schedule,
     folder: SweepFolder,
     results: ResultsFile,
@@ -104,7 +105,6 @@ def _run_remaining(
     cores: int | None,
     interrupts: Interrupts,
 ) -> None:
-    workplace = workplace_for(plan.variants, address is not None, plan.factory)
     kept = sum(folder.kept(name) is not None for name in folder.ended)
     with connected(address, cores, interrupts):
         from icm.sweeps.pool import lacks_gpu, open_pool  # only now, as Ray reads its variables on being imported
@@ -123,8 +123,9 @@ def _run_remaining(
                 if not pool.shares():
                     return
                 for trial, outcome, files in pool.wait():
+                    code.require_same_as_in(folder.path / trial.name, trial.settings, outcome)  # edited meanwhile
                     with interrupts.deferred():
-                        folder.receive(trial, outcome, files)
+                        folder.receive(trial, code.stamped(outcome), files)
                         results.write(trial.name)
                         schedule.record(trial, outcome)
                     display.ended(trial, outcome, schedule.remaining)

@@ -14,8 +14,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from icm.config import Settings, settings_to_yaml
+from icm.config.secret_values import has_secrets, hidden
 from icm.config.yaml_text import write_yaml
 from icm.errors import InputError, RunError
+from icm.runs.named_code import named_code
+from icm.runs.trust import mark_as_own
 from icm.sweeps.folder import ELSEWHERE, MANIFEST, WINNER, SweepFolder, damaged
 from icm.sweeps.labels import label
 from icm.sweeps.plan import Dimension, Plan, Search
@@ -105,7 +108,9 @@ class SearchSchedule:
         mean, lowest, highest = score_cells(fresh)
         found = f"{metric.replace('_', ' ')} {mean} ({lowest} to {highest}) on {len(fresh)} fresh seed(s)"
         preset = settings_to_yaml(winner.settings, leave_out={"seed"})
-        self._folder.write(WINNER, f"# The winner of a search: {found}.\n{preset}".encode())
+        text = f"# The winner of a search: {found}.\n{preset}"
+        self._folder.write(WINNER, text.encode(), private=has_secrets(winner.settings))
+        mark_as_own(self._folder.path, named_code(winner.settings))
         notes.append(
             f"Candidate {winner.number} won, and has {found}. Expect that, rather than the "
             f"{fmean(winner.scores):.5g} that it was chosen for."
@@ -119,7 +124,7 @@ class SearchSchedule:
         if stored is None:
             raise InputError(f"{folder.path} holds a grid, and this is a search. Choose another --out.")
         try:
-            changed = [key for key, value in self._definition().items() if stored[key] != value]
+            changed = [key for key, value in self._definition().items() if hidden(stored[key]) != value]
             points = [(dict(one["point"]), bool(one["pruned"])) for one in stored["candidates"]]
         except (KeyError, TypeError, ValueError) as error:
             raise damaged(folder.path / MANIFEST, error) from error
@@ -139,7 +144,12 @@ class SearchSchedule:
             key: dimension.range.model_dump() if dimension.range else write_yaml(list(dimension.choices)).strip()
             for key, dimension in self._search.space.items()
         }
-        return {"space": space, "seeds": self._seeds, "metric": self._options.metric, "prune": self._options.prune}
+        return {
+            "space": hidden(space),
+            "seeds": self._seeds,
+            "metric": self._options.metric,
+            "prune": self._options.prune,
+        }
 
     def _save(self) -> None:
         candidates = [{"point": one.point, "pruned": one.pruned} for one in self._candidates]

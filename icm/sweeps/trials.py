@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel
 
 from icm.config import Settings
+from icm.config.secret_values import without_secrets
+from icm.runs.named_code import Call, named_code
 
 if TYPE_CHECKING:
     import optuna
@@ -44,7 +46,8 @@ class Outcome(BaseModel):
     pruning_scores: dict[int, float] = {}  # by index into PRUNING_POINTS
     node: str | None = None
     attempts: int = 1
-    code_sha256: str | None = None  # of the user's own modules
+    code_sha256: str | None = None  # of a factory; earlier releases, also of the modules that the settings name
+    modules_sha256: dict[str, str] | None = None  # of each of the user's own modules
 
 
 def with_seed(settings: Settings, seed: int) -> Settings:
@@ -54,6 +57,16 @@ def with_seed(settings: Settings, seed: int) -> Settings:
 def flat_values(settings: Settings) -> dict[str, Any]:
     """Every value by its dotted key, down to each of env.kwargs."""
     return dict(_leaves(settings.model_dump(), ""))
+
+
+def shown_values(settings: Settings) -> dict[str, Any]:
+    return flat_values(without_secrets(settings))
+
+
+def code_of_sweep(variants: Iterable[Settings]) -> list[Call]:
+    """What a sweep is trusted with. It is without arguments, since those are what a sweep varies."""
+    names = dict.fromkeys((call.key, call.name) for settings in variants for call in named_code(settings))
+    return [Call(key, name, {}) for key, name in names]
 
 
 def varied_keys(all_settings: Iterable[Settings]) -> list[str]:

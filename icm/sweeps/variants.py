@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from icm.config.yaml_text import Document
 from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
 from icm.runs.settling import check_env_names, settle
+from icm.runs.trust import Trust, require_trusted_files
+from icm.sweeps.trials import code_of_sweep
 from icm.system.imports import import_callable
 from icm.system.paths import user_path
 
@@ -27,10 +30,18 @@ class Change(NamedTuple):
 
 
 class Base(SettingsDraft):
-    def __init__(self, file: str, settings_format: int | None = None, is_checked: bool = False) -> None:
-        """`is_checked`: the names in the settings are known to exist."""
+    def __init__(
+        self,
+        file: str,
+        settings_format: int | None = None,
+        is_checked: bool = False,
+        sweeps: Sequence[Path] = (),
+        trust: bool = False,
+    ) -> None:
+        """`is_checked`: the names in the settings are known to exist. `sweeps`: earlier ones that the file is of."""
         super().__init__(settings_format)
         self._file, self._is_checked = file, is_checked
+        self._sweeps, self._trust = sweeps, trust
 
     def merge_variants_file(self, file: Path) -> None:
         """A preset leaves the length that was set, or variants would be compared at lengths that nobody chose."""
@@ -55,9 +66,12 @@ class Base(SettingsDraft):
             raise InputError(f"{self._file}: {error}") from None  # two settings disagree, so no one line is at fault
         if self._is_checked:
             return settings
+        require_trusted_files(self, settings, self._trust)
+        for folder in self._sweeps:
+            Trust(folder, code_of_sweep([settings]), self._trust).require()
         unwrapped = settings.model_copy(update={"env": settings.env.model_copy(update={"wrappers": ()})})
         self._check("env.id", check_env_names, unwrapped)
-        settings = self._check("env.wrappers", settle, self)
+        settings = self._check("env.wrappers", partial(settle, trust=self._trust), self)
         if settings.env.kwargs:
             self._check("env.kwargs", _check_env_arguments, settings)
         if settings.policy.encoder:

@@ -14,11 +14,13 @@ from typing import Any
 
 import ray
 
+from icm.config.secret_values import scrubbed
 from icm.errors import IcmError, one_line
 from icm.rollout.updates import Update
 from icm.runs.folder import SUMMARY
+from icm.sweeps.own_modules import checksums, named_modules, own_modules
 from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial
-from icm.sweeps.workplace import Files, Workplace, code_sha256, own_modules, read_files
+from icm.sweeps.workplace import Files, Workplace, read_files
 from icm.system.imports import import_module
 
 TRACEBACK = "traceback.txt"
@@ -80,24 +82,24 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
         run = Path(scratch, "run")
         try:
             with workplace.entered(trial.settings, Path(scratch)) as settings:
-                for name in own_modules(settings):
+                for name in named_modules(settings):
                     import_module(name)
-                code = workplace.factory_sha256 or code_sha256(settings)  # now, since the user may edit meanwhile
+                code = checksums(own_modules(named_modules(settings)))  # now, since the user may edit meanwhile
                 from icm.api import start_run  # here, so that the sweep's own process does without torch
 
                 start_run(settings, run, workplace.factory, callback=watcher)
         except (Exception, SystemExit) as failure:
             status, error = "failed", str(failure) if isinstance(failure, IcmError) else one_line(failure)
-            files[TRACEBACK] = traceback.format_exc().encode(errors="replace")
+            files[TRACEBACK] = scrubbed(traceback.format_exc(), trial.settings).encode(errors="replace")
         files |= read_files(run, (path for path in run.rglob("*") if not path.name.startswith(".")))
-        warnings = [record.getMessage() for record in records]
+        warnings = [scrubbed(record.getMessage(), trial.settings) for record in records]
     summary = json.loads(files.get(SUMMARY, b"{}"))
     outcome = {
         "status": "pruned" if status == "finished" and watcher.pruned else status,
-        "error": error,
+        "error": error and scrubbed(error, trial.settings),
         "warnings": warnings,
         "pruning_scores": watcher.pruning_scores,
-        "code_sha256": code,
+        "modules_sha256": code,
         "node": context.get_node_id(),
         **{key: summary.get(key) for key in ("steps", "seconds", "weights_sha256")},
         **watcher.scores(),

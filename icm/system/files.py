@@ -15,10 +15,13 @@ SECONDS_FOR_READERS = 5.0
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` once it is whole."""
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` once it is whole. Only its owner can read a private one."""
     temporary = path.with_name(f".{path.name}.part".replace("tfevents", "events"))  # hidden from TensorBoard
     try:
+        if private:
+            temporary.unlink(missing_ok=True)
+            temporary.touch(0o600)
         with temporary.open("w+b") as file:
             yield file
             file.flush()
@@ -45,8 +48,8 @@ def unused_path(path: Path) -> Path:
     return next(one for one in chain([path], numbered) if not one.exists())
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, content: bytes, private: bool = False) -> None:
+    with replacing(path, private) as file:
         file.write(content)
 
 

@@ -29,13 +29,13 @@ def weights_of(agent):
 def test_a_run_evaluates_resumes_and_repeats_as_its_release_did(tmp_path, name):
     folder = shutil.copytree(SAVED / f"format-1-{name}", tmp_path / "run")
     expected = json.loads((folder / "expected.json").read_text())
-    evaluation = icm.evaluate(folder, 3, stochastic=True)
+    evaluation = icm.evaluate(folder, 3, stochastic=True, trust=True)
     assert evaluation.returns == pytest.approx(expected["returns"], rel=1e-4)
     assert evaluation.successes == expected["successes"]
     copied = shutil.copy(folder / "config.yaml", tmp_path / "elsewhere.yaml")
     assert read_settings(folder) == load_settings(copied)
     rounding = 5e-4 if name == "adapt" else 1e-5  # of another machine, which fitting a model magnifies
-    for agent in (icm.resume(folder), icm.train(config=copied, out=tmp_path / "again"), icm.load(folder)):
+    for agent in (icm.resume(folder, trust=True), icm.train(config=copied, out=tmp_path / "again"), icm.load(folder)):
         assert weights_of(agent) == pytest.approx(expected["final_weights"], abs=rounding)
 
 

@@ -55,12 +55,6 @@ def test_a_mask_in_the_observation_needs_no_other_argument(tmp_path, settings):
     assert exported(tmp_path).run(None, inputs)[0].tolist() == [0, 1, 2]
 
 
-def test_a_mask_method_beneath_other_actions_is_set_aside_with_a_line(tmp_path, caplog):
-    wrappers = [{"icm.envs.wrappers:NoisyTV": {"idle_action": 0}}]
-    icm.train(habits.Advised, 64, 0, tmp_path, SMALL | {"env.wrappers": wrappers})
-    assert caplog.text.count("action_masks() has 3 entries for 4 choices") == 1
-
-
 def test_a_step_without_an_observation_earns_no_bonus():
     with trainer_for(habits.NothingAtTheEnd, {"curiosity.extrinsic_weight": 0}) as trainer:
         trainer.update()
@@ -224,7 +218,7 @@ class Centred(gym.ObservationWrapper):
 @pytest.mark.parametrize("forgets", [False, True])
 def test_other_state_that_outlasts_a_reset_is_named(tmp_path, caplog, forgets):
     icm.train(lambda: Centred(Counter(), forgets), 64, 0, tmp_path, SMALL)
-    assert caplog.text.count("Centred.total is carried from one episode to the next") == (not forgets)
+    assert caplog.text.count("no reset puts Centred.total back") == (not forgets)
 
 
 def test_the_step_limit_counts_the_agents_steps_in_atari():

@@ -102,7 +102,7 @@ def test_a_resumed_run_is_the_unbroken_one(tmp_path, changes, stop):
 def test_the_stored_steps_rule_out_another_model_on_resume(tmp_path):
     config = adapt(tmp_path / "run", lambda update: False) / "config.yaml"
     config.write_text(config.read_text().replace("model_kwargs:\n    length: 5", "model_kwargs: {wind: 1}"))
-    assert "adapt.model_kwargs cannot change" in cli("resume", tmp_path / "run").stderr
+    assert "adapt.model_kwargs cannot change" in cli("resume", tmp_path / "run", "--trust").stderr
 
 
 @pytest.mark.parametrize(

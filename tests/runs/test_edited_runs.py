@@ -77,7 +77,7 @@ def test_another_task_gets_a_warning_and_another_rate_does_not(half, caplog):
     icm.resume(half)
     assert "another task" not in caplog.text
     edit(half / "config.yaml", "length: 4", "length: 2")
-    icm.resume(half, 192)
+    icm.resume(half, 192, trust=True)
     assert "env.kwargs changed in" in caplog.text and "another task" in caplog.text
 
 

@@ -9,6 +9,7 @@ import pytest
 import icm
 from icm.runs import trackers
 from tests.support import SMALL, cli, outcome, rows, summary
+from tests.tiny_envs import Remote
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +44,32 @@ def test_mlflow_has_one_entry_with_each_step_once(tmp_path):
     history = client.get_metric_history(entry.info.run_id, "ppo/entropy")
     assert sorted((one.step, one.value) for one in history)[:4] == logged(tmp_path / "run", "ppo/entropy")[:4]
     assert sorted(one.step for one in history) == list(range(64, 513, 64))
+
+
+def test_mlflow_takes_an_experiments_id_and_outlives_a_deleted_one(tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    client = MlflowClient()
+    client.delete_experiment(client.create_experiment("icm"))
+    secret = {"trackers": ["mlflow"], "env.kwargs.token": "t0ken"}
+    icm.train(Remote, 64, 0, tmp_path / "after", SMALL | secret)
+    (entry,) = client.search_runs([client.get_experiment_by_name("icm-2").experiment_id])
+    assert entry.data.params["env.kwargs"] == "{'token': '<hidden>'}"
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", chosen := client.create_experiment("chosen"))
+    train(tmp_path / "by id", ["mlflow"])
+    assert len(client.search_runs([chosen])) == 1
+
+
+def test_wandb_gets_no_secret_from_the_settings_or_the_command_line(tmp_path, monkeypatch):
+    import wandb
+
+    monkeypatch.setattr(sys, "argv", ["icm", "train", "--set", "env.kwargs.token=t0ken"])
+    try:
+        icm.train(Remote, 64, 0, tmp_path / "run", SMALL | {"trackers": ["wandb"], "env.kwargs.token": "t0ken"})
+    finally:
+        wandb.teardown()
+    written = b"".join(file.read_bytes() for file in tmp_path.glob("run/wandb/**/*") if file.is_file())
+    assert b"<hidden>" in written and b"t0ken" not in written
 
 
 def wandb_records(file):

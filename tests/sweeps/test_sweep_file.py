@@ -8,12 +8,10 @@ import pytest
 
 from icm.config import load_settings
 from icm.config.presets import presets
-from icm.errors import InputError
 from icm.sweeps.baseline import against_plain_ppo
 from icm.sweeps.grid import grid_trials
 from icm.sweeps.reading import read_plan
 from icm.sweeps.trials import varied_keys
-from icm.sweeps.workplace import workplace_for
 
 SPACE = "search:\n  space:\n    "
 
@@ -180,21 +178,6 @@ def test_a_wrong_address_is_refused_at_once(project):
         ]:
             result = project.run("sweep", "plan.yaml", "--out", "out", "--address", address)
             assert result.exit_code == 2 and message in result.stderr
-
-
-def test_what_goes_to_a_cluster(project):
-    left_out = [".env", ".git/config", "venv/pyvenv.cfg", "old/sweep.json", "run/config.yaml", "run/summary.json"]
-    for name in ["mine.py", "maps/one.txt", *left_out]:
-        (project.path / name).parent.mkdir(exist_ok=True)
-        (project.path / name).write_text("def make(): ...")
-    assert workplace_for(plan_of(project, "seeds: 1").variants, True).files == {}
-    variants = plan_of(project, "base: {env.id: 'mine:make'}").variants
-    assert set(workplace_for(variants, True).files) == {"mine.py", "maps/one.txt", "plan.yaml"}
-    with (project.path / "huge.bin").open("wb") as file:
-        file.truncate(100_000_001)
-    with pytest.raises(InputError, match=r"limit of 100 MB.*huge\.bin"):
-        workplace_for(variants, True)
-    assert workplace_for(variants, False).files is None
 
 
 @pytest.mark.parametrize(

@@ -108,9 +108,31 @@ def test_a_failure_is_recorded_and_retried_and_a_lost_trial_runs_again(project):
     (project.path / "own_task.py").write_text(OWN_TASK + "# edited")
     result = project.sweep(base, grid=grid)
     assert result.exit_code == 0 and "Running 1 trial(s)" in result.stderr
-    assert "module has changed since 1 trial(s)" in result.stderr
     assert {row["weights_sha256"] for row in project.rows()} == {project.weights_alone(lost["trial"])}
     assert not (project.out / failed["trial"] / "traceback.txt").exists()
+    assert project.run("evaluate", project.out / lost["trial"], "--episodes", 1).exit_code == 0  # it is the user's own
+
+
+def test_a_sweep_shows_no_secret_and_refuses_a_task_that_was_edited(project):
+    (project.path / "limits.py").write_text("STEPS = 5")
+    (project.path / "remote.py").write_text(
+        "import gymnasium\n"
+        "def make(token):\n"
+        "    import limits\n"
+        "    assert token.startswith('good'), f'{token} was refused'\n"
+        "    return gymnasium.make('CartPole-v1', max_episode_steps=limits.STEPS)\n"
+    )
+    base, grid = {"env.id": "remote:make"}, {"env.kwargs.token": ["good-t0ken", "bad-t0ken"]}
+    result = project.sweep(base, grid=grid)
+    assert "<hidden> was refused" in result.stderr and "t0ken" not in result.output
+    files = [file for file in project.out.rglob("*") if file.is_file()]
+    assert {file.name for file in files if b"t0ken" in bytes(file) + file.read_bytes()} == {"config.yaml"}
+
+    before = project.written()
+    (project.path / "limits.py").write_text("STEPS = 9")
+    result = project.sweep(base, grid=grid)
+    assert result.exit_code == 2 and "limits.py differs from the code that" in result.stderr
+    assert project.written() == before
 
 
 def test_a_trial_that_always_crashes_is_given_up(project):

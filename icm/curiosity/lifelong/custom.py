@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from icm.config.secret_values import require_supplied
 from icm.curiosity.inputs import Blueprint
 from icm.curiosity.lifelong.bonus import Bonus
 from icm.curiosity.transitions import Transitions
@@ -19,6 +20,7 @@ class CustomBonus(Bonus):
         super().__init__()
         path = blueprint.settings.kind
         self.unpack, self.coder = Unpacker(blueprint.spaces.observations), ActionCoder(blueprint.spaces.actions)
+        require_supplied(blueprint.settings.kwargs, "curiosity.kwargs")
         build = import_callable(path)
         blank = Transitions(self.unpack.blank, self.unpack.blank, torch.zeros(2, blueprint.spaces.actions.size))
         try:

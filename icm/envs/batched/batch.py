@@ -12,6 +12,7 @@ from icm.config.settings import EnvSettings
 from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.batched.masks import Masks
 from icm.envs.batched.simulators import Infos, Stepped
+from icm.envs.carried_state import EpisodeStart, find_carried_state
 from icm.envs.factories import env_name
 from icm.envs.faults import ENV_FAILURES, env_error
 from icm.envs.rewards import MAX_REWARD, read_reward
@@ -59,6 +60,7 @@ class Batch(Envs):
         self._steps = self._resets = 0
         self._obs: Packed = {}
         self._allowed: Masks = []
+        self._fresh_start: tuple[int, EpisodeStart] | None = None  # with its seed
         self._log: deque[_Logged] | None = None
         self._pack: Callable[[Any], Packed] = partial(pack_observations, self.spaces.observations, axes=(count,))
         self.gpu = self._simulator.gpu
@@ -115,6 +117,7 @@ class Batch(Envs):
             raise env_error(error, f"in reset(seed={seed})") from error
         for index in range(count):
             self._begin(index)
+        self._fresh_start = self._fresh_start or (seed, EpisodeStart(_row(self._obs, 0), {}))
         allowed = self._allowed or [None] * count
         return [(_row(self._obs, index), Note(index, allowed[index])) for index in range(count)]
 
@@ -135,6 +138,11 @@ class Batch(Envs):
 
     def statistics(self) -> Statistics:
         return []
+
+    def carried_state(self) -> str | None:
+        assert self._fresh_start
+        seed, fresh = self._fresh_start
+        return find_carried_state(fresh, lambda: EpisodeStart(_row(self._pack(self._simulator.reset(seed)[0]), 0), {}))
 
     def name(self) -> str:
         return env_name(self._simulator.env)

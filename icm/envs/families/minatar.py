@@ -18,6 +18,6 @@ class TidyMinAtar(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def render(self) -> Any:
         frame: Any = self.env.render()
-        if self.render_mode != "rgb_array" or frame.dtype == np.uint8:
+        if self.render_mode != "rgb_array" or frame.dtype.kind != "f" or frame.max() > 1:  # as a wrapper may draw
             return frame
         return (255 * frame).round().astype(np.uint8)  # MinAtar draws from 0 to 1

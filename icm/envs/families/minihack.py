@@ -24,16 +24,6 @@ class TidyMiniHack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
         task: Any = env.unwrapped
-        is_bare = env.observation_space is task.observation_space
-        self._is_our_view = task.spec and "observation_keys" not in task.spec.kwargs and is_bare
-        if self._is_our_view:
-            _observe_only(task, DEFAULT_KEYS)
-        if isinstance(env.observation_space, spaces.Dict):
-            parts = env.observation_space.items()
-            self.observation_space = spaces.Dict({key: _declared(key, space) for key, space in parts})
-        if self._is_our_view and isinstance(self.observation_space, spaces.Dict):
-            shape = self.observation_space["chars_crop"].shape or ()
-            self.observation_space["chars_crop"] = spaces.MultiDiscrete(np.full(shape, LAST_CHAR - BLANK + 1))
         self._task = task
         self._level_seeds = task._level_seeds
         task._level_seeds = None  # MiniHack would draw one from Python's global generator
@@ -49,35 +39,58 @@ class TidyMiniHack(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if hasattr(self._task, "minigrid_env"):  # which lays out their rooms
             self._task.minigrid_env.reset(seed=level)
         obs, info = self.env.reset(options=options)
-        self._last_obs = self._copy_of(obs)
-        return self._last_obs, info
+        self._last_obs = deepcopy(obs)  # NetHack writes over its arrays
+        return deepcopy(obs), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         status = info["end_status"]
         if not terminated:
-            self._last_obs = self._copy_of(obs)
+            self._last_obs = deepcopy(obs)
         elif status == self._task.StepStatus.ABORTED:
             terminated, truncated = False, True
-        info["is_success"] = status == self._task.StepStatus.TASK_SUCCESSFUL
-        return self._last_obs, reward, terminated, truncated, info
+        info.setdefault("is_success", status == self._task.StepStatus.TASK_SUCCESSFUL)  # a subclass may have its own
+        return deepcopy(self._last_obs), reward, terminated, truncated, info
 
-    def _copy_of(self, obs: Any) -> Any:
-        """NetHack writes over its arrays. In our own view 0 stands for nothing, as networks learn best from that."""
+
+class MiniHackView(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
+    """Shows DEFAULT_KEYS, unless the user has chosen what is seen. There 0 stands for nothing, which is learned best.
+
+    With `keeps_other_keys`, the wrappers beneath still get all of MiniHack's own.
+    """
+
+    def __init__(self, env: gym.Env, keeps_other_keys: bool = False) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, keeps_other_keys=keeps_other_keys)
+        super().__init__(env)
+        task: Any = env.unwrapped
+        is_bare = env.observation_space is task.observation_space
+        self._is_our_view = task.spec and "observation_keys" not in task.spec.kwargs and is_bare
+        if self._is_our_view:
+            _observe_only(task, (*DEFAULT_KEYS, *(task._minihack_obs_keys if keeps_other_keys else ())))
+        if isinstance(env.observation_space, spaces.Dict):
+            parts = {key: _declared(key, space) for key, space in env.observation_space.items()}
+            if self._is_our_view:
+                parts = {key: parts[key] for key in DEFAULT_KEYS}
+                shape = parts["chars_crop"].shape or ()
+                parts["chars_crop"] = spaces.MultiDiscrete(np.full(shape, LAST_CHAR - BLANK + 1))
+            self.observation_space = spaces.Dict(parts)
+
+    def observation(self, obs: Any) -> Any:
         if not self._is_our_view:
-            return deepcopy(obs)
+            return obs
         chars, slots = obs["chars_crop"].clip(BLANK, LAST_CHAR) - BLANK, (obs["inv_oclasses"] + 1) % (EMPTY_SLOT + 1)
-        return {key: part.copy() for key, part in obs.items()} | {"chars_crop": chars, "inv_oclasses": slots}
+        return {key: obs[key] for key in DEFAULT_KEYS} | {"chars_crop": chars, "inv_oclasses": slots}
 
 
 def _observe_only(task: Any, keys: tuple[str, ...]) -> None:
     from nle.env.base import NLE_SPACE_ITEMS
 
-    task._minihack_obs_keys = list(keys)
+    task._minihack_obs_keys = list(dict.fromkeys(keys))
     task.observation_space = spaces.Dict(task._get_obs_space_dict(dict(NLE_SPACE_ITEMS)))
 
 
 def _declared(key: str, space: gym.Space) -> gym.Space:
-    if key in SYMBOLS and isinstance(space, spaces.Box):
+    """What a wrapper has rescaled is no longer a symbol."""
+    if key in SYMBOLS and isinstance(space, spaces.Box) and space.low.dtype.kind in "iu":
         return spaces.MultiDiscrete(space.high.astype(np.int64) + 1)
     return space

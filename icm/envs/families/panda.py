@@ -17,7 +17,7 @@ class TidyPanda(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._built = task.sim.save_state()
         self._bodies = task.sim.physics_client.getNumBodies()
         space = env.observation_space
-        if isinstance(space, gym.spaces.Dict) and "observation" in space.spaces:
+        if isinstance(space, gym.spaces.Dict) and space.get("observation") == task.observation_space["observation"]:
             # A tumbling object turns faster than the declared bound of 10.
             unbounded = gym.spaces.Box(-np.inf, np.inf, space["observation"].shape, np.float32)
             self.observation_space = gym.spaces.Dict({**space.spaces, "observation": unbounded})

@@ -17,10 +17,15 @@ from icm.errors import InputError
 
 UNBOUNDED = 1e18  # a bound beyond this, such as the largest float32, stands for none
 MAX_CHOICES = 1_000_000
+_FLAGS_ADVICE = "Give a 0 or a 1 for each choice, not the numbers of the legal actions"
 
 
 class BadMask(ValueError):
     """An action mask that does not fit the action space."""
+
+
+class NotFlags(BadMask):
+    """One with other values than 0 and 1, which could mean several things."""
 
 
 @dataclass(frozen=True)
@@ -121,10 +126,12 @@ class ActionLayout:
                 allowed = np.concatenate([_leaf_mask(leaf, mask) for leaf in self.leaves if not leaf.continuous])
             else:
                 allowed = _flags(self.space, _flatten(mask))
+        except NotFlags as value:
+            raise NotFlags(f"{source} holds {value}, which is no flag. {_FLAGS_ADVICE}") from None
         except (LookupError, TypeError, ValueError) as error:
             raise BadMask(f"{source} does not fit the action space {self.space}: {error}") from None
         if allowed.size != self.num_choices:
-            raise BadMask(f"{source} has {allowed.size} entries for {self.num_choices} choices")
+            raise BadMask(f"{source} has {allowed.size} entries for {self.num_choices} choices. {_FLAGS_ADVICE}")
         if len(self.choices) == 1:
             return allowed if allowed.any() else ~allowed
         any_allowed = np.logical_or.reduceat(allowed, np.cumsum([0, *self.choices[:-1]]))
@@ -162,7 +169,10 @@ def _flatten(mask: Any) -> np.ndarray:
 
 
 def _flags(space: Space, flat: np.ndarray) -> np.ndarray:
-    if isinstance(space, spaces.MultiBinary) and flat.size == math.prod(space.shape):
+    is_of_bits = isinstance(space, spaces.MultiBinary) and flat.size == math.prod(space.shape)
+    if flat.dtype != bool and (others := (flat != 0) & (flat != 1) & ~((flat == 2) & is_of_bits)).any():
+        raise NotFlags(flat[others][0])
+    if is_of_bits:
         return np.stack([flat != 1, flat != 0], axis=1).ravel()  # Gymnasium: 0 or 1 fix a bit, 2 frees it
     return flat != 0
 

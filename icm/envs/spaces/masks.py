@@ -1,17 +1,14 @@
 """Finding an environment's action mask, by whichever convention it follows."""
 
-import logging
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from icm.envs.spaces.actions import BadMask
+from icm.envs.spaces.actions import BadMask, NotFlags
 from icm.envs.spaces.spaces import Spaces
 
 METHOD = "action_masks"
-
-log = logging.getLogger(__name__)
 
 
 class MaskReader:
@@ -22,6 +19,7 @@ class MaskReader:
         method = env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
         self._method = method if callable(method) and not info_only else None
         self.source: str | None = None  # where the last mask came from
+        self.drops_unfit_method = False  # for an agent that an earlier release trained that way
         self.beyond_info = bool(spaces.mask_leaves or self._method)
 
     def __call__(self, obs: Any, info: Any) -> np.ndarray | None:
@@ -42,10 +40,10 @@ class MaskReader:
         try:
             allowed = self._spaces.actions.read_mask(mask, f"{METHOD}()")
         except BadMask as error:
-            if self.source:
+            if self.source or isinstance(error, NotFlags):
                 raise
-            # It never fitted, so it most likely describes the actions beneath a wrapper that replaced them.
-            log.warning("The environment's %s, so no action is masked. Give the outermost wrapper its own.", error)
+            if not self.drops_unfit_method:
+                raise BadMask(f"{error}. A wrapper that changes the actions needs its own {METHOD}()") from None
             self._method = None
             return None
         self.source = f"{METHOD}()"

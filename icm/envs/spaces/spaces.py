@@ -43,6 +43,15 @@ class Spaces:
         size = sum(math.prod(leaf.shape or ()) for leaf in found.values())
         return found if self.reads_mask_key and size == self.actions.num_choices else {}
 
+    def require_fitting_mask_key(self) -> None:
+        """Where no other mask has come, so that a run would go on unmasked."""
+        has_key = any(path[:1] == (MASK_KEY,) for path, _ in leaves(self.observations.space))
+        if has_key and self.reads_mask_key and self.actions.choices and not self.mask_leaves:
+            raise InputError(
+                f"The observation's '{MASK_KEY}' does not have one flag for each of the {self.actions.num_choices} "
+                "choices. Make it so, or rename it if it is no mask."
+            )
+
     def mask_in(self, obs: Any) -> np.ndarray | None:
         if not self.mask_leaves:
             return None

@@ -28,18 +28,24 @@ def _holds(value: Any) -> bool:
 
 
 class SuccessWatch:
-    """Gymnasium-Robotics and SB3 read `is_success` at the last step. Meta-World counts `success` at any step."""
+    """Gymnasium-Robotics and SB3 read `is_success` at the last step. Meta-World counts `success` at any step.
+
+    Once a task has shown a flag, an episode without one has failed, unless `env.success_return` is there to judge it.
+    """
 
     def __init__(self, settings: EnvSettings) -> None:
         rule = "last" if settings.legacy and settings.success_at == "auto" else settings.success_at
         self._at_any_step = {"auto": ("success",), "any": SUCCESS_KEYS, "last": ()}[rule]
         self._success_return = settings.success_return
         self._so_far: dict[str, bool] = {}
+        self.has_seen_flag = False
 
     def clear(self) -> None:
         self._so_far.clear()
 
     def note(self, info: dict[str, Any]) -> None:
+        if not self.has_seen_flag and not info.keys().isdisjoint(SUCCESS_KEYS):
+            self.has_seen_flag = any(info.get(key) is not None for key in SUCCESS_KEYS)
         for key in self._at_any_step:
             if info.get(key) is not None and not self._so_far.get(key):
                 self._so_far[key] = _holds(info[key])
@@ -51,4 +57,6 @@ class SuccessWatch:
                 return self._so_far[key]
             if last_info.get(key) is not None:
                 return _holds(last_info[key])
-        return None if self._success_return is None else episode_return >= self._success_return
+        if self._success_return is not None:
+            return episode_return >= self._success_return
+        return False if self.has_seen_flag else None

@@ -11,9 +11,11 @@ import gymnasium as gym
 import numpy as np
 
 from icm.config.settings import EnvSettings
+from icm.envs.carried_state import EpisodeStart, find_carried_state, start_of
 from icm.envs.coordinates import Coordinates, find_coordinates
 from icm.envs.factories import env_name
 from icm.envs.faults import ENV_FAILURES, env_error
+from icm.envs.own_reward import OwnReward
 from icm.envs.rewards import COMPONENTS, read_reward
 from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.observations import FrameStack, Packed
@@ -100,6 +102,12 @@ class Episodes:
         self._return, self._length = 0.0, 0
         self._obs: Packed = {}
         self._allowed: np.ndarray | None = None
+        self._own_reward = env if isinstance(env, OwnReward) else None
+        self._as_format_2 = False  # a run goes on as it began: with normalised returns, or without an unfit mask
+        self._fresh_start: EpisodeStart | None = None
+        if self._first_reset and index == 0:
+            with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
+                self._fresh_start = start_of(env, pack(self._first_reset[0]))
 
     def call(self, method: str, *args: Any) -> Any:
         return getattr(self, method)(*args)
@@ -201,7 +209,10 @@ class Episodes:
             if shown:
                 self._obs = self._observe(obs)
             reward = read_reward(reward)
-            self._return += reward
+            if self._own_reward:
+                reward = self._count_own_reward(reward, self._own_reward)
+            else:
+                self._return += reward
             if self._tally:
                 reward = info[COMPONENTS] if self._settings.reward_weights else reward
                 self._tally.add(reward, info or {})
@@ -237,6 +248,21 @@ class Episodes:
         obs, note = self.start()
         return obs, reward, (Note(self.index, note.allowed, ending),)
 
+    def _count_own_reward(self, own: float, wrapper: OwnReward) -> float:
+        """Returns the reward to learn from. Unless the scale is left to us, NormalizeReward's is the user's choice."""
+        self._return += wrapper.normalized if self._as_format_2 else own
+        scales_itself = self._settings.normalize_reward == "auto" and not self._as_format_2
+        return wrapper.shaped if scales_itself else wrapper.normalized
+
+    def carried_state(self) -> str | None:
+        """The evidence of any. It ends the open episode, so it is for when training is over."""
+
+        def start_again() -> EpisodeStart:
+            self._running.load(self._first_statistics)
+            return start_of(self.env, self.spaces.observations.pack(self._reset(self._seed_of(0))[0]))
+
+        return self._carried.evidence() or (self._fresh_start and find_carried_state(self._fresh_start, start_again))
+
     def rewind(self, statistics: Statistics | None = None) -> None:
         """Make the next episode the first again, with the wrappers' statistics as they were then or as given."""
         self._number, self._first_reset = -1, None
@@ -270,12 +296,16 @@ class Episodes:
             "fingerprint": self._fingerprint(),
             "seed": self._seed,
             "replayed": self._replayed,
+            "has_seen_flag": self._success.has_seen_flag,
+            "as_format_2": self._as_format_2,
         }
         return state | {"statistics_at_reset": self._statistics, "statistics": self.statistics()}
 
     def restore(self, states: list[dict[str, Any]]) -> tuple[Packed, Note, bool]:
         """Replay this env's open episode. If that leads somewhere else, start a new one and say False."""
         state = states[self.index]
+        self._success.has_seen_flag = state.get("has_seen_flag", False)
+        self._as_format_2 = self._masks.drops_unfit_method = state.get("as_format_2", True)
         self.rewind()
         self._number = state["episode"]
         self._running.load(state["statistics_at_reset"])

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -22,6 +23,7 @@ SEED_TRIAL_STEPS = 100
 ENOUGH_STEPS, SECONDS = 2_000, 2.0  # to time the environment
 ENDLESS_STEPS, PATIENT_SECONDS = 30_000, 15.0  # to see one episode end
 FEWEST_STEPS_TO_JUDGE = 5_000
+REPEATED_EPISODES = 5  # the first, played once more after all the others
 
 
 @dataclass
@@ -132,9 +134,16 @@ def probe(env: gym.Env, twins_steps: list[bytes] | None, spaces: Spaces, setting
         if not (found.episodes or _has_time_limit(env)):
             prober.episode(2, ENDLESS_STEPS, time.perf_counter() + PATIENT_SECONDS)
         deadline, seed = time.perf_counter() + SECONDS, 3
+        traces = {1: first}
         while found.steps < ENOUGH_STEPS and time.perf_counter() < deadline:
-            prober.episode(seed, ENOUGH_STEPS, deadline)
+            traces[seed] = prober.episode(seed, ENOUGH_STEPS, deadline)
             seed += 1
+        if "seed" not in found.faults and _any_differs_now(_Prober(env, spaces, settings), traces):
+            found.faults["carried"] = (
+                f"State is carried between episodes: after {found.episodes:,} random ones, the same seed and actions "
+                "give another episode. A curriculum does that. `evaluate` and `resume` start from a fresh copy, so "
+                "take the level as an argument of the environment, or let reset put everything back."
+            )
     except ENV_FAILURES as error:
         found.failure = env_error(error, f"at step {found.steps + 1} of the trial")
         try:
@@ -148,6 +157,14 @@ def probe(env: gym.Env, twins_steps: list[bytes] | None, spaces: Spaces, setting
             "end, no return is ever logged: set env.max_episode_steps."
         )
     return found
+
+
+def _any_differs_now(prober: _Prober, traces: dict[int, list[bytes]]) -> bool:
+    deadline = time.perf_counter() + 1
+    for seed, trace in islice(traces.items(), REPEATED_EPISODES):
+        if _differ(trace, prober.episode(seed, SEED_TRIAL_STEPS, deadline)):
+            return True
+    return False
 
 
 def _differ(first: list[bytes], second: list[bytes]) -> bool:

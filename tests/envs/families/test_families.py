@@ -17,6 +17,7 @@ from icm.config import load_settings
 from icm.config.settings import EnvSettings
 from icm.envs import registry
 from icm.envs.making import make_env
+from icm.envs.registry import find_env
 from icm.envs.spaces.spaces import Spaces
 from tests.support import ROOT, SMALL_FLAGS, cli, cli_process, trainer_for
 
@@ -237,3 +238,60 @@ def test_a_killed_run_leaves_no_process(tmp_path, flags):
         time.sleep(0.1)
     assert len(children) >= 2
     assert running() == []
+
+
+class ReadsMessages(gym.Wrapper):
+    """Ends the episode at its second step, as a success."""
+
+    def reset(self, **arguments):
+        self.messages, self.seed = [], arguments["seed"]
+        return self.env.reset(**arguments)
+
+    def step(self, action):
+        obs, reward, _, truncated, info = self.env.step(action)
+        self.messages.append(obs["message"])
+        ended = len(self.messages) == 2
+        return obs, reward, ended, truncated, info | {"is_success": ended}
+
+
+def test_minihacks_adapter_leaves_the_last_word_to_the_users_wrapper():
+    settings = EnvSettings(id=installed("MiniHack-Room-5x5-v0"))
+    with make_env(settings) as bare, make_env(settings, lambda: ReadsMessages(gym.make(settings.id))) as env:
+        assert env.observation_space == bare.observation_space
+        for one in (bare, env):
+            one.reset(seed=3)
+        steps = [(bare.step(5), env.step(5)) for _ in range(2)]
+        assert env.get_wrapper_attr("seed") == 3
+    plain, wrapped = steps[-1]
+    np.testing.assert_equal(wrapped[0], plain[0])
+    assert (wrapped[2], wrapped[4]["is_success"]) == (True, True)
+
+
+def test_dooms_adapter_leaves_the_last_word_to_the_users_wrapper():
+    class TimeIsFatal(gym.Wrapper):
+        def step(self, action):
+            _, reward, terminated, truncated, info = self.env.step(action)
+            return "ended" if truncated else "alive", reward, terminated or truncated, False, info
+
+    _, spec = find_env("VizdoomBasic-v1")
+    with make_env(EnvSettings(), lambda: TimeIsFatal(gym.make(spec.id, episode_timeout=20))) as env:
+        env.reset(seed=0)
+        while not (step := env.step(0))[2]:
+            assert not step[3]
+    assert step[0] == "ended"
+
+
+def test_pandas_and_minatars_adapters_keep_a_wrappers_space_and_picture():
+    def narrowed():
+        env = gym.Wrapper(gym.make(find_env("PandaReach-v3")[0]))
+        env.observation_space = gym.spaces.Dict(observation=gym.spaces.Box(0, 255, (8, 8, 3), np.uint8))
+        return env
+
+    def redrawn():
+        env = gym.Wrapper(gym.make(find_env("MinAtar/Breakout-v1")[0], render_mode="rgb_array"))
+        env.render = lambda: np.full((2, 2, 3), 200.0)
+        return env
+
+    with make_env(EnvSettings(), narrowed) as panda, make_env(EnvSettings(), redrawn) as minatar:
+        assert panda.observation_space["observation"].dtype == np.uint8
+        assert minatar.render().max() == 200
