@@ -37,8 +37,8 @@ def diagnose(run: Run) -> list[Diagnosis]:
 
 
 def _scale(run: Run) -> float:
-    scale, sparse = run.settings.curiosity.scale, len(run.logged("exploration/recent_success"))
-    return (CONSTANTS.bonus_scale if sparse else CLASSIC_SCALE) if scale == "auto" else scale
+    scale = run.settings.curiosity.scale
+    return (CONSTANTS.bonus_scale if run.settings.has_default_method else CLASSIC_SCALE) if scale == "auto" else scale
 
 
 def _no_reward(run: Run) -> Diagnosis | None:

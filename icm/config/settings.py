@@ -61,8 +61,8 @@ class EnvSettings(Section):
     )
     cost: Literal["auto", "cheap", "dear", "hardware"] = Field(
         "auto",
-        description="[What a step costs](recipe.md#what-a-step-costs). `hardware` forbids replays, walks and unasked trials. "
-        "`auto` times the first steps, and saves its verdict.",
+        description="[What a step costs](recipe.md#what-a-step-costs). `hardware` forbids replays, walks and "
+        "unasked trials. `auto` times the first steps, and saves its verdict.",
     )
     num_envs: int = Field(1, ge=1, le=4096, description="Copies of the environment, stepped together.")
     subprocesses: bool = Field(False, description="Step the copies in worker processes. Pays when steps are slow.")
@@ -294,7 +294,8 @@ class CuriositySettings(Section):
     )
     decay: Share | Auto = Field(
         "auto",
-        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 1, or 0 with no reward.",
+        description="The share of the run over which the scale falls to zero. 0: no decay. `auto`: 1, or 0 "
+        "with no reward.",
     )
     yields: bool | Auto = Field(
         "auto",
@@ -434,6 +435,11 @@ class Settings(Section):
     @property
     def steps_per_update(self) -> int:
         return self.rollout.num_steps * self.env.num_envs
+
+    @property
+    def has_default_method(self) -> bool:
+        """Whether what is `auto` comes on. Another bonus, a model or a vector reward gets plain PPO around it."""
+        return self.curiosity.kind in ("icm", "constant") and not (self.adapt.model or self.env.reward_weights)
 
     @property
     def streams(self) -> list[Stream]:

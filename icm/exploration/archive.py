@@ -14,7 +14,7 @@ _FIELDS = ("keys", "states", "ends", "lengths", "visits", "tried")
 
 
 class Archive:
-    """A view of the experience. Each cell names the stored step that leads to it, and that step's parents are its route."""
+    """A view of the store. Each cell names the step that leads to it, and that step's parents are its route."""
 
     def __init__(self, cells: Cells, experience: Experience, max_bytes: float) -> None:
         self.cells, self._experience, self._max_bytes = cells, experience, max_bytes

@@ -1,1 +1,1 @@
-"""The learners beside the curious policy, the judge that picks the agent among them all, and how they share the steps."""
+"""The learners beside the curious policy, how they share the steps, and the judge that picks the agent."""

@@ -44,8 +44,8 @@ class Disagreement:
         if self._objective == "success":
             own, rival, kept, instead = own[::-1], rival[::-1], instead, kept
         log.warning(
-            "Success and the return disagree: the agent's way returns %.4g and succeeds %.0f%% of the time, and another "
-            "returns %.4g and succeeds %.0f%%. The agent is chosen by its %s. Set objective=%s for the other.",
+            "Success and the return disagree: the agent's way returns %.4g and succeeds %.0f%% of the time, and "
+            "another returns %.4g and succeeds %.0f%%. The agent is chosen by its %s. Set objective=%s for the other.",
             *(own[0], 100 * own[1], rival[0], 100 * rival[1], kept, instead),
         )
 

@@ -68,7 +68,7 @@ class ReplayLearner:
         }
 
     def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """To favour steps by their outcome makes a gamble look better than it is, so that ends once finds are common."""
+        """To favour steps by their outcome flatters a gamble, so that ends once the finds are common."""
         experience, leading = self._experience, self._best.leading()
         rows = experience.draw_steps(int(CONSTANTS.recent_share * count), rng, newest=0.1)
         if 0 < len(leading) < CONSTANTS.rare_episodes:

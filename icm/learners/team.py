@@ -48,6 +48,7 @@ class Ledger:
     longest_episode: int = 0
     usual_episode: float = 0.0  # the mean length of recent ones
     first_success: int | None = None
+    shown_steps: int = 0  # of demonstrations, which the store counts and the run does not
     last_adoption: int = 0
     normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
 
@@ -120,8 +121,10 @@ class Team:
             self.best.add(episode)
         if self.permits.walks:
             self.explorer.take(trace, first_row, by_walk=player == WALKS)
-        if trace.ending and trace.ending.success and self.ledger.first_success is None and player != DEMONSTRATIONS:
-            self.ledger.first_success = self.experience.count
+        if player == DEMONSTRATIONS:
+            self.ledger.shown_steps += len(trace.actions)
+        elif trace.ending and trace.ending.success and self.ledger.first_success is None:
+            self.ledger.first_success = self.experience.count - self.ledger.shown_steps
         return episode
 
     def learn(self, rollout: Rollout, step: int, update: int) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """The replay critic: Q(s, a) = V(s, u) + the sum over the action's choices c of A(s, u)[c].
 
-u is the continuous part of the action, and an input. Each choice has an output of its own (after Seyde et al., 2023), so
-one pass values every discrete action.
+u is the continuous part of the action, and an input. Each choice has an output of its own, so one pass values
+every discrete action.
 """
 
 import torch

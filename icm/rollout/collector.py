@@ -34,7 +34,7 @@ class Actor(Protocol):
         """The value of each row of the rollout, if acting has left them cheap to work out."""
 
     def episode(self, rng: np.random.Generator | None = None) -> Decide:
-        """For one episode outside of the rollout: an action for each observation in turn. Without `rng`, the likeliest."""
+        """For one episode outside of the rollout: each action in turn. Without `rng`, the likeliest."""
 
 
 class Guest(Protocol):

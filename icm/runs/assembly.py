@@ -41,11 +41,6 @@ class Additions(NamedTuple):
     extra_losses: Sequence[Callable[[Policy], ExtraLoss]] = ()
 
 
-def is_in_charge(settings: Settings) -> bool:
-    """Whether the default method is. Another bonus, a model or a vector reward gets plain PPO around it."""
-    return settings.curiosity.kind in ("icm", "constant") and not (settings.adapt.model or settings.env.reward_weights)
-
-
 def build_policy(spaces: Spaces, settings: Settings, device: str | None = None) -> Policy:
     policy = Policy(
         spaces, settings.policy, settings.estimator, settings.streams, settings.env.normalize_obs, settings.seed
@@ -73,7 +68,7 @@ def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
     where = policy.device, compiled, settings.cuda_graphs
     blueprint = Blueprint(policy.spaces, settings.curiosity, settings.policy, settings.env.num_envs, *where)
     curiosity = Curiosity(blueprint, policy.normalizer, settings.seed, settings.schedule.bonus)
-    if is_in_charge(settings):
+    if settings.has_default_method:
         curiosity.scaler.auto_scale = CONSTANTS.bonus_scale
         curiosity.scaler.auto_decay = 1.0 if settings.curiosity.extrinsic_weight else 0.0
     return curiosity
@@ -82,7 +77,7 @@ def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
 def build_reward_scaler(settings: Settings) -> RewardScaler:
     env, gamma = settings.env, settings.rollout.gamma
     normalizer = RewardNormalizer(env.num_envs, gamma)
-    if is_in_charge(settings) and env.normalize_reward == "auto":
+    if settings.has_default_method and env.normalize_reward == "auto":
         normalizer = ReturnScaler(env.num_envs, gamma, CONSTANTS.return_size)
     return RewardScaler(env, normalizer, settings.curiosity.extrinsic_weight)
 

@@ -92,6 +92,8 @@ class Learner(Trainer):
         if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
             self.aids.demonstrations.episodes = self._store_demonstrations(self.experience)
         self.collector.start()
+        if not self.collector.saw_action_masks:
+            self.envs.spaces.require_fitting_mask_key()
         if self.policy.bits and not self.settings.init_from:
             first = {name: part[0] for name, part in self.collector.storage.fields.obs.items()}
             self.policy.bits.start_from(self.policy.actor_view(first))
@@ -155,7 +157,8 @@ class Learner(Trainer):
     def agent(self, folder: Path = Path()) -> Agent:
         """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
         statistics = partial(self.envs.call_one, 0, "statistics")
-        return agent_of(self.agent_player.policy, self.settings, folder, self.progress.step, statistics)
+        seen = self.collector.saw_action_masks, self.progress.success_rate is not None
+        return agent_of(self.agent_player.policy, self.settings, folder, self.progress.step, statistics, *seen)
 
     def summary(self) -> dict[str, Any]:
         return (
@@ -231,6 +234,7 @@ def _account_of(team: Team) -> dict[str, Any]:
     return {
         "agent": verdict and verdict._asdict(),
         "other_steps": dict(team.ledger.steps),
+        "new_starts": team.explorer.new_starts,
         "success_and_return_disagree": team.disagreement.is_found,
         "constants": dataclasses.asdict(CONSTANTS),
     }

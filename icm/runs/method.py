@@ -29,7 +29,7 @@ from icm.nets.policy import Policy
 from icm.nets.q_network import QNetwork
 from icm.ppo.engines import choose_actor
 from icm.ppo.ppo import Steering
-from icm.runs.assembly import build_policy, is_in_charge
+from icm.runs.assembly import build_policy
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
 
@@ -44,18 +44,20 @@ log = logging.getLogger(__name__)
 
 def is_on(switch: bool | str, settings: Settings) -> bool:
     """For a part that learns from the reward."""
-    return is_in_charge(settings) and settings.curiosity.extrinsic_weight > 0 if switch == "auto" else bool(switch)
+    return settings.has_default_method and settings.curiosity.extrinsic_weight > 0 if switch == "auto" else bool(switch)
 
 
 def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     """Give the trainer its aids and its team. Returns the store, if any of them needs one."""
     own, aids, curiosity, spaces = settings.exploration, trainer.aids, trainer.curiosity, trainer.policy.spaces
     visits = CellVisits(spaces.observations, settings.env.num_envs)
-    if curiosity and is_in_charge(settings) and settings.curiosity.episodic in ("auto", "auto_places"):
+    if curiosity and settings.has_default_method and settings.curiosity.episodic in ("auto", "auto_places"):
         aids.visits = visits
         (curiosity.also_multiply_by if curiosity.places else curiosity.multiply_by)(visits)
     aids.steering = _steering(settings, bool(spaces.observations.images))
-    aids.refunds_time = is_in_charge(settings) and settings.curiosity.scale == "auto" and not settings.schedule.bonus
+    aids.refunds_time = (
+        settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
+    )
     if own.breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
     has_team = trainer.collector.envs.can_replay and _wants_team(trainer.policy, settings)
@@ -112,7 +114,7 @@ def _wants_replay(policy: Policy, settings: Settings) -> bool:
 def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
     own = settings.exploration
     entropy, sharpens = (
-        is_in_charge(settings) if switch == "auto" else switch for switch in (own.entropy, own.sharpening)
+        settings.has_default_method if switch == "auto" else switch for switch in (own.entropy, own.sharpening)
     )
     steering = Steering(CONSTANTS.entropy * entropy)
     if not sharpens:

@@ -50,7 +50,10 @@ def _to_format_3(state: State, step: int) -> None:
     envs = state["collector"]["envs"]
     envs[:] = [without_replay(env) if env.get("replayed") else env for env in envs]  # it is no whole episode
     for env in envs:
-        env["drops_unfit_mask"] = True  # it trained without one
+        env |= {"has_seen_flag": False, "drops_unfit_mask": True}  # it trained without such a mask
+    state["reward_normalizer"] |= {"best": 0.0, "mean_square": 0.0}
+    if "trials" in state:
+        state["trials"]["longest_episode"] = 0
     _move_gates(state.get("curiosity", {}), state["settings"])
     if "cells" in recipe:
         state["cells"] = {"cells": recipe["cells"], "steps": {}, "clock": np.zeros(0, np.int64)}
@@ -70,7 +73,7 @@ def _to_format_3(state: State, step: int) -> None:
             "random_return": recipe.get("task", {}).get("usual_return"),
             "cloning": recipe["cloning"],
         }
-    if "team" in state or given:
+    if recipe:
         state["experience"] = rows.store_state(step)
 
 

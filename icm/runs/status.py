@@ -4,6 +4,7 @@ import datetime
 import math
 import time
 
+from icm.learners.judge import Verdict
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner
 
@@ -53,6 +54,8 @@ class Status:
             result = "No episode ended." if mean is None else f"Mean return of recent episodes: {_return_text(mean)}."
             if last.success_rate is not None:
                 result += f" Success rate: {last.success_rate:.0%}."
+            if (team := self._learner.team) and (verdict := team.judge.verdict):
+                result += f" {_agent_text(verdict, team.permits.trials)}"
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."
@@ -73,11 +76,22 @@ def _return_text(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
+def _agent_text(verdict: Verdict, was_tried: bool) -> str:
+    success = "" if verdict.success_rate is None else f" and {verdict.success_rate:.0%} success"
+    return (
+        f"The agent is the {verdict.source} policy of step {verdict.step:,}, with a return of "
+        f"{_return_text(verdict.mean_return)}{success} in its last {verdict.episodes} "
+        f"{'trial' if was_tried else 'episode'}(s)."
+    )
+
+
 def _search_text(update: Update) -> str:
-    """On a sparse task, how the search is going. Otherwise, the size of the bonus."""
+    """Under the default method, how the search is going. Otherwise, the size of the bonus."""
     cells, first = (update.metrics.get(f"exploration/{name}") for name in ("cells", "first_success"))
-    bonus = None if "exploration/recent_success" in update.metrics else update.metrics.get("curiosity/bonus_abs_mean")
+    bonus = None if "exploration/policy_share" in update.metrics else update.metrics.get("curiosity/bonus_abs_mean")
     parts = [] if update.success_rate is None else [f"success {update.success_rate:.0%}"]
+    if "judge/return" in update.metrics:
+        parts.append(f"agent {_return_text(update.metrics['judge/return'])}")
     if first:
         parts.append(f"first success at {_count(first)}")
     if cells:

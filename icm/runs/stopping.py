@@ -22,7 +22,7 @@ class SolvedTrials:
         self._target, self._collector, self._actor = target, collector, actor
         # One standard error above the target, or sooner or later a lucky trial would end the run.
         self._allowed_failures = int(EPISODES * (1 - target) - math.sqrt(EPISODES * target * (1 - target)) + 1e-9)
-        self._spent, self._most_steps, self._warned = 0, MOST_STEPS, False
+        self._spent, self._longest_episode, self._warned = 0, 0, False
         self.solved = False
 
     def after(self, update: Update) -> dict[str, float]:
@@ -31,7 +31,7 @@ class SolvedTrials:
         if outcomes and update.success_rate is None and not self._warned:
             log.warning('No success is defined, so stop.success_rate needs info["is_success"] or env.success_return.')
             self._warned = True
-        self._most_steps = max([self._most_steps, *(2 * episode.length for episode in update.episodes)])
+        self._longest_episode = max([self._longest_episode, *(episode.length for episode in update.episodes)])
         sampled = sum(map(bool, outcomes)) / len(outcomes) if outcomes else 0.0
         promising = update.metrics.get("judge/success_rate", sampled) >= self._target / 2
         if not promising or self._spent > SHARE_OF_STEPS * update.step or update.step >= update.total_steps:
@@ -42,16 +42,16 @@ class SolvedTrials:
         return {"stop/deterministic_success": successes / played}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"spent": self._spent, "most_steps": self._most_steps}
+        return {"spent": self._spent, "longest_episode": self._longest_episode}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._spent, self._most_steps = state["spent"], state.get("most_steps", MOST_STEPS)
+        self._spent, self._longest_episode = state["spent"], state["longest_episode"]
 
     def _play(self, course: Course) -> tuple[int, int]:
         """It ends as soon as the answer is plain."""
         failures = 0
         for played in range(1, EPISODES + 1):
-            failures += not course.play(self._actor.episode(), self._most_steps).success
+            failures += not course.play(self._actor.episode(), max(MOST_STEPS, 2 * self._longest_episode)).success
             expected = played * self._allowed_failures / EPISODES
             if failures > min(max(self._allowed_failures, 0), expected + 2 * math.sqrt(expected) + 1):
                 break
