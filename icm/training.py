@@ -45,7 +45,8 @@ class Trainer:
                 progress.report(team.learn(rollout, step, progress.updates))
         self.storage.after_update()
         if team:
-            step += team.choose_agent(step)
+            for course in team.between_rollouts(step):
+                step, finished = course.step, finished + course.episodes
             progress.report(team.figures(step))
         update = progress.conclude(step - progress.step, finished)
         if self.curiosity:

@@ -73,7 +73,7 @@ class CompiledActor:
         slots, layout = self._lone_slots(), self.policy.spaces.actions
         noise = np.zeros((1, 1, layout.size), np.float32)
         act_on_step = self._acting(slots, self._lone_space, None if rng is None else noise)
-        draws = rng and noise_rows(layout, rng)
+        draws = rng and noise_rows(layout, 1, rng)
 
         def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
             slots.vector[:], slots.allowed[:] = obs.get("vector", 0), True if allowed is None else allowed

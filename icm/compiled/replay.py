@@ -228,7 +228,7 @@ def _choice_slopes(
 
 
 @kernel
-def _largest(values: Array, allowed: Array, start: int, stop: int) -> float:
+def _largest(values: Array, allowed: Array, start: int, stop: int) -> f32:
     largest = f32(-math.inf)
     for j in range(start, stop):
         if allowed[j] and values[j] > largest:

@@ -14,7 +14,7 @@ class Constants:
     inexact_walk_share: float = 0.2  # the most, where a replay does not lead where it did before
     trial_share: float = 0.1
     last_match_share: float = 0.06
-    regret_discount: float = 0.7  # of walks and trials, while the leader is no better than random play
+    shortfall_discount: float = 0.75  # of walks and trials, while the leader is far below the best episode
     most_given_way: float = 0.9  # by a leader that is stuck, to the curious policy
     patience: int = 50_000  # steps without a lead, after which a learner's arithmetic falls as 1 / steps
 
@@ -22,6 +22,7 @@ class Constants:
     match_growth: float = 0.15  # how much longer the run gets between two matches
     most_steps_between_matches: int = 50_000
     most_rounds: int = 100
+    rounds_to_tie: int = 8  # from which the agent gives way to a favourite that is as good
     winning_margin: float = 1.0
     clear_margin: float = 2.5
     least_gain: float = 0.1  # as a share of the way from random play to the best episode
@@ -40,8 +41,9 @@ class Constants:
 
     # The replay critic and its policy
     replay_ratio: float = 32.0
-    least_replay_ratio: float = 4.0
+    least_replay_ratio: float = 1.0
     replay_weights_per_step: float = 400_000.0  # a larger critic gets a lower ratio
+    replay_copies: int = 64  # and so do more copies than this
     dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
@@ -56,7 +58,8 @@ class Constants:
     follower_noise: float = 0.3  # on continuous actions, while a follower explores
 
     # Cloning
-    best_episodes: int = 512
+    best_episodes: int = 1024
+    clone_weights: float = 200_000.0  # a larger actor gets fewer minibatches, down to a quarter
     clone_batches: int = 128
     clone_batch_size: int = 64
     clone_learning_rate: float = 2e-3

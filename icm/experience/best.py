@@ -1,12 +1,15 @@
-"""The stored episodes that scored highest (after RAPID; Zha et al., 2021)."""
+"""Stored episodes that scored well: the very best, and the newest that beat the average."""
 
 from bisect import insort
 from typing import Any
 
 import numpy as np
 
+from icm.config.constants import CONSTANTS
 from icm.envs.stepping.routes import Route
 from icm.experience.store import Experience, StoredEpisode, episodes_in, episodes_state
+
+KEPT_FOR_GOOD = 32  # one in so many, the very best, does not age
 
 
 def ranking(objective: str, episode_return: float, success: bool | None) -> tuple[float, float]:
@@ -18,7 +21,7 @@ def ranking(objective: str, episode_return: float, success: bool | None) -> tupl
 
 def draw_ranks(episodes: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """Half of the draws fall in the best quarter."""
-    return (episodes * rng.random(count) ** 2).astype(np.int64)
+    return (episodes * rng.random(count) ** (2 if episodes < CONSTANTS.rare_episodes * 2 else 1)).astype(np.int64)
 
 
 class BestEpisodes:
@@ -29,6 +32,7 @@ class BestEpisodes:
         self._episodes: list[StoredEpisode] = []
         self.lowest: float | None = None  # score, of all episodes so far
         self.highest: float | None = None
+        self._usual: float | None = None  # of the recent ones
 
     @property
     def scores_differ(self) -> bool:
@@ -43,7 +47,9 @@ class BestEpisodes:
         self.lowest = score if self.lowest is None else min(self.lowest, score)
         self.highest = score if self.highest is None else max(self.highest, score)
         insort(self._episodes, episode, key=self._order)
-        del self._episodes[self._count :]
+        self._usual = score if self._usual is None else self._usual + 0.01 * (score - self._usual)
+        if len(self._episodes) > self._count:
+            del self._episodes[self._least_useful(self._usual)]
 
     def leading(self) -> list[StoredEpisode]:
         """Those that lie in the upper half of the scores that are kept, so that one find is not lost in a crowd."""
@@ -52,6 +58,8 @@ class BestEpisodes:
             return []
         middle = (self.score(self._episodes[0]) + self.score(self._episodes[-1])) / 2
         leading = [episode for episode in self._episodes if self.score(episode) >= middle]
+        if len(leading) >= CONSTANTS.rare_episodes * 2:
+            leading = self._episodes
         return [episode for episode in leading if self.score(episode) != self.lowest]
 
     def part_of_a_route(self, rng: np.random.Generator) -> Route | None:
@@ -65,11 +73,23 @@ class BestEpisodes:
         return Route(episode.seed, self.experience.steps.take("action", rows))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"episodes": episodes_state(self._episodes), "lowest": self.lowest, "highest": self.highest}
+        return {
+            "episodes": episodes_state(self._episodes),
+            "lowest": self.lowest,
+            "highest": self.highest,
+            "usual": self._usual,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._episodes = sorted(episodes_in(state["episodes"]), key=self._order)
-        self.lowest, self.highest = state["lowest"], state["highest"]
+        self.lowest, self.highest, self._usual = state["lowest"], state["highest"], state["usual"]
+
+    def _least_useful(self, usual: float) -> int:
+        """The worst, unless even that beats the average. Then the oldest, or only the easiest starts would be left."""
+        episodes = self._episodes
+        if self.score(episodes[-1]) <= usual:
+            return -1
+        return min(range(len(episodes) // KEPT_FOR_GOOD, len(episodes)), key=lambda place: episodes[place].rows[0])
 
     def _order(self, episode: StoredEpisode) -> tuple[float, ...]:
         first, second = ranking(self.objective, episode.episode_return, episode.success)

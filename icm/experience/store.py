@@ -117,7 +117,7 @@ class Experience:
             parents[0] = self.parent_of(sum(spans[-1])) if spans else NO_ROUTE
         self._append(trace, parents)
         spans.append([first, count])
-        if sum(steps for _, steps in spans) != trace.earlier_steps + count or spans[0][0] < self.steps.first:
+        if (trace.earlier_steps and len(spans) == 1) or spans[0][0] < self.steps.first:
             return None  # its beginning is not held
         if ending is None:
             self._open[player] = spans
@@ -129,7 +129,8 @@ class Experience:
         return {name: self.seen.take(name, rows) for name in self.spaces.observations.parts}
 
     def parent_of(self, row: int) -> int:
-        return self.steps.columns["parent"].item(row % self.steps.capacity) if row >= self.steps.first else NO_ROUTE
+        steps = self.steps
+        return int(steps.columns["parent"][row % steps.capacity]) if row >= steps.first else NO_ROUTE
 
     def route_through(self, row: int) -> Route | None:
         """The steps that end with that row's, by their parents. None if the first of them are not held."""

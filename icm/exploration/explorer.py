@@ -26,7 +26,7 @@ class Explorer:
     def __init__(self, visits: CellVisits, experience: Experience, max_bytes: float) -> None:
         self._visits, self._experience, self._max_bytes = visits, experience, max_bytes
         self._returning: Returning | None = None
-        self._discovery = np.zeros((2, 2))  # for the policies, and then for walks: recent new cells, and steps
+        self._discovery = np.zeros((2, 2))  # for the curious policy, and then for walks: recent new cells, and steps
         self.new_starts = 0.0  # the share of recent episodes that began in a cell never met before
 
     @property
@@ -40,7 +40,7 @@ class Explorer:
     def archive(self) -> Archive | None:
         return self.returning.archive if self.returning else None
 
-    def take(self, trace: Trace, first_row: int, by_walk: bool) -> None:
+    def take(self, trace: Trace, first_row: int, by_walk: bool, by_curious: bool) -> None:
         """A trace that has just been stored."""
         if (archive := self.archive) is None:
             return
@@ -49,9 +49,11 @@ class Explorer:
             archive.rekey()
         if not (by_walk or trace.replayed or trace.earlier_steps):
             self.new_starts += 0.05 * ((cells.keys(rows[:1]).item() not in archive.index) - self.new_starts)
-        steps, own = len(trace.actions), self._discovery[int(by_walk)]
-        own *= math.exp(-steps / MEMORY)
-        own += archive.add(trace, rows, first_row), steps
+        found, steps = archive.add(trace, rows, first_row), len(trace.actions)
+        if by_walk or by_curious:
+            own = self._discovery[int(by_walk)]
+            own *= math.exp(-steps / MEMORY)
+            own += found, steps
 
     def walk(self, course: Course, most_steps: int, rng: np.random.Generator) -> None:
         if (returning := self.returning) is None:
@@ -69,11 +71,11 @@ class Explorer:
             archive.rekey()
 
     def share_of_steps(self, need: float) -> float:
-        """Less where the policies find new cells faster than walks do, or where a route's start never comes again."""
+        """Less where the curious policy finds new cells faster than walks do, or where starts never recur."""
         if not (self.returning and len(self.returning.archive)):
             return 0.0
-        by_policies, by_walks = ((self._discovery[:, 0] + 1) / (self._discovery[:, 1] + MEMORY / 10)).tolist()
-        yield_ratio = min(by_walks / by_policies, 1) if self._discovery[1, 1] else 1
+        by_policy, by_walks = ((self._discovery[:, 0] + 1) / (self._discovery[:, 1] + MEMORY / 10)).tolist()
+        yield_ratio = min(by_walks / by_policy, 1) if self._discovery[1, 1] else 1
         most = CONSTANTS.inexact_walk_share if self.returning.exact is False else CONSTANTS.most_walk_share
         return max(most * need * yield_ratio * (1 - self.new_starts), CONSTANTS.least_walk_share)
 

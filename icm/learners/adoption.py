@@ -27,9 +27,14 @@ def proven_follower(curious: Player, followers: Sequence[Player], gains: Gains, 
         return None
     estimates = {player.name: Estimate.of(player.scores.recent(step)) for player in (curious, *tried)}
     best = max(tried, key=lambda player: estimates[player.name].mean)
-    lead = estimates[best.name].lead_over(estimates[curious.name], CONSTANTS.winning_margin)
-    is_far_ahead = lead > CONSTANTS.adoption_margin * gains.reach > 0
-    return best if is_far_ahead and gains.regret(estimates[best.name].mean) < CONSTANTS.adoption_margin else None
+    is_near_the_best = gains.regret(estimates[best.name].mean) < CONSTANTS.adoption_margin
+    return best if is_near_the_best and is_far_ahead(estimates[best.name], estimates[curious.name], gains) else None
+
+
+def is_far_ahead(first: Estimate | None, second: Estimate | None, gains: Gains) -> bool:
+    if not (first and second):
+        return False
+    return first.lead_over(second, CONSTANTS.winning_margin) > CONSTANTS.adoption_margin * gains.reach > 0
 
 
 def adopt(curious: Player, follower: Player, rollout: Rollout) -> None:

@@ -35,6 +35,12 @@ class CloneLearner:
     def is_ready(self) -> bool:
         return self._cloning.optimizer.steps > 0
 
+    def fall_back_on(self, curious: Player, step: int) -> None:
+        """Undo all cloning so far, unless it does at least as well as the curious policy, and begin again from that."""
+        own, theirs = self.player.scores.recent(step), curious.scores.recent(step)
+        if not self.is_ready or (len(own) and len(theirs) and own.mean() < theirs.mean()):
+            self.player.act_like(curious.policy)
+
     def learn(self, episodes: list[StoredEpisode], effort: float, rng: np.random.Generator) -> dict[str, float]:
         figures = {}
         if self._imitates and episodes:

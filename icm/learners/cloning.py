@@ -18,7 +18,7 @@ from icm.ppo.imitation import Steps
 from icm.system.nested import sent, take_rows
 
 MAX_GRAD_NORM = 0.5
-CONVOLUTION_SHARE = 0.25  # of the usual minibatches, at half the rate: they are dear, and soon learn a route by heart
+LEAST_SHARE = 0.25  # of the usual minibatches. Convolutions get that: they are dear, and soon learn a route by heart
 
 
 class Cloning:
@@ -29,6 +29,11 @@ class Cloning:
         self.optimizer = copy.copy(optimizer)
         self.optimizer.mean, self.optimizer.square = torch.zeros_like(optimizer.mean), torch.zeros_like(optimizer.mean)
         self._convolves = bool(policy.spaces.observations.images or getattr(policy.encoder, "grids", None))
+        self._share = (
+            LEAST_SHARE
+            if self._convolves
+            else min(max(CONSTANTS.clone_weights / len(optimizer.weights), LEAST_SHARE), 1)
+        )
 
     def learn_episodes(
         self, lessons: Sequence[np.ndarray], effort: float, cells: Cells | None, rng: np.random.Generator
@@ -36,7 +41,7 @@ class Cloning:
         """Each lesson is the rows of one, the best first. With `cells`, noise is shuffled."""
         policy, experience = self.policy, self._experience
         lessons = lessons[:MOST_WITH_MEMORY] if policy.memory else lessons
-        batches = CONSTANTS.clone_batches * effort * (CONVOLUTION_SHARE if self._convolves else 1)
+        batches = CONSTANTS.clone_batches * effort * self._share
         count = max(round(batches), 1) * CONSTANTS.clone_batch_size
         lengths = np.array([len(rows) for rows in lessons])
         drawn = draw_ranks(len(lessons), count, rng)

@@ -30,6 +30,7 @@ class Judge:
         self.agent, self._objective, self._seeds = agent, objective, seeds
         self.verdict: Verdict | None = None
         self.last_match = 0  # its step
+        self.matches = 0
         self.knows_success = False  # whether the task has said what it is
         self._rounds = 0
         self._saw_luck = False  # whether one policy has ever scored differently on two seeds
@@ -54,6 +55,7 @@ class Judge:
             if course.step >= until or (not last and (len(entrants) == 1 or rounds >= CONSTANTS.most_rounds)):
                 break
         self.last_match = course.step
+        self.matches += 1
         if scores[entrants[0].name]:
             winner = self._winner(entrants, scores)
             self._crown(winner, np.array(scores[winner.name]), course.step)
@@ -70,31 +72,32 @@ class Judge:
 
     def state_dict(self) -> dict[str, Any]:
         counts = {"last_match": self.last_match, "rounds": self._rounds, "saw_luck": self._saw_luck}
-        counts["knows_success"] = self.knows_success
+        counts |= {"knows_success": self.knows_success, "matches": self.matches}
         return counts | {"verdict": self.verdict and self.verdict._asdict(), "agent": self.agent.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.last_match, self._rounds, self._saw_luck = state["last_match"], state["rounds"], state["saw_luck"]
         self.verdict = state["verdict"] and Verdict(**state["verdict"])
-        self.knows_success = state["knows_success"]
+        self.knows_success, self.matches = state["knows_success"], state["matches"]
         self.agent.load_state_dict(state["agent"])
 
     def _play_round(self, course: Course, entrants: list[Player], scores: dict[str, list], most_steps: int) -> bool:
         """False if the run's steps were used up first. Then the round does not count."""
-        seed, outcomes = episode_seed(self._seeds, self._rounds), []
+        seed, played = episode_seed(self._seeds, self._rounds), []
         self._rounds += 1
         for player in entrants:
-            if not course.steps_left:
+            if course.steps_left < course.copies:
                 return False
-            outcomes.append(outcome := course.play(player.actor.episode(), most_steps, seed))
-            if outcome.ending is None and outcome.length < most_steps:
+            played.append(course.play(player.decider(course), most_steps, seed))
+            if any(outcome.ending is None and outcome.length < most_steps for outcome in played[-1]):
                 return False
-        for player, outcome in zip(entrants, outcomes, strict=True):
-            self.knows_success |= outcome.success
+        for player, outcomes in zip(entrants, played, strict=True):
             own = scores[player.name]
-            own.append(ranking(self._objective, outcome.episode_return, outcome.success))
-            player.trial_scores.add(course.step, own[-1])
-            self._saw_luck |= not math.isclose(own[-1][0], own[0][0])
+            for outcome in outcomes:
+                own.append(ranking(self._objective, outcome.episode_return, outcome.success))
+                player.trial_scores.add(course.step, own[-1])
+                self.knows_success |= outcome.success
+                self._saw_luck |= not math.isclose(own[-1][0], own[0][0])
         return True
 
     def _lead(self, first: Player, second: Player, scores: dict[str, list], margin: float) -> float:
@@ -114,7 +117,12 @@ class Judge:
         return [player for player in entrants if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0]
 
     def _winner(self, entrants: list[Player], scores: dict[str, list]) -> Player:
-        """Each must beat those before it by more than luck explains. Exact ties go to the other figure."""
+        """Each must beat those before it by more than luck explains. Exact ties go to the other figure.
+
+        The favourite comes first, as the one that has learned longest. After only a few rounds, the agent does.
+        """
+        if len(scores[entrants[0].name]) < CONSTANTS.rounds_to_tie:
+            entrants = sorted(entrants, key=lambda player: player is not self.agent)
         winner = entrants[0]
         for player in entrants[1:]:
             gap, tie_breaker = np.subtract(scores[player.name], scores[winner.name]).mean(0)

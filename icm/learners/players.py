@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icm.nets.policy import Policy
+from icm.ppo.torch_actor import batch_episode
+from icm.rollout.batch_course import BatchCourse
 from icm.rollout.collector import Actor
+from icm.rollout.course import Course, Decide
 
 CURIOUS, REPLAY, CLONE, DEMONSTRATIONS = "curious", "replay", "clone", "demonstrations"
 KEPT_SCORES, FEWEST_RECENT = 400, 8
@@ -26,7 +29,7 @@ class Estimate(NamedTuple):
 
     mean: float
     variance: float  # of one episode
-    count: int
+    episodes: int
 
     @classmethod
     def of(cls, scores: np.ndarray) -> "Estimate":
@@ -34,7 +37,7 @@ class Estimate(NamedTuple):
 
     @property
     def error(self) -> float:
-        return math.sqrt(self.variance / self.count)
+        return math.sqrt(self.variance / self.episodes)
 
     def assured(self, margin: float) -> float:
         """The mean, less so many standard errors."""
@@ -82,6 +85,12 @@ class Player:
         """From its recent episodes of both kinds."""
         scores = np.append(self.scores.recent(step), self.trial_scores.recent(step))
         return Estimate.of(scores) if len(scores) else None
+
+    def decider(self, course: Course, rng: np.random.Generator | None = None) -> Decide:
+        """For one episode in each of its copies. Without `rng`, it takes the likeliest actions."""
+        if isinstance(course, BatchCourse):
+            return batch_episode(self.policy, course.copies, rng)
+        return self.actor.episode(rng)
 
     def act_like(self, other: Policy) -> None:
         self.policy.load_state_dict(self.policy.state_dict() | acting_weights(other.state_dict()))

@@ -20,7 +20,7 @@ def chances_of_being_best(estimates: Mapping[str, Estimate | None], rng: np.rand
     top = max(known, key=lambda estimate: estimate.mean)
     pooled = float(np.mean([estimate.variance for estimate in known]))
     rows = [estimate or top for estimate in estimates.values()]
-    errors = np.array([np.sqrt((row.variance + pooled) / 2 / row.count) for row in rows])
+    errors = np.array([np.sqrt((row.variance + pooled) / 2 / row.episodes) for row in rows])
     draws = np.array([row.mean for row in rows]) + errors * rng.standard_normal((DRAWS, len(rows)))
     wins = (draws == draws.max(1, keepdims=True)).sum(0)
     return dict(zip(estimates, (wins / wins.sum()).tolist(), strict=True))

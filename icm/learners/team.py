@@ -13,7 +13,7 @@ from icm.envs.stepping.routes import Ending, Trace
 from icm.experience.best import BestEpisodes, ranking
 from icm.experience.store import StoredEpisode
 from icm.exploration.explorer import Explorer
-from icm.learners.adoption import adopt, proven_follower
+from icm.learners.adoption import adopt, is_far_ahead, proven_follower
 from icm.learners.clone import CloneLearner
 from icm.learners.disagreement import Disagreement
 from icm.learners.judge import Judge
@@ -26,6 +26,7 @@ from icm.rollout.rollout import Rollout
 from icm.system.seeding import stream_seed
 
 SHORTEST_LIMIT = 1000  # steps, after which an episode that may never end is left
+EPISODES_BETWEEN_BATCH_TURNS = 3
 LAST_MATCH_LIMIT = 0.2  # of the run
 
 
@@ -90,18 +91,25 @@ class Team:
         return [learner.player for learner in (self.replay, self.clone) if learner and learner.is_ready]
 
     def take_turn(self, finished: Ending, course: Course) -> None:
-        """Each earns credit for the curious policy's episode, and plays until it is in debt."""
-        ledger = self.ledger
         self._note_episode(self.curious, finished, course.step)
+        self._earn_credit(finished.length)
+        self._spend_credit(course)
+
+    def _earn_credit(self, curious_steps: int) -> None:
+        ledger = self.ledger
         for name, share in ledger.shares.items():
-            ledger.credit[name] = ledger.credit.get(name, 0.0) + finished.length * share / ledger.shares[CURIOUS]
+            ledger.credit[name] = ledger.credit.get(name, 0.0) + curious_steps * share / ledger.shares[CURIOUS]
+
+    def _spend_credit(self, course: Course) -> None:
+        """Each plays until it is in debt."""
+        ledger = self.ledger
         affordable_step = int((course.step - sum(ledger.steps.values())) / CONSTANTS.least_curious_share)
         course.last_step = min(course.last_step - self._last_match_steps(), affordable_step)
         while self._may_play(WALKS, course, 1):
             with self._spending(WALKS, course):
                 self.explorer.walk(course, self._most_steps(course), self._rng)
         for player in self.followers:
-            while self._may_play(player.name, course, ledger.usual_episode):
+            while self._may_play(player.name, course, self._episode_steps()):
                 with self._spending(player.name, course):
                     self._play(player, course)
                 self._let_replay_learn(course.step)
@@ -120,7 +128,7 @@ class Team:
         if episode:
             self.best.add(episode)
         if self.permits.walks:
-            self.explorer.take(trace, first_row, by_walk=player == WALKS)
+            self.explorer.take(trace, first_row, player == WALKS, player.startswith(CURIOUS))
         if player == DEMONSTRATIONS:
             self.ledger.shown_steps += len(trace.actions)
         elif trace.ending and trace.ending.success and self.ledger.first_success is None:
@@ -133,12 +141,16 @@ class Team:
         for env, position in enumerate(self._collector.envs.call("position")):
             for trace in rollout.traces(env, *position):
                 self.store(trace, f"{CURIOUS} {env}")
+        if not self._collector.envs.can_replay:  # a batch has had no turns
+            for ending in [*rollout.endings.values(), *(ending for _, ending in rollout.later_endings)]:
+                self._note_episode(self.curious, ending, step)
+            self._earn_credit(rollout.env_steps)
         self._update_normalizer()
-        for learner in (self.replay, self.clone):
-            if learner and not learner.is_ready:
-                learner.player.act_like(self.curious.policy)
+        if self.replay and not self.replay.is_ready:
+            self.replay.player.act_like(self.curious.policy)
         self._let_replay_learn(step)
         if self.clone:
+            self.clone.fall_back_on(self.curious, step)
             figures = self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
         self._share_out(step)
         # The curious policy gets time to explore by itself first, and to recover from each adoption.
@@ -149,21 +161,28 @@ class Team:
         self.begin(update + 1)
         return figures | {"exploration/policy_share": len(rollout.action) / rollout.env_steps}
 
-    def choose_agent(self, step: int) -> int:
-        """Returns the steps that it took, if it was time for the run's last match."""
-        collector, judge, steps = self._collector, self.judge, 0
+    def between_rollouts(self, step: int) -> list[Course]:
+        """A batch's turns, and the run's last match. Returns each loan of the environment that they took."""
+        collector, judge, ledger, courses = self._collector, self.judge, self.ledger, []
+        # A turn drops a batch's open episodes, so the curious policy first gets time to finish several.
+        is_due = ledger.credit.get(CURIOUS, 0) > EPISODES_BETWEEN_BATCH_TURNS * self._episode_steps()
+        if not collector.envs.can_replay and self.permits.trials and self.followers and is_due:
+            with collector.between_rollouts() as course:
+                self._spend_credit(course)
+            ledger.credit[CURIOUS], step = 0.0, course.step
+            courses.append(course)
         if self.followers and not self.permits.trials:
             judge.appoint(self._by_standing(step)[0], step)
         elif self.followers and step + (reserve := self._last_match_steps()) >= collector.total_steps:
             with collector.between_rollouts(overshoot=collector.storage.num_rows) as course:
                 self._hold_match(course, max(collector.total_steps - step, reserve), last=True)
-            steps = course.steps
+            courses.append(course)
         if judge.verdict is None:
             judge.agent.policy.load_state_dict(self.curious.policy.state_dict())
         for player in (self.curious, *self.followers):
             self.disagreement.note(player.scores.table()[:, 1:])
         self.disagreement.check(judge.agent.scores.table()[:, 1:])
-        return steps
+        return courses
 
     def figures(self, step: int) -> dict[str, float]:
         figures = {f"share/{name}": steps / step for name, steps in self.ledger.steps.items()}
@@ -201,18 +220,18 @@ class Team:
 
     def _play(self, player: Player, course: Course) -> None:
         """Some episodes begin part of the way along one of the best, so that its end is practised first."""
-        decide, most_steps = player.actor.episode(self._rng), self._most_steps(course)
+        decide, most_steps = player.decider(course, self._rng), self._most_steps(course)
         goes_backward = self.permits.backward_starts and self._rng.random() < CONSTANTS.backward_share
         if goes_backward and (route := self.best.part_of_a_route(self._rng)):
             if not course.follow(route).ending:
                 course.play_on(decide, most_steps)
             return
-        outcome = course.play(decide, most_steps)
-        if outcome.ending:
-            course.log_episode(outcome.ending, player.name)
-            self._note_episode(player, outcome.ending, course.step)
-        elif outcome.length == most_steps:
-            player.scores.add(course.step, ranking(self.best.objective, outcome.episode_return, None))
+        for copy, outcome in enumerate(course.play(decide, most_steps)):
+            if outcome.ending:
+                course.log_episode(outcome.ending, player.name, copy)
+                self._note_episode(player, outcome.ending, course.step)
+            elif outcome.length == most_steps:
+                player.scores.add(course.step, ranking(self.best.objective, outcome.episode_return, None))
 
     def _note_episode(self, player: Player, ending: Ending, step: int) -> None:
         ledger = self.ledger
@@ -234,21 +253,19 @@ class Team:
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
-        players, regret = self._by_standing(step), 0.0
+        players, shortfall = self._by_standing(step), 0.0
         estimates = {player.name: player.estimate(step) for player in players}
         chances = chances_of_being_best(estimates, self._rng)
         if (leader := estimates[players[0].name]) and self.best.highest is not None:
             self.gains.note(step, leader, self.best.highest, chances)
-            regret = self.gains.regret(leader.mean)
+            shortfall = min(2 * self.gains.regret(leader.mean), 1)
         stall = self.gains.stall(step)
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
-        need = 1 - CONSTANTS.regret_discount * regret
+        need = 1 - CONSTANTS.shortfall_discount * shortfall
         walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
         trials = CONSTANTS.trial_share * need if self.permits.trials and self.followers else 0.0
         # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
-        to_curious = (
-            CONSTANTS.most_given_way * min(1.5 * regret, 1) * (1 - (1 - stall) * (1 - self.explorer.new_starts))
-        )
+        to_curious = CONSTANTS.most_given_way * shortfall * (1 - (1 - stall) * (1 - self.explorer.new_starts))
         self.ledger.shares = divide(chances, to_curious, walks, trials)
 
     def _by_standing(self, step: int) -> list[Player]:
@@ -261,14 +278,26 @@ class Team:
         return sorted([*self.followers, self.curious], key=standing, reverse=True)
 
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
-        self.judge.hold_match(course, self._by_standing(course.step), steps, self._most_steps(course), last)
+        players = self._by_standing(course.step)
+        if not last and self.judge.matches % 3:  # those far behind are tried less often, since their episodes are long
+            players = [
+                player
+                for player in players
+                if not is_far_ahead(players[0].estimate(course.step), player.estimate(course.step), self.gains)
+            ]
+        self.judge.hold_match(course, players, steps, self._most_steps(course), last)
 
     def _most_steps(self, course: Course) -> int:
         """A policy may never end an episode, where the task sets no limit."""
-        return max(2 * self.ledger.longest_episode, SHORTEST_LIMIT, course.step // 20)
+        return max(2 * self.ledger.longest_episode, SHORTEST_LIMIT, course.step // (20 * course.copies))
+
+    def _episode_steps(self) -> float:
+        """What it takes to play one. A batch plays in every copy, until the last has ended."""
+        envs, ledger = self._collector.envs, self.ledger
+        return ledger.usual_episode if envs.can_replay else envs.settings.num_envs * ledger.longest_episode
 
     def _round_steps(self) -> float:
-        return (len(self.followers) + 2) * self.ledger.usual_episode
+        return (len(self.followers) + 2) * self._episode_steps()
 
     def _last_match_steps(self) -> int:
         if not (self.permits.trials and self.followers):

@@ -21,10 +21,10 @@ def draw_noise(layout: ActionLayout, shape: tuple[int, ...], rng: np.random.Gene
     return torch.from_numpy(np.concatenate([uniform, normal], axis=-1))
 
 
-def noise_rows(layout: ActionLayout, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def noise_rows(layout: ActionLayout, copies: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """The same for one step after another. It is drawn in blocks, since a draw costs as much as acting."""
     while True:
-        yield from draw_noise(layout, (64,), rng).numpy()
+        yield from draw_noise(layout, (64, copies), rng).numpy()
 
 
 class ActionCoder(nn.Module):

@@ -67,17 +67,29 @@ class TorchActor:
         return self.policy.critic(*Features.stacked(features)).cpu() if features else None
 
     def episode(self, rng: np.random.Generator | None = None) -> Decide:
-        policy = self.policy
-        state = torch.zeros(1, policy.state_size, device=policy.device)
-        draws = rng and noise_rows(policy.spaces.actions, rng)
+        decide = batch_episode(self.policy, 1, rng)
 
-        @torch.no_grad()
-        def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
-            nonlocal state
-            row = {name: torch.from_numpy(part)[None].to(policy.device) for name, part in obs.items()}
-            mask = None if allowed is None else torch.from_numpy(allowed)[None].to(policy.device)
-            noise = torch.from_numpy(next(draws))[None].to(policy.device) if draws else None
-            action, _, state = policy.act(policy.actor_view(row), state, mask, noise)
-            return action[0].cpu().numpy()
+        def decide_for_one(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
+            return decide({name: part[None] for name, part in obs.items()}, None if allowed is None else allowed[None])[
+                0
+            ]
 
-        return decide
+        return decide_for_one
+
+
+def batch_episode(policy: Policy, copies: int, rng: np.random.Generator | None) -> Decide:
+    """The same for rows of copies that begin an episode together."""
+    device = policy.device
+    state = torch.zeros(copies, policy.state_size, device=device)
+    draws = rng and noise_rows(policy.spaces.actions, copies, rng)
+
+    @torch.no_grad()
+    def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
+        nonlocal state
+        rows = {name: torch.from_numpy(part).to(device) for name, part in obs.items()}
+        mask = None if allowed is None else torch.from_numpy(allowed).to(device)
+        noise = torch.from_numpy(next(draws)).to(device) if draws else None
+        actions, _, state = policy.act(policy.actor_view(rows), state, mask, noise)
+        return actions.cpu().numpy()
+
+    return decide

@@ -14,6 +14,7 @@ from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.episodes import Note, without_replay
 from icm.envs.stepping.routes import Ending, Trace
 from icm.errors import EnvError
+from icm.rollout.batch_course import BatchCourse
 from icm.rollout.course import Course, Decide
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
@@ -75,7 +76,8 @@ class Collector:
 
     def lend_to(self, guest: Guest) -> None:
         self.guest = guest
-        self.envs.call("leave_starts_to_caller", True)
+        if self.envs.can_replay:
+            self.envs.call("leave_starts_to_caller", True)
 
     def start(self) -> None:
         for obs, note in self.envs.call("start"):
@@ -121,13 +123,17 @@ class Collector:
 
     @contextmanager
     def between_rollouts(self, overshoot: int = 0) -> Iterator[Course]:
-        """Lends the first environment out. Its open episode is dropped, and a new one follows."""
-        course = Course(self.envs, 0, self.step, self.total_steps + overshoot, self.guest.keep if self.guest else None)
+        """Lends the first environment out, or all of a batch. Open episodes there are dropped, and new ones follow."""
+        new = Course if self.envs.can_replay else BatchCourse
+        course = new(self.envs, 0, self.step, self.total_steps + overshoot, self.guest.keep if self.guest else None)
         try:
             yield course
         except EnvError as error:
             raise error.at(f"At step {course.step}") from error.__cause__
         self.step += course.steps
+        if not self.envs.can_replay:
+            self.start()
+            return
         self._place(0, *self.envs.call_one(0, "start"))
         self._masks[0, 0] = self._open_bonus[0] = self.storage.fields.memory[0, 0] = 0
 
@@ -189,7 +195,7 @@ class Collector:
             if memory.shape[2]:
                 self.storage.final_memory[row] = memory[step + 1, env].clone()
                 memory[step + 1, env] = 0
-            if self.guest:
+            if self.guest and self.envs.can_replay:
                 self._lend(self.guest, step, env, ending)
 
     def _lend(self, guest: Guest, step: int, env: int, finished: Ending) -> None:

@@ -39,6 +39,10 @@ class Course:
         self.episodes: list[tuple[Episode, Ending]] = []  # those that belong in the run's logs
 
     @property
+    def copies(self) -> int:
+        return 1
+
+    @property
     def steps(self) -> int:
         return self.step - self._first_step
 
@@ -54,10 +58,10 @@ class Course:
         """Go on in that episode. An action that has changed nothing, or is masked, gives way to a random one."""
         return self._counted(self._call("walk", actions[: self.steps_left]))
 
-    def play(self, decide: Decide, most_steps: int, seed: int | None = None) -> Outcome:
-        """An episode from the environment's own start: the next in turn, or that of the seed."""
+    def play(self, decide: Decide, most_steps: int, seed: int | None = None) -> list[Outcome]:
+        """An episode in each copy, from the environment's own start: the next in turn, or that of the seed."""
         self._call("start", seed)
-        return self.play_on(decide, most_steps)
+        return [self.play_on(decide, most_steps)]
 
     def play_on(self, decide: Decide, most_steps: int) -> Outcome:
         """The rest of the open episode. It is left unfinished after `most_steps`, or at the run's last step."""
@@ -78,10 +82,10 @@ class Course:
             earned += float(trace.rewards.sum())
         return Outcome(ending.episode_return if ending else earned, length, ending)
 
-    def log_episode(self, ending: Ending, policy: str) -> None:
+    def log_episode(self, ending: Ending, policy: str, copy: int) -> None:
         """One that a policy has just played whole."""
         named = ending._replace(details=ending.details | {"policy": policy})
-        self.episodes.append((Episode.of(ending, self.step, self._index), named))
+        self.episodes.append((Episode.of(ending, self.step, self._index + copy), named))
 
     def _call(self, method: str, *args: object) -> Any:
         return self._envs.call_one(self._index, method, *args)

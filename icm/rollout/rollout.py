@@ -33,14 +33,14 @@ class Rollout:
         """[time, env]: where an episode starts."""
         return self.fields.masks[:-1, :, 0] == 0
 
-    def traces(self, env: int, open_seed: int, open_length: int) -> Iterator[Trace]:
+    def traces(self, env: int, open_seed: int | None, open_length: int) -> Iterator[Trace]:
         """One copy's steps, an episode at a time. The last two arguments describe the episode that it is in now."""
         num_steps, num_envs = self.is_first.shape
         own = slice(env, None, num_envs)
         obs = as_arrays({name: part[own] for name, part in self.obs.items()})
         next_obs = as_arrays({name: part[own] for name, part in self.next_obs.items()})
         actions, allowed = self.action[own].numpy(), self.fields.allowed[:, env].numpy()
-        rewards = self.fields.extrinsic[:, env, 0].numpy()
+        rewards, is_first = self.fields.extrinsic[:, env, 0].numpy(), self.fields.masks[:, env, 0].numpy() == 0
         endings = {row // num_envs + 1: ending for row, ending in self.endings.items() if row % num_envs == env}
         for first, end in pairwise(sorted({0, *endings, num_steps})):
             ending = endings.get(end)
@@ -50,4 +50,5 @@ class Rollout:
             }
             masks = allowed[first : end + 1].copy()
             masks[-1] |= ending is not None  # that slot holds the next episode's
-            yield Trace(seed, length - (end - first), actions[first:end], seen, masks, rewards[first:end], ending)
+            earlier_steps = 0 if is_first[first] else max(length - (end - first), 1)
+            yield Trace(seed, earlier_steps, actions[first:end], seen, masks, rewards[first:end], ending)

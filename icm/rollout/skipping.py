@@ -28,6 +28,10 @@ class ResetSkippingCollector(Collector):
     _is_real: np.ndarray  # [time, env], of the pass that is under way
     _present: Sequence[Tensor] = ()  # the slot that the next rollout begins with
 
+    def start(self) -> None:
+        super().start()
+        self._present = ()
+
     def collect(self, update: int) -> Rollout:
         storage, rng = self.storage, self._rng(update)
         slots, count = storage.fields.carried_over(), storage.num_envs

@@ -1,5 +1,6 @@
 """From settings to the parts of a trainer. Each part is handed its own section, or plain values."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
+from icm.envs.stepping.routes import Trace
 from icm.errors import InputError
 from icm.maths.normalize import ReturnScaler, RewardNormalizer
 from icm.nets.adam import FlatAdam
@@ -29,9 +31,12 @@ from icm.rollout.skipping import ResetSkippingCollector
 from icm.rollout.storage import RolloutStorage
 from icm.runs.overlap import Overlap
 from icm.system.devices import choose_device
+from icm.system.imports import require_extra
 from icm.system.resources import available_memory, format_bytes
 
 WORKING_COPIES = 3  # an update also holds the next observations, and normalised copies
+
+log = logging.getLogger(__name__)
 
 
 class Additions(NamedTuple):
@@ -91,6 +96,17 @@ def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory
     if memory is not None:
         losses.append(ImitationLoss(policy, settings.imitation, memory))
     return losses
+
+
+def read_dataset(spaces: Spaces, settings: Settings) -> list[Trace]:
+    require_extra("minari", "minari", "imitation.dataset")
+    from icm.agents.dataset_reading import read_demonstrations
+
+    name = str(settings.imitation.dataset)
+    traces = read_demonstrations(name, spaces, settings.exploration.memory_mb * 1e6 / 4)
+    lowest, highest = traces[-1].rewards.sum(), traces[0].rewards.sum()
+    log.warning("Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(traces), name, lowest, highest)
+    return traces
 
 
 def build_memory(settings: Settings) -> SuccessMemory | None:

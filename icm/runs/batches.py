@@ -17,7 +17,6 @@ def fitted_to_batch(settings: Settings, envs: Envs) -> Settings:
     needing_one_copy = {
         "exploration.returning": settings.exploration.returning is True,
         "exploration.backward_starts": settings.exploration.backward_starts is True,
-        "replay.ratio": settings.replay.ratio not in ("auto", 0),
         "--until-solved (stop.success_rate)": settings.stop.success_rate,
         "env.coordinates": settings.env.coordinates not in ((), ("auto",)),
     }
@@ -31,8 +30,8 @@ def fitted_to_batch(settings: Settings, envs: Envs) -> Settings:
     if settings.env.num_envs != count and rollout.num_steps == RolloutSettings().num_steps:
         rollout = rollout.model_copy(update={"num_steps": max(-(-rollout.num_steps // count), FEWEST_STEPS)})
     log.warning(
-        "A batched simulator: each of its %d copies takes %d steps an update. Nothing is replayed, so the curious "
-        "policy learns alone, and a resumed run begins new episodes.",
+        "A batched simulator: each of its %d copies takes %d steps an update. Nothing is replayed, so there is no "
+        "returning or backward start, and a resumed run begins new episodes.",
         count,
         rollout.num_steps,
     )

@@ -19,11 +19,11 @@ from icm.ppo.engines import why_torch
 from icm.runs.assembly import (
     WORKING_COPIES,
     build_curiosity,
-    build_demonstrations,
     build_extra_losses,
     build_memory,
     build_policy,
     build_storage,
+    read_dataset,
     require_room_for_rollout,
 )
 from icm.runs.room import require_room_for_models
@@ -76,7 +76,7 @@ def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings
             faults.append(str(error))
     if settings.imitation.dataset:
         try:
-            build_demonstrations(settings.imitation.dataset, spaces, settings)
+            read_dataset(spaces, settings)
         except InputError as error:
             faults.append(str(error))
     losses = build_extra_losses(policy, settings, build_memory(settings))  # which refuses a prior that does not fit

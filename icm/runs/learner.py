@@ -16,7 +16,6 @@ from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
-from icm.experience.store import Experience, StoredEpisode
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
 from icm.ppo.ppo import PPO
@@ -31,7 +30,7 @@ from icm.runs.room import require_room_for_models
 from icm.runs.saved import agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
 from icm.system.devices import choose_device
-from icm.system.imports import garbage_kept, require_extra
+from icm.system.imports import garbage_kept
 from icm.system.resources import keep_freed_memory, limited_threads
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
@@ -90,7 +89,11 @@ class Learner(Trainer):
         if self.settings.init_from:
             take_weights(self, self.settings, self.settings.init_from)
         if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
-            self.aids.demonstrations.episodes = self._store_demonstrations(self.experience)
+            store = self.team.store if self.team else self.experience.add
+            traces = assembly.read_dataset(self.envs.spaces, self.settings)
+            self.aids.demonstrations.episodes = [
+                episode for trace in traces if (episode := store(trace, DEMONSTRATIONS))
+            ]
         self.collector.start()
         if not self.collector.saw_action_masks:
             self.envs.spaces.require_fitting_mask_key()
@@ -206,20 +209,7 @@ class Learner(Trainer):
     def _take_cost(self, cost: Any, team: Team) -> None:
         env = self.settings.env.model_copy(update={"cost": cost})
         self.settings = self.settings.model_copy(update={"env": env})
-        team.permits = method.permits(self.settings)
-
-    def _store_demonstrations(self, experience: Experience) -> list[StoredEpisode]:
-        require_extra("minari", "minari", "imitation.dataset")
-        from icm.agents.dataset_reading import read_demonstrations
-
-        name = str(self.settings.imitation.dataset)
-        traces = read_demonstrations(name, self.envs.spaces, self.settings.exploration.memory_mb * 1e6 / 4)
-        lowest, highest = traces[-1].rewards.sum(), traces[0].rewards.sum()
-        log.warning(
-            "Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(traces), name, lowest, highest
-        )
-        store = self.team.store if self.team else experience.add
-        return [episode for trace in traces if (episode := store(trace, DEMONSTRATIONS))]
+        team.permits = method.permits(self.settings, self.envs.can_replay)
 
     def _say_what_was_chosen(self) -> None:
         for name, type_name in self.envs.spaces.left_out().items():

@@ -60,7 +60,7 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     )
     if own.breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
-    has_team = trainer.collector.envs.can_replay and _wants_team(trainer.policy, settings)
+    has_team = _wants_team(trainer.policy, settings)
     if not (has_team or settings.imitation.dataset):
         return None
     experience = Experience(spaces, (1 - ARCHIVE_SHARE) * own.memory_mb * 1e6)
@@ -81,14 +81,14 @@ def cost_of(seconds: float, settings: Settings) -> str:
     return "dear" if seconds >= CONSTANTS.dear_seconds else "cheap"
 
 
-def permits(settings: Settings) -> Permits:
+def permits(settings: Settings, can_replay: bool) -> Permits:
     own, cost = settings.exploration, settings.env.cost
     arithmetic = CONSTANTS.dear_arithmetic if settings.replay.ratio == "auto" and cost != "cheap" else 1.0
     if cost in ("auto", "hardware"):
         return Permits(arithmetic=arithmetic)
     # A memory would have to be run along the route first.
-    backward_starts = is_on(own.backward_starts, settings) and settings.policy.memory == "none"
-    return Permits(is_on(own.returning, settings), backward_starts, True, arithmetic)
+    backward_starts = can_replay and is_on(own.backward_starts, settings) and settings.policy.memory == "none"
+    return Permits(can_replay and is_on(own.returning, settings), backward_starts, True, arithmetic)
 
 
 def _wants_team(policy: Policy, settings: Settings) -> bool:
@@ -136,7 +136,7 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
     team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)
-    team.permits = permits(settings)
+    team.permits = permits(settings, trainer.collector.envs.can_replay)
     return team
 
 
@@ -183,10 +183,12 @@ def _replay_learner(trainer: Trainer, settings: Settings, best: BestEpisodes) ->
         critic = QNetwork(policy, settings.policy).to(policy.device).eval()
     player, optimizer = _follower(REPLAY, trainer, settings)
     steps = (CompiledSteps if _compiles(policy, settings) else TorchSteps)(player.policy, optimizer, critic, experience)
-    ratio = _affordable_ratio(critic) if ratio == "auto" else ratio
+    ratio = _affordable_ratio(critic, settings) if ratio == "auto" else ratio
     return ReplayLearner(player, steps, best, ratio, settings.rollout.gamma)
 
 
-def _affordable_ratio(critic: nn.Module) -> float:
+def _affordable_ratio(critic: nn.Module, settings: Settings) -> float:
+    """Lower for a large critic, and for thousands of copies, whose steps come far faster than it can learn."""
     ratio = CONSTANTS.replay_weights_per_step / sum(parameter.numel() for parameter in critic.parameters())
-    return min(max(ratio, CONSTANTS.least_replay_ratio), CONSTANTS.replay_ratio)
+    ratio = min(max(ratio, CONSTANTS.least_replay_ratio), CONSTANTS.replay_ratio)
+    return ratio * min(CONSTANTS.replay_copies / settings.env.num_envs, 1)

@@ -94,7 +94,12 @@ def _team_of(recipe: State, rows: "_InheritedRows") -> State:
     lowest = None if highest is None else min(recipe["task"]["usual_return"], highest)
     team = {
         "explorer": {"returning": returning, "discovery": np.zeros((2, 2)), "new_starts": 0.0},
-        "best": {"episodes": episodes_state([*map(rows.add_episode, kept)]), "lowest": lowest, "highest": highest},
+        "best": {
+            "episodes": episodes_state([*map(rows.add_episode, kept)]),
+            "lowest": lowest,
+            "highest": highest,
+            "usual": lowest,
+        },
         "ledger": {"first_success": explorer["first_success"] if explorer["standard"]["has_flag"] else None},
     }
     if "hindsight" in recipe:

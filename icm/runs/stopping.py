@@ -51,7 +51,7 @@ class SolvedTrials:
         """It ends as soon as the answer is plain."""
         failures = 0
         for played in range(1, EPISODES + 1):
-            failures += not course.play(self._actor.episode(), max(MOST_STEPS, 2 * self._longest_episode)).success
+            failures += not course.play(self._actor.episode(), max(MOST_STEPS, 2 * self._longest_episode))[0].success
             expected = played * self._allowed_failures / EPISODES
             if failures > min(max(self._allowed_failures, 0), expected + 2 * math.sqrt(expected) + 1):
                 break

@@ -1,5 +1,6 @@
 """A batched simulator as `Envs`. Nothing is done for each copy at each step, unless masks or `info` call for it."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ from icm.envs.spaces.batches import as_array, decode_actions, pack_observations
 from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.endings import SuccessWatch
-from icm.envs.stepping.episodes import Note
+from icm.envs.stepping.episodes import TIMED_STEPS, Note
 from icm.envs.stepping.routes import Ending
 from icm.envs.stepping.tallies import Tally, end_reason
 from icm.envs.wrapper_state import Statistics
@@ -47,6 +48,7 @@ class Batch(Envs):
         self._tallies = [Tally(settings, warns=index == 0) for index in range(count)] if settings.info_keys else []
         self._returns, self._began = np.zeros(count), np.zeros(count, np.int64)
         self._steps = self._resets = 0
+        self._durations: list[float] = []
         self._obs: Packed = {}
         self._allowed: Masks = []
         self._fresh_start: tuple[int, EpisodeStart] | None = None  # with its seed
@@ -61,7 +63,10 @@ class Batch(Envs):
     def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
         self.restarted = self._due
         try:
+            began = time.perf_counter()
             stepped = self._simulator.step(decode_actions(self.spaces.actions, actions))
+            if len(self._durations) < TIMED_STEPS:
+                self._durations.append(time.perf_counter() - began)
             rewards = self._checked(stepped.rewards)
             self._steps += 1
             self._returns += rewards
@@ -94,9 +99,14 @@ class Batch(Envs):
     def close(self) -> None:
         """It owns nothing."""
 
-    def start(self) -> list[tuple[Packed, Note]]:
-        seed, count = stream_seed(self._seeds, "batch", self._resets) % 2**30, self._simulator.num_envs
-        self._resets, self._due = self._resets + 1, ()
+    def start(self, seed: int | None = None) -> list[tuple[Packed, Note]]:
+        """Of every copy: from the next seed in turn, or from the one given."""
+        if seed is None:
+            seed = stream_seed(self._seeds, "batch", self._resets)
+            self._resets += 1
+        else:  # a batch takes seed + i for copy i, so neighbouring seeds would share their episodes
+            seed = stream_seed(seed, "batch")
+        seed, count, self._due = seed % 2**30, self._simulator.num_envs, ()
         try:
             self._observe(*self._simulator.reset(seed))
         except ENV_FAILURES as error:
@@ -114,6 +124,14 @@ class Batch(Envs):
         """Every copy begins a new episode, from a seed that the run has not used."""
         self._resets = states[0]["resets"]
         return [(obs, note, False) for obs, note in self.start()]
+
+    def seconds_per_step(self) -> float:
+        """Of one copy."""
+        return float(np.median(self._durations)) / self._simulator.num_envs
+
+    def position(self) -> list[tuple[None, int]]:
+        """The length of each open episode, which has no seed of its own."""
+        return [(None, length) for length in (self._steps - self._began).tolist()]
 
     def rewind(self, statistics: Statistics | None = None) -> None:
         self._resets = 0

@@ -1,5 +1,6 @@
 """An episode as something to repeat, and as it went."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ class Trace(NamedTuple):
 class Recording:
     """A trace, as it grows."""
 
-    def __init__(self, seed: int, earlier_steps: int, obs: Packed, allowed: np.ndarray | None) -> None:
+    def __init__(self, seed: int | None, earlier_steps: int, obs: Packed, allowed: np.ndarray | None) -> None:
         self._seed, self._earlier_steps = seed, earlier_steps
         self._obs, self._masks = [obs], [allowed]
         self._actions: list[np.ndarray] = []
@@ -60,9 +61,13 @@ class Recording:
 
     def trace(self, ending: Ending | None, replayed: bool = False) -> Trace:
         obs = {name: np.array([step[name] for step in self._obs]) for name in self._obs[0]}
-        allowed = None
-        if given := [mask for mask in self._masks if mask is not None]:
-            everything = np.ones_like(given[0])
-            allowed = np.array([everything if mask is None else mask for mask in self._masks])
         actions, rewards = np.array(self._actions, np.float32), np.array(self._rewards)
-        return Trace(self._seed, self._earlier_steps, actions, obs, allowed, rewards, ending, replayed)
+        return Trace(
+            self._seed, self._earlier_steps, actions, obs, stacked_masks(self._masks), rewards, ending, replayed
+        )
+
+
+def stacked_masks(masks: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """None if there are none. A row that had no mask allowed everything."""
+    given = next((mask for mask in masks if mask is not None), None)
+    return None if given is None else np.array([np.ones_like(given) if mask is None else mask for mask in masks])
