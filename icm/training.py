@@ -67,8 +67,9 @@ class Trainer:
                 with progress.timing("bonus"):
                     bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
                     progress.report(figures)
-                    bonus = (bonus + aids.more_bonus(rollout, progress)) * rollout.weight
-                    self.storage.update_reward(bonus)  # clips it, and adds it
+                    gap = self.team.deterministic_gap(progress.step) if self.team else 0.0
+                    bonus = bonus + aids.more_bonus(rollout, progress, gap)
+                    self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
                 self.ppo.compute_returns(rollout.values)
             with progress.timing("policy_update"):

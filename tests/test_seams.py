@@ -16,7 +16,7 @@ from icm.envs.stepping.routes import Route
 from icm.nets.normalizer import ObservationNormalizer
 from icm.runs.assembly import Additions
 from tests.support import trainer_for
-from tests.tiny_envs import Counter, Masked, Recall
+from tests.tiny_envs import Counter, Masked
 
 
 class PaysForActionOne(torch.nn.Module):
@@ -27,11 +27,17 @@ class PaysForActionOne(torch.nn.Module):
         return action[:, 1]
 
 
-class EveryOtherFromStepTwo:
-    """Every other episode begins with the first two steps of the one before."""
+class ReplaysTwoSteps:
+    """After each episode it replays two steps from that one's seed."""
 
-    def next_route(self, finished, follow):
-        return None if finished.replayed else finished.route(2)
+    def __init__(self):
+        self.kept = []
+
+    def take_turn(self, finished, course):
+        course.follow(Route(finished.seed, np.zeros((2, 1), np.float32)))
+
+    def keep(self, trace):
+        self.kept.append(trace)
 
 
 class PrefersActionZero:
@@ -63,39 +69,27 @@ def test_an_extra_loss():
 
 
 @pytest.mark.parametrize("env", [{}, {"num_envs": 2}, {"num_envs": 2, "subprocesses": True}])
-def test_a_start_source(env):
+def test_a_guest(env):
     settings = {"rollout.num_steps": 16, "env": env | {"coordinates": ["obs.0", "obs.0"]}}
-    with trainer_for(lambda: Counter(length=5), settings, Additions(EveryOtherFromStepTwo())) as trainer:
+    with trainer_for(lambda: Counter(length=5), settings, Additions(guest := ReplaysTwoSteps())) as trainer:
         update, count = trainer.update(), trainer.storage.num_envs
         seen = trainer.storage.fields.obs["vector"][1:-1, -1, 0].tolist()
-    assert seen == [1, 2, 3, 4, 2, 3, 4, 0, 1, 2, 3, 4, 2, 3, 4]
-    assert update.step == (16 + 2 * 2) * count  # replayed steps count
-    assert [episode.length for episode in update.episodes] == [5] * 2 * count  # and their episodes do not
-    assert [row[3] for row in trainer.table_rows["visits.csv"]] == [visits * count for visits in (2, 2, 4, 4, 4)]
-
-
-def test_a_route_rebuilds_the_memory_and_the_frames_and_survives_a_restore():
-    settings = {"policy": {"memory": "gru", "previous_action": True}, "env.frame_stack": 3, "rollout.num_steps": 6}
-    additions = Additions(EveryOtherFromStepTwo())
-    with trainer_for(Recall, settings, additions) as first, trainer_for(Recall, settings, additions) as second:
-        fields = first.collector.collect(0).fields
-        torch.testing.assert_close(fields.memory[5], fields.memory[2])
-        assert torch.equal(fields.obs["codes"][5], fields.obs["codes"][2]) and fields.memory[5].any()
-        first.storage.after_update()
-        second.restore(first.state_dict())
-        assert first.update().episodes == second.update().episodes == []
-        assert first.policy.sha256() == second.policy.sha256()
+    assert seen == [1, 2, 3, 4, 0] * 3
+    assert update.step == (16 + 3 * 2) * count  # the guest's steps count
+    assert [trace.obs["vector"][:, 0].tolist() for trace in guest.kept] == [[0, 1, 2]] * 3 * count
+    assert [episode.length for episode in update.episodes] == [5] * 3 * count  # and its episodes do not
+    assert [row[3] for row in trainer.table_rows["visits.csv"]] == [visits * count for visits in (4, 3, 3, 3, 3)]
 
 
 def test_a_route_takes_no_masked_action():
-    class Blind:
-        def next_route(self, finished, course):
+    class Blind(ReplaysTwoSteps):
+        def take_turn(self, finished, course):
             self.trace = course.follow(Route(7, np.zeros((9, 1), np.float32)))
 
     with trainer_for(Masked, {}, Additions(source := Blind())) as trainer:
         trainer.update()
     taken = source.trace.actions[:, 0].astype(int)
-    assert source.trace.ended and source.trace.allowed[np.arange(6), taken].all() and taken.any()
+    assert source.trace.ending and source.trace.allowed[np.arange(6), taken].all() and taken.any()
 
 
 @pytest.mark.parametrize("episodic", ["none", "first_visit", "elliptical", "places"])

@@ -16,7 +16,7 @@ class Constants:
     last_match_share: float = 0.06
     shortfall_discount: float = 0.75  # of walks and trials, while the leader is far below the best episode
     most_given_way: float = 0.9  # by a leader that is stuck, to the curious policy
-    patience: int = 50_000  # steps without a lead, after which a learner's arithmetic falls as 1 / steps
+    patience: int = 50_000  # steps without a lead or a gain, after which a learner's arithmetic falls as 1 / steps
 
     # The judge. Margins are in standard errors
     match_growth: float = 0.15  # how much longer the run gets between two matches
@@ -37,6 +37,7 @@ class Constants:
     epochs_share: float = 0.6
     minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
     refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
+    circle_cost: float = 1.0
     breakthrough_bonus: float = 1.0
 
     # The replay critic and its policy
@@ -48,8 +49,6 @@ class Constants:
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
     recent_share: float = 0.5  # of the rows, which are drawn from the newest tenth of the store
-    rare_share: float = 0.25  # and those from the best episodes, while there are few of them
-    rare_episodes: int = 64
     target_rate: float = 0.05
     discrete_n_step: int = 1  # more would count the exploring choices that follow against an action
     continuous_n_step: int = 3
@@ -59,6 +58,7 @@ class Constants:
 
     # Cloning
     best_episodes: int = 1024
+    common_episodes: int = 128  # with so many good ones, all that are kept are cloned alike
     clone_weights: float = 200_000.0  # a larger actor gets fewer minibatches, down to a quarter
     clone_batches: int = 128
     clone_batch_size: int = 64

@@ -20,8 +20,8 @@ def ranking(objective: str, episode_return: float, success: bool | None) -> tupl
 
 
 def draw_ranks(episodes: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Half of the draws fall in the best quarter."""
-    return (episodes * rng.random(count) ** (2 if episodes < CONSTANTS.rare_episodes * 2 else 1)).astype(np.int64)
+    """While there are few episodes, half of the draws fall in the best quarter."""
+    return (episodes * rng.random(count) ** (2 if episodes < CONSTANTS.common_episodes else 1)).astype(np.int64)
 
 
 class BestEpisodes:
@@ -52,13 +52,13 @@ class BestEpisodes:
             del self._episodes[self._least_useful(self._usual)]
 
     def leading(self) -> list[StoredEpisode]:
-        """Those that lie in the upper half of the scores that are kept, so that one find is not lost in a crowd."""
+        """While they are few, only those in the upper half of the scores, so that a find is not lost in a crowd."""
         self._episodes = [episode for episode in self._episodes if episode.rows[0] >= self.experience.first]
         if not self._episodes:
             return []
         middle = (self.score(self._episodes[0]) + self.score(self._episodes[-1])) / 2
         leading = [episode for episode in self._episodes if self.score(episode) >= middle]
-        if len(leading) >= CONSTANTS.rare_episodes * 2:
+        if len(leading) >= CONSTANTS.common_episodes:
             leading = self._episodes
         return [episode for episode in leading if self.score(episode) != self.lowest]
 

@@ -50,7 +50,7 @@ class Explorer:
         if not (by_walk or trace.replayed or trace.earlier_steps):
             self.new_starts += 0.05 * ((cells.keys(rows[:1]).item() not in archive.index) - self.new_starts)
         found, steps = archive.add(trace, rows, first_row), len(trace.actions)
-        if by_walk or by_curious:
+        if by_walk or (by_curious and self._discovery[1, 1]):  # at first everything is new, to whoever goes first
             own = self._discovery[int(by_walk)]
             own *= math.exp(-steps / MEMORY)
             own += found, steps

@@ -29,6 +29,7 @@ class CloneLearner:
     ) -> None:
         self.player, self.hindsight = player, hindsight
         self._cloning, self._experience, self._visits, self._imitates = cloning, experience, visits, imitates
+        self._relabels = False  # whether hindsight had rows to teach, the last time
         self._direct_rows: dict[int, np.ndarray] = {}  # of each leading episode, by its last row
 
     @property
@@ -36,9 +37,13 @@ class CloneLearner:
         return self._cloning.optimizer.steps > 0
 
     def fall_back_on(self, curious: Player, step: int) -> None:
-        """Undo all cloning so far, unless it does at least as well as the curious policy, and begin again from that."""
+        """Undo all cloning so far, unless it does as well as the curious policy, and begin again from that.
+
+        Hindsight copies no luck, and takes many updates to show in the score. So it is not undone.
+        """
         own, theirs = self.player.scores.recent(step), curious.scores.recent(step)
-        if not self.is_ready or (len(own) and len(theirs) and own.mean() < theirs.mean()):
+        is_behind = len(own) and len(theirs) and own.mean() < theirs.mean()
+        if not self.is_ready or (is_behind and not self._relabels):
             self.player.act_like(curious.policy)
 
     def learn(self, episodes: list[StoredEpisode], effort: float, rng: np.random.Generator) -> dict[str, float]:
@@ -52,17 +57,19 @@ class CloneLearner:
             steps = stored_steps(self._experience, rows) | {"obs": {"vector": torch.from_numpy(vectors)}}
             loss = self._cloning.learn_steps(steps, np.arange(len(rows)), CONSTANTS.clone_learning_rate / 2)
             figures["exploration/hindsight_loss"] = loss
+        self._relabels = "exploration/hindsight_loss" in figures
         return figures
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | {"lessons": rows_state(list(self._direct_rows.values()))}
+        return parts | {"lessons": rows_state(list(self._direct_rows.values())), "relabels": self._relabels}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             if name in state:  # a run of format 2 has only its map
                 part.load_state_dict(state[name])
         if "lessons" in state:
+            self._relabels = state["relabels"]
             self._direct_rows = {int(rows[-1]): rows for rows in rows_in(state["lessons"])}
 
     def _lessons(self, episodes: list[StoredEpisode]) -> list[np.ndarray]:

@@ -82,9 +82,12 @@ class Player:
     trial_scores: Scores = field(default_factory=Scores)  # of those with the likeliest
 
     def estimate(self, step: int) -> Estimate | None:
-        """From its recent episodes of both kinds."""
+        """From its recent episodes of both kinds. A few may have missed the spread that its earlier ones showed."""
         scores = np.append(self.scores.recent(step), self.trial_scores.recent(step))
-        return Estimate.of(scores) if len(scores) else None
+        if not len(scores):
+            return None
+        earlier = float(self.scores.table()[:, 1].var()) if len(self.scores) else 0.0
+        return Estimate(float(scores.mean()), float(scores.var()) + earlier / len(scores), len(scores))
 
     def decider(self, course: Course, rng: np.random.Generator | None = None) -> Decide:
         """For one episode in each of its copies. Without `rng`, it takes the likeliest actions."""

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from icm.config.constants import CONSTANTS
-from icm.experience.best import BestEpisodes
 from icm.experience.returns import NStepReturns, n_step_returns
-from icm.experience.store import STEP, RewardRange
+from icm.experience.store import RewardRange
 from icm.learners.players import Player
 from icm.learners.replay_steps import TorchSteps
 
@@ -20,8 +19,8 @@ LONGEST_HORIZON = 1e6
 class ReplayLearner:
     """The critic's unit is the RMS of its targets, so the scale of the reward does not matter."""
 
-    def __init__(self, player: Player, steps: TorchSteps, best: BestEpisodes, ratio: float, gamma: float) -> None:
-        self.player, self.ratio, self._steps, self._gamma, self._best = player, ratio, steps, gamma, best
+    def __init__(self, player: Player, steps: TorchSteps, ratio: float, gamma: float, objective: str) -> None:
+        self.player, self.ratio, self._steps, self._gamma, self._objective = player, ratio, steps, gamma, objective
         self._experience = steps.experience
         has_choices = bool(player.policy.spaces.actions.choices)
         self._n_step = CONSTANTS.discrete_n_step if has_choices else CONSTANTS.continuous_n_step
@@ -68,16 +67,13 @@ class ReplayLearner:
         }
 
     def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """To favour steps by their outcome flatters a gamble, so that ends once the finds are common."""
-        experience, leading = self._experience, self._best.leading()
+        """Never by outcome: to favour the steps before a reward would make a gamble look better than it is."""
+        experience = self._experience
         rows = experience.draw_steps(int(CONSTANTS.recent_share * count), rng, newest=0.1)
-        if 0 < len(leading) < CONSTANTS.rare_episodes:
-            rare = rng.choice(np.concatenate([episode.rows for episode in leading]), int(CONSTANTS.rare_share * count))
-            rows = np.append(rows, rare[experience.steps.take("kind", rare) == STEP])
         return rng.permutation(np.append(rows, experience.draw_steps(count - len(rows), rng)))
 
     def _learn_from(self, rows: np.ndarray) -> None:
-        of_success = self._best.objective == "success"
+        of_success = self._objective == "success"
         rewards = RewardRange(high=1.0) if of_success else self._experience.reward_range
         least_unit = LEAST_UNIT * max(-rewards.low, -rewards.last_low, rewards.largest) or 1.0
         self._change_unit(max(self._unit, least_unit))

@@ -81,8 +81,9 @@ class Gains:
         return 1 - (self.last_gain / step) ** 2
 
     def effort(self, name: str, step: int) -> float:
-        """The share of its arithmetic that a follower gets."""
-        return CONSTANTS.patience / max(step - self.last_leads.get(name, step), CONSTANTS.patience)
+        """The share of its arithmetic that a follower gets. It falls while that trails, or while nobody gains."""
+        last_use = min(self.last_leads.get(name, step), self.last_gain + CONSTANTS.patience)
+        return CONSTANTS.patience / max(step - last_use, CONSTANTS.patience)
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)

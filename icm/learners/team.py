@@ -172,7 +172,7 @@ class Team:
             ledger.credit[CURIOUS], step = 0.0, course.step
             courses.append(course)
         if self.followers and not self.permits.trials:
-            judge.appoint(self._by_standing(step)[0], step)
+            judge.appoint(next(player for player in self._by_standing(step) if len(player.scores)), step)
         elif self.followers and step + (reserve := self._last_match_steps()) >= collector.total_steps:
             with collector.between_rollouts(overshoot=collector.storage.num_rows) as course:
                 self._hold_match(course, max(collector.total_steps - step, reserve), last=True)
@@ -183,6 +183,15 @@ class Team:
             self.disagreement.note(player.scores.table()[:, 1:])
         self.disagreement.check(judge.agent.scores.table()[:, 1:])
         return courses
+
+    def deterministic_gap(self, step: int) -> float:
+        """How much worse the curious policy's likeliest actions do than its sampled ones, as a share of the reach."""
+        sampled, tried = self.curious.scores.recent(step), self.curious.trial_scores.recent(step)
+        if not (len(sampled) and len(tried) and self.gains.reach > 0):
+            return 0.0
+        if self.gains.regret(float(sampled.mean())) > CONSTANTS.adoption_margin:  # it is still exploring
+            return 0.0
+        return max(float(sampled.mean() - tried.mean()), 0) / self.gains.reach
 
     def figures(self, step: int) -> dict[str, float]:
         figures = {f"share/{name}": steps / step for name, steps in self.ledger.steps.items()}
@@ -253,10 +262,11 @@ class Team:
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
-        players, shortfall = self._by_standing(step), 0.0
+        players, shortfall = [self.curious, *self.followers], 0.0
         estimates = {player.name: player.estimate(step) for player in players}
         chances = chances_of_being_best(estimates, self._rng)
-        if (leader := estimates[players[0].name]) and self.best.highest is not None:
+        leader = max(filter(None, estimates.values()), key=lambda one: one.assured(CONSTANTS.clear_margin), default=None)
+        if leader and self.best.highest is not None:
             self.gains.note(step, leader, self.best.highest, chances)
             shortfall = min(2 * self.gains.regret(leader.mean), 1)
         stall = self.gains.stall(step)
@@ -269,11 +279,12 @@ class Team:
         self.ledger.shares = divide(chances, to_curious, walks, trials)
 
     def _by_standing(self, step: int) -> list[Player]:
-        """The players, the surest to be good first."""
+        """The surest to be good come first. The replay policy gets the benefit of the doubt: it has seen every step."""
 
         def standing(player: Player) -> float:
             estimate = player.estimate(step)
-            return estimate.assured(CONSTANTS.winning_margin) if estimate else -np.inf
+            margin = -CONSTANTS.winning_margin if player.name == REPLAY else CONSTANTS.clear_margin
+            return estimate.assured(margin) if estimate else -np.inf
 
         return sorted([*self.followers, self.curious], key=standing, reverse=True)
 

@@ -131,7 +131,7 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     curious = Player(CURIOUS, trainer.policy, trainer.ppo.engine.actor)
     best = BestEpisodes(experience, settings.objective, CONSTANTS.best_episodes)
     explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6)
-    replay = _replay_learner(trainer, settings, best) if _wants_replay(trainer.policy, settings) else None
+    replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
     clone = _clone_learner(trainer, settings, experience, visits)
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
@@ -177,14 +177,14 @@ def _clone_learner(
     return CloneLearner(player, cloning, experience, visits, imitates, hindsight)
 
 
-def _replay_learner(trainer: Trainer, settings: Settings, best: BestEpisodes) -> ReplayLearner:
-    ratio, policy, experience = settings.replay.ratio, trainer.policy, best.experience
+def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience) -> ReplayLearner:
+    ratio, policy = settings.replay.ratio, trainer.policy
     with seeded_torch(stream_seed(settings.seed, "critic weights")):
         critic = QNetwork(policy, settings.policy).to(policy.device).eval()
     player, optimizer = _follower(REPLAY, trainer, settings)
     steps = (CompiledSteps if _compiles(policy, settings) else TorchSteps)(player.policy, optimizer, critic, experience)
     ratio = _affordable_ratio(critic, settings) if ratio == "auto" else ratio
-    return ReplayLearner(player, steps, best, ratio, settings.rollout.gamma)
+    return ReplayLearner(player, steps, ratio, settings.rollout.gamma, settings.objective)
 
 
 def _affordable_ratio(critic: nn.Module, settings: Settings) -> float:

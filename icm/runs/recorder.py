@@ -106,8 +106,8 @@ class Recorder:
             self._unsaved = None
 
     def note_carried_state(self) -> str | None:
-        """Once training is over, since it resets the environment. With `adapt`, that is only a model."""
-        if not self.settings.adapt.model:
+        """Once training is over, since it resets the environment, which hardware is spared."""
+        if not self.settings.adapt.model and self.settings.env.cost != "hardware":
             self._carried_state = self.learner.envs.call_one(0, "carried_state") or self._carried_state
         if self._carried_state:
             log.warning(

@@ -17,7 +17,7 @@ from icm.compiled.jit import source_key
 from icm.compiled.matmul import matmul, transpose
 from icm.compiled.one_hot import usual_positions
 from icm.config.settings import PPOSettings
-from icm.ppo.cloning import Cloning
+from icm.learners.cloning import Cloning
 from icm.ppo.learning_rate import LearningRateSchedule
 from icm.ppo.torch_actor import TorchActor
 from icm.ppo.torch_updater import TorchUpdater
@@ -150,14 +150,14 @@ def test_cloning_and_deterministic_play_match_with_a_memory(variant):
     with trainer_for(TASKS["mixture"], FULL_VARIANTS[variant] | {"engine": "compiled"}) as trainer:
         collected(trainer)
     policy, optimizer, steps = trainer.policy, trainer.ppo.optimizer, trainer.memory.kept
-    actors = (trainer.ppo.engine.actor.deterministic(), TorchActor(policy, trainer.storage).deterministic())
+    actors = (trainer.ppo.engine.actor.episode(), TorchActor(policy, trainer.storage).episode())
     for row in range(5):
         obs = {name: part[row].numpy() for name, part in steps["obs"].items()}
         np.testing.assert_allclose(*(decide(obs, None) for decide in actors), atol=1e-5)
     results = []
     for compiled in (True, False):
-        cloning = Cloning(policy, optimizer, 9, compiled)
-        results.append((torch.tensor(cloning(steps, np.arange(9) * 2, rate=0.0)), cloning.optimizer.mean))
+        cloning = Cloning(policy, optimizer, None, compiled)
+        results.append((torch.tensor(cloning.learn_steps(steps, np.arange(9) * 2, 0.0)), cloning.optimizer.mean))
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-7)
 
 

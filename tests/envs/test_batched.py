@@ -162,12 +162,18 @@ def test_a_native_simulator_is_learned_resumed_evaluated_and_checked(tmp_path, c
     assert icm.check(native_cartpoles).faults == []
 
 
-def test_the_recipe_imitates_but_replays_nothing(caplog):
-    updates = []
-    lakes = partial(gym.make_vec, "FrozenLake-v1", 4, is_slippery=False)
-    agent = icm.train(lakes, 16_000, settings={"env.success_return": 1}, callback=updates.append)
-    assert "Using novelty within the episode, imitation of the best episodes." in caplog.text
-    assert any("exploration/imitation_loss" in update.metrics for update in updates)
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_the_followers_and_the_judge_play_in_every_copy_and_replay_nothing(tmp_path, mode):
+    class Counted(gym.Wrapper):
+        def step(self, action):
+            steps.append(action)
+            return super().step(action)
+
+    steps, modes = [], {"autoreset_mode": mode}
+    lakes = partial(gym.make_vec, "FrozenLake-v1", 4, "sync", modes, [Counted], is_slippery=False)
+    agent = icm.train(lakes, 16_000, 0, tmp_path, {"env.success_return": 1, "env.cost": "cheap"})
+    assert set(summary(tmp_path)["other_steps"]) == {"replay", "clone", "trials"}
+    assert 16_000 <= agent.step == len(steps) < 18_300
     assert icm.evaluate(agent, 1, env=lakes).success_rate == 1
 
 

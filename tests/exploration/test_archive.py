@@ -5,31 +5,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icm.envs.spaces.observations import ObservationLayout
-from icm.envs.stepping.routes import Trace
+from icm.envs.spaces.spaces import Spaces
+from icm.experience.store import Experience
 from icm.exploration.archive import Archive
 from icm.exploration.cells import Cells, Columns
-from icm.exploration.successes import Standard, Successes
+from icm.learners.lessons import direct_rows
+from tests.experience.lines import LINE, new_store, walked
 
 
-def new_archive(max_bytes=1e6):
+def new_archive(max_bytes=1e6, store=None):
     blank = np.zeros((2, 1), np.float32)
     columns = Columns(ObservationLayout(spaces.Discrete(1000)))
-    return Archive(Cells.found_in(columns, blank, blank, blank, np.arange(2)), 1, max_bytes)
-
-
-def walked(moves, seed=0, rewards=None, success=None):
-    """On a line, where an action is the distance moved."""
-    places = np.cumsum([500, *moves])[:, None]
-    actions, rewards = (
-        np.array(moves, np.float32)[:, None],
-        np.zeros(len(moves)) if rewards is None else np.array(rewards),
-    )
-    return Trace(seed, actions, {"codes": places}, None, rewards, 0, success is not None, False, success)
+    return Archive(Cells.found_in(columns, blank, blank, blank, np.arange(2)), store or new_store(), max_bytes)
 
 
 def add(archive, moves, seed=0):
-    trace = walked(moves, seed)
-    return archive.add(trace, archive.cells.rows(trace.obs))
+    return add_trace(archive, walked(moves, seed))
+
+
+def add_trace(archive, trace):
+    store = archive._experience
+    first_row = store.end
+    store.add(trace, "a")
+    return archive.add(trace, archive.cells.rows(trace.obs), first_row)
 
 
 def routes(archive):
@@ -48,7 +46,8 @@ def test_each_cell_keeps_its_shortest_route(splices, far):
 
 @given(st.lists(st.lists(st.integers(-9, 9), min_size=1, max_size=30), min_size=1, max_size=12), st.booleans())
 def test_every_route_leads_to_its_cell_within_the_cap_and_after_a_reload(walks, splices):
-    archive, copy = new_archive(max_bytes=3000), new_archive()
+    store = new_store()
+    archive, copy = new_archive(3000, store), new_archive(store=store)
     archive.splices = splices
     for moves in walks:
         add(archive, moves)
@@ -67,34 +66,28 @@ def test_seldom_visited_cells_are_picked_most():
     assert [archive.pick(np.random.default_rng(0)) for _ in range(3)] == [2, 2, 2]
 
 
-def test_without_a_flag_success_is_half_way_to_the_best_return():
-    standard = Standard(usual_return=-100, gamma=1.0)
-    assert not standard.is_met(-100, None)
-    standard.note(walked([1], rewards=[-20.0]), whole=True)
-    assert [standard.is_met(value, None) for value in (-61, -60)] == [False, True]
-    assert (standard.rate, standard.reward_size) == (1 / 30, 20)
+def test_a_route_that_the_store_has_forgotten_is_none_unless_it_was_taken_again():
+    archive = new_archive(store=new_store(1000))
+    add(archive, [5, 1])
+    for _ in range(30):
+        add(archive, [5])
+    assert archive.route_to(1).actions.tolist() == [[5]] and archive.route_to(2) is None
 
 
 @pytest.mark.parametrize(("rewards", "steps"), [([0, 0, 0, 0, 1], [0, 3, 4]), ([0, 1, 0, 0, 1], [0, 1, 2, 3, 4])])
-def test_a_kept_success_skips_its_loops_unless_they_paid(rewards, steps):
-    successes, trace = Successes(Standard(0, 1.0), 4, 1e6), walked([1, 1, -1, 2, 1], rewards=rewards, success=True)
-    successes.add(trace, trace.obs["codes"][:, 0])
-    assert successes.best["steps"].tolist() == steps
+def test_a_cloned_episode_skips_its_loops_unless_they_paid(rewards, steps):
+    store = new_store()
+    episode = store.add(walked([1, 1, -1, 2, 1], rewards=rewards, end="terminal"), "a")
+    assert direct_rows(episode, store, new_archive().cells).tolist() == steps
 
 
 def test_a_new_cell_is_not_kept_waiting_where_observations_are_wide():
     blank, rng = np.zeros((2, 40_000), np.float32), np.random.default_rng(0)
-    columns = Columns(ObservationLayout(spaces.MultiBinary(40_000)))
-    archive = Archive(Cells.found_in(columns, blank, blank[:, :1], blank, np.arange(2)), 1, 1e9)
+    layout = ObservationLayout(spaces.MultiBinary(40_000))
+    columns, store = Columns(layout), Experience(Spaces(layout, LINE.actions), 1e7)
+    archive = Archive(Cells.found_in(columns, blank, blank[:, :1], blank, np.arange(2)), store, 1e9)
     for places in (3, 4):
         trace = walked([1] * (places - 1))._replace(obs={"vector": np.eye(places, 40_000, dtype=np.float32)})
-        archive.add(trace, archive.cells.rows(trace.obs))
+        add_trace(archive, trace)
         picked = [archive.pick(rng) for _ in range(10)]
     assert 3 in picked
-
-
-@pytest.mark.parametrize(("success", "useful"), [(None, 2), (True, 4)])
-def test_without_a_flag_an_episode_is_of_use_up_to_its_last_prize(success, useful):
-    successes, trace = Successes(Standard(0, 0.99), 4, 1e6), walked([1] * 4, rewards=[0, 1, 0, 0], success=success)
-    successes.add(trace, np.arange(5))
-    assert successes.newest["useful"] == useful

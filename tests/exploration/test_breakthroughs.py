@@ -25,13 +25,11 @@ SETTINGS = {"exploration.breakthroughs": True, "rollout.num_steps": 2048, "ppo.e
 class Vault(Sampled):
     """The script plays in the first squares, whatever is done. The others are drawn anew for each level."""
 
-    def __init__(self, shape=(5, 5), levels_change=True):
+    def __init__(self, shape=(5, 5)):
         super().__init__(spaces.MultiDiscrete(np.full(shape, 8)), spaces.Discrete(2))
-        self.levels_change = levels_change
 
     def reset(self, **options):
         self.grid, info = super().reset(**options)
-        self.grid *= self.levels_change
         self.grid.reshape(25, -1)[:7] = np.array([LOCKED, DARK, KEY, FLOOR, BOX, UNSEEN, FLOOR])[:, None]
         return self.grid.copy(), info
 
@@ -46,24 +44,21 @@ class Vault(Sampled):
 def test_only_a_lone_change_that_stays_is_paid(shape, frames):
     with trainer_for(lambda: Vault(shape), SETTINGS | {"env.frame_stack": frames}) as trainer:
         rollout = trainer.collect()
-        rewards = trainer.recipe.plan(rollout, 0).rewards
-        assert rewards.view(256, 8).tolist() == [[1.5, 0, 0, 0, 1.5, 0, 0, 0]] * 256
-        assert trainer.recipe.figures(rollout)["exploration/breakthroughs"] == 512
+        bonus = trainer.aids.more_bonus(rollout, trainer.progress)
+    assert bonus.view(256, 8).tolist() == [[1, 0, 0, 0, 1, 0, 0, 0]] * 256
 
 
-@pytest.mark.parametrize(("rate", "paid"), [(0.5, 1.5 * 15 / 16), (1.0, 0)])
-def test_it_fades_as_the_task_is_solved(monkeypatch, rate, paid):
-    monkeypatch.setattr("icm.exploration.successes.Standard.rate", rate)
+@pytest.mark.parametrize(("share", "paid"), [(0.5, 15 / 16), (1.0, 0)])
+def test_it_fades_over_the_run(share, paid):
     with trainer_for(Vault, SETTINGS) as trainer:
-        assert trainer.recipe.plan(trainer.collect(), 0).rewards[0].item() == paid
+        trainer.progress.step = share * trainer.progress.total_steps
+        assert trainer.aids.more_bonus(trainer.collect(), trainer.progress)[0].item() == paid
 
 
-@pytest.mark.parametrize(
-    ("env", "switch"), [(Vault, False), (lambda: Vault(levels_change=False), True), (lambda: Vault((25,)), True)]
-)
-def test_it_needs_its_switch_and_changing_levels_and_a_grid(env, switch):
+@pytest.mark.parametrize(("env", "switch"), [(Vault, False), (lambda: Vault((25,)), True)])
+def test_it_needs_its_switch_and_a_grid(env, switch):
     with trainer_for(env, SETTINGS | {"exploration.breakthroughs": switch}) as trainer:
-        assert not trainer.recipe.plan(trainer.collect(), 0).rewards.any()
+        assert trainer.aids.more_bonus(trainer.collect(), trainer.progress) == 0
 
 
 def test_counts_carry_over_a_checkpoint_and_are_capped(monkeypatch):

@@ -11,23 +11,23 @@ from tests.support import trainer_for
 READ = {"rollout.num_steps": 1600, "ppo.epochs": 1}
 
 
-def recipe_on(env, settings=None, updates=1):
+def cells_of(env, settings=None, updates=1):
     with trainer_for(env, READ | (settings or {})) as trainer:
         for _ in range(updates):
             trainer.update()
-    return trainer.recipe
+    return trainer.aids.visits.cells
 
 
 @pytest.mark.parametrize("settings", [{}, {"env.frame_stack": 3}, {"env.num_envs": 4, "rollout.num_steps": 400}])
 def test_a_clock_and_noise_are_left_out_and_amounts_are_two_steps_wide(settings):
-    cells = recipe_on(Field, settings).explorer.cells
+    cells = cells_of(Field, settings)
     assert (cells.clock.tolist(), cells.noise.tolist()) == ([0, 0, 1, 0, 0], [0, 0, 0, 1, 0])
     rows = np.array([[0, 0, 0, 0, 0], [0.5, -0.5, 1, 3, 0], [1.3, 0, 0, 0, 0]], np.float32)  # a typical step is 0.63
     assert cells.bins(rows).tolist() == [[0] * 5, [0] * 5, [1, 0, 0, 0, 0]]
 
 
 def test_noise_that_is_switched_on_later_is_left_out_then():
-    cells = recipe_on(Field, updates=8).explorer.cells
+    cells = cells_of(Field, updates=8)
     assert cells.noise.tolist() == [0, 0, 0, 1, 1]
 
 
@@ -62,24 +62,11 @@ def test_pooling_sums_blocks():
     assert pooled(np.ones((1, 2, 24, 3), np.uint8)).tolist() == [[2] * (2 * 12 * 3)]
 
 
-@pytest.mark.parametrize(
-    ("reward", "dense"),
-    [
-        (lambda env, action: 0.0, False),
-        (lambda env, action: -1.0, False),
-        (lambda env, action: -0.1 - float(action @ action), False),
-        (lambda env, action: -float(np.linalg.norm(action)), False),
-        (lambda env, action: -float(abs(env.position[0] - 30)), True),
-        (lambda env, action: 1.0, True),
-    ],
-)
-def test_costs_of_time_and_effort_do_not_make_a_reward_dense(reward, dense):
-    assert recipe_on(lambda: Field(reward)).task.dense == dense
-
-
-@pytest.mark.parametrize(("env", "changes"), [("MiniGrid-DoorKey-6x6-v0", True), ("MiniGrid-Empty-6x6-v0", False)])
-def test_a_changing_level_is_noticed(env, changes):
-    assert recipe_on(env).task.changing_level == changes
+@pytest.mark.parametrize(("env", "changes"), [("MiniGrid-MultiRoom-N2-S4-v0", True), ("MiniGrid-Empty-6x6-v0", False)])
+def test_starts_that_never_recur_are_noticed(env, changes):
+    with trainer_for(env, READ | {"env.max_episode_steps": 20}) as trainer:
+        trainer.update()
+    assert (trainer.team.explorer.new_starts > 0.1) == changes
 
 
 def test_when_cells_explode_what_is_steered_is_widened_and_what_flickers_is_left_out():

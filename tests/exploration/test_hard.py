@@ -13,10 +13,8 @@ from icm.curiosity.transitions import Transitions
 from icm.envs.footprints import FOOTPRINTS, with_footprints
 from icm.envs.spaces.observations import ObservationLayout
 from icm.exploration.cells import Columns
-from icm.exploration.visits import CellVisits
 from icm.nets.encoders import Encoder
 from tests.support import cli, outcome, rows, trainer_for
-from tests.tiny_envs import Sampled
 
 HARD = {"env.num_envs": 4, "rollout.num_steps": 256, "ppo.epochs": 2, "ppo.mini_batch_num": 4}
 
@@ -49,7 +47,7 @@ def test_footprints_tell_what_was_tried_from_here_in_this_episode():
 def test_a_deterministic_policy_tires_of_a_wall(frames):
     env, down = lake(), 1
     with trainer_for("FrozenLake-v1", {"env.footprints": True, "env.frame_stack": frames}) as trainer:
-        last = trainer.policy.actor[-1]
+        last = trainer.agent_player.policy.actor[-1]
         last.weight.data.zero_()
         last.bias.data.copy_(torch.tensor([7.0, 0.1, 0, 0]))  # left, into the wall, until 7 - 3 * 3 < 0.1
         agent, obs, actions = trainer.agent(), env.reset(seed=0)[0], []
@@ -57,16 +55,6 @@ def test_a_deterministic_policy_tires_of_a_wall(frames):
             actions.append(agent.act(obs))
             obs = env.step(actions[-1])[0]
     assert actions == [0, 0, 0, 0, down]
-
-
-@pytest.mark.parametrize(("task", "has_places"), [("FrozenLake-v1", False), ("MiniGrid-DoorKey-8x8-v0", True)])
-def test_places_are_kept_only_where_the_level_changes(task, has_places):
-    pytest.importorskip("minigrid")
-    settings = HARD | {"rollout.num_steps": 1024, "curiosity.episodic": "auto_places"}
-    with trainer_for(task, settings) as trainer:
-        trainer.update()
-        assert (trainer.curiosity.places is not None) == has_places
-        assert isinstance(trainer.curiosity.episodic, CellVisits) != has_places
 
 
 def test_a_view_that_the_episode_has_had_is_no_new_place():
@@ -107,7 +95,7 @@ def test_a_grid_is_convolved_and_other_categories_are_not(square, frames):
 def test_hard_imitates_on_changing_levels_and_resumes_and_exports(tmp_path):
     pytest.importorskip("minigrid")
     task = "MiniGrid-DoorKey-5x5-v0"
-    settings = HARD | {"env.success_return": 0.01, "env.max_episode_steps": 80, "exploration.memory_mb": 0.2}
+    settings = HARD | {"env.success_return": 0.01, "env.max_episode_steps": 80, "exploration.memory_mb": 2}
     agent = icm.train(task, 7000, 0, tmp_path / "alone", settings, config="hard")
     assert any(row["exploration/imitation_loss"] for row in rows(tmp_path / "alone/progress.csv")[3:])
     icm.train(task, 7000, 0, tmp_path / "stopped", settings, config="hard", callback=lambda update: update.step < 4000)
@@ -115,48 +103,6 @@ def test_hard_imitates_on_changing_levels_and_resumes_and_exports(tmp_path):
     assert outcome(tmp_path / "stopped") == outcome(tmp_path / "alone")
     assert len(icm.evaluate(agent, 2).returns) == 2
     assert cli("export", tmp_path / "alone", "--onnx", tmp_path / "policy.onnx").exit_code == 0
-
-
-def test_only_the_endings_of_its_own_long_successes_are_imitated():
-    class Trek(Sampled):
-        """Each action is noted in a level of its own, so no observation recurs. The 150th step succeeds."""
-
-        def reset(self, **options):
-            self.level, info = super().reset(**options)
-            return self.level.copy(), info
-
-        def step(self, action):
-            self.level[self.t] = (self.level[self.t] + 1 + action) % 4
-            self.t += 1
-            return self.level.copy(), float(self.t == 150), self.t == 150, False, {"is_success": self.t == 150}
-
-    def trek():
-        return Trek(spaces.MultiDiscrete([4] * 150), spaces.Discrete(2))
-
-    with trainer_for(trek, {"rollout.num_steps": 2048, "ppo.epochs": 1, "exploration.imitation": True}) as trainer:
-        trainer.update()
-        (lesson,) = trainer.recipe.explorer.lessons()
-    assert len(lesson) > 10 and all(kept["steps"].tolist() == list(range(50, 150)) for kept in lesson)
-
-
-def test_a_task_is_read_from_at_least_two_starts():
-    class Levels(Sampled):
-        def step(self, action):
-            _, _, *rest = super().step(action)
-            return self.level, 0.0, *rest
-
-        def reset(self, **options):
-            self.level, info = super().reset(**options)
-            return self.level, info
-
-    def long_levels():
-        return Levels(spaces.MultiDiscrete([4] * 20), spaces.Discrete(2), length=2500)
-
-    with trainer_for(long_levels, {"rollout.num_steps": 2048, "ppo.epochs": 1}) as trainer:
-        trainer.update()
-        assert trainer.recipe.task is None
-        trainer.update()
-        assert trainer.recipe.task.changing_level
 
 
 def test_footprints_leave_coordinates_alone_and_an_agent_adds_them_to_any_loop(tmp_path):

@@ -58,10 +58,10 @@ def test_cells_are_cut_anew_by_the_icm_and_the_archive_follows(kind, is_recut):
     with trainer_for(Dot, settings) as trainer:
         for _ in range(8):
             trainer.update()
-        explorer = trainer.recipe.explorer
-        first = explorer.cells.state_dict()["projection"]
+        cells = trainer.aids.visits.cells
+        first = cells.state_dict()["projection"]
         trainer.update()
-    cells, archive = explorer.cells, explorer.archive
+    archive = trainer.team.explorer.archive
     assert (cells.state_dict()["projection"] is not first) == is_recut
     assert cells.keys(archive.state_dict()["rows"]).tolist() == list(archive.keys)
     assert [mask[0].sum(1).tolist() for mask in cells.noisy_pixels.values()] == [[0] * 8 + [12] * 4]

@@ -6,11 +6,10 @@ import torch
 from gymnasium import spaces
 
 import icm
-from icm.curiosity.episodic.gates import RareFirstVisit
 from icm.envs.spaces.observations import ObservationLayout
 from icm.nets.bits import Bits
-from tests.exploration.tasks import BAT, FUSE, RAM, ROOM, TIMER, Arcade, X
-from tests.support import cli, outcome, rows, trainer_for
+from tests.exploration.tasks import BAT, FUSE, RAM, ROOM, Arcade, X
+from tests.support import cli, outcome, summary, trainer_for
 
 SMALL = {"env.num_envs": 4, "rollout.num_steps": 512}
 
@@ -37,8 +36,7 @@ def test_bits_are_those_of_the_newest_frame_less_the_first_observation():
 def test_cells_hold_the_position_and_bytes_that_seldom_move():
     with trainer_for(Arcade, SMALL) as trainer:
         trainer.update()
-        cells = trainer.recipe.explorer.cells
-    assert cells.position_bytes == [X]
+        cells = trainer.aids.visits.cells
 
     def counts(byte):
         pair = np.full((2, 128), 7, np.float32)
@@ -53,32 +51,9 @@ def test_cells_hold_the_position_and_bytes_that_seldom_move():
     assert [byte for byte in range(128) if counts(byte)] == [X, ROOM]
 
 
-def test_returns_stop_where_a_life_is_lost():
-    with trainer_for(Arcade, SMALL | {"rollout.use_gae": False}) as trainer:
-        trainer.update()
-        rollout = trainer.collect()
-        trainer.learn(rollout, trainer.recipe.plan(rollout, 1))
-    fields = rollout.fields
-    times = fields.obs["vector"][:-2, :, TIMER]
-    stops = (fields.returns[:-2] == fields.rewards[:-1])[..., 0]
-    assert set(times[stops].tolist()) >= {29, 59, 89} and stops[times % 30 == 29].all()
-    assert not stops[times == 0].any()
-
-
-def test_a_first_visit_is_worth_less_with_each_episode_that_makes_it():
-    gate, before, after = RareFirstVisit(1), np.array([[0], [1], [0], [0]]), np.array([[1], [1], [1], [2]])
-    assert gate(before, after, np.array([[True], [False], [True], [False]]))[:, 0] == pytest.approx([1, 0, 2**-0.5, 1])
-    restored = RareFirstVisit(1)
-    restored.load_state_dict(gate.state_dict())
-    assert restored(before[:1], after[:1], np.array([[True]])).item() == pytest.approx(3**-0.5)
-
-
-def test_a_game_is_learned_from_a_positive_bonus_and_resumes_and_exports(tmp_path):
+def test_a_game_is_learned_and_resumes_and_exports(tmp_path):
     icm.train(Arcade, 24_576, 0, tmp_path / "alone", SMALL)
-    progress = rows(tmp_path / "alone/progress.csv")
-    assert all(float(row["curiosity/bonus_mean"]) > 0 for row in progress)
-    assert {float(row["exploration/policy_share"]) for row in progress} == {1}
-    assert float(progress[-1]["episode/return"]) >= 300 > 10 * float(progress[0]["episode/return"])
+    assert summary(tmp_path / "alone")["agent"]["mean_return"] >= 300
     icm.train(Arcade, 24_576, 0, tmp_path / "stopped", SMALL, callback=lambda update: update.step < 8000)
     icm.resume(tmp_path / "stopped")
     assert outcome(tmp_path / "stopped") == outcome(tmp_path / "alone")

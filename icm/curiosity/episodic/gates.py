@@ -16,7 +16,7 @@ MAX_REMEMBERED = 100_000  # an endless episode starts its count afresh here
 
 def fingerprints(obs: Observations, frames: int) -> np.ndarray:
     """64 bits for each row's newest frame, the same in every process."""
-    newest = [part.cpu().numpy().reshape(len(part), frames, -1)[:, -1] for part in obs.values()]
+    newest = [part.numpy(force=True).reshape(len(part), frames, -1)[:, -1] for part in obs.values()]
     rows = np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in newest], axis=1)
     return np.frombuffer(b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in rows), np.int64)
 

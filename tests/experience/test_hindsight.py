@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from icm.experience.goal_map import MOST_SQUARES, GoalMap
 
 import icm
-from icm.exploration.goal_map import MOST_SQUARES, GoalMap
 from tests.exploration.tasks import Yard
 from tests.support import outcome, rows, trainer_for
 
@@ -50,15 +50,14 @@ def test_a_long_way_widens_the_squares():
     assert goal_map.width == 4 and heading(goal_map, (2, 2), (-MOST_SQUARES, 2)) == [-1, 0]
 
 
-def test_it_learns_the_way_to_goals_behind_a_wall(tmp_path, caplog):
+def test_it_learns_the_way_to_goals_behind_a_wall(tmp_path):
     def successes(switch):
         parts = {"hindsight": switch, "returning": False, "backward_starts": False, "imitation": False}
-        icm.train(Yard, 45_000, 0, tmp_path / switch, {f"exploration.{part}": on for part, on in parts.items()})
+        icm.train(Yard, 45_000, 0, tmp_path / switch, {"exploration": parts, "replay.ratio": 0})
         return sum(float(row["return"]) for row in rows(tmp_path / switch / "episodes.csv"))
 
-    # Over the whole run, since the final rate turns on the processor's rounding. Six seeds gave 2.4 times or more.
+    # Over the whole run, since the final rate turns on the processor's rounding.
     assert successes("auto") > 1.3 * successes("false")
-    assert sum("hindsight for other goals" in line for line in caplog.messages) == 1
 
 
 @pytest.mark.parametrize(
@@ -69,7 +68,7 @@ def test_only_steps_that_act_at_once_are_relabelled_and_a_resume_is_exact(tmp_pa
     icm.train(Yard, 8000, 0, tmp_path / "alone", QUICK | {"checkpoint": {"every_steps": 1, "keep": 99}} | settings)
     assert any(row.get("exploration/hindsight_loss") for row in rows(tmp_path / "alone/progress.csv")) == relabels
     killed = shutil.copytree(tmp_path / "alone", tmp_path / "killed")
-    for checkpoint in sorted((killed / "checkpoints").iterdir())[-2:]:
+    for checkpoint in sorted((killed / "checkpoints").iterdir())[1:]:
         shutil.rmtree(checkpoint)
     icm.resume(killed)
     assert outcome(killed) == outcome(tmp_path / "alone")
@@ -92,11 +91,10 @@ class Rink(Yard):
 def test_a_rebound_is_not_taken_for_a_push_towards_the_goal():
     with trainer_for(Rink, {"rollout.num_steps": 4096, "exploration.returning": False}) as trainer:
         trainer.update()
-        steps = trainer.recipe.hindsight.rows_to_imitate(1000, np.random.default_rng(0))
+        chosen, vector = trainer.team.clone.hindsight.relabelled(1000, np.random.default_rng(0))
         leaves = {leaf.name: leaf.columns for leaf in trainer.policy.spaces.observations.leaves}
-    vector = steps["obs"]["vector"]
     towards = vector[:, leaves["desired_goal"]] - vector[:, leaves["achieved_goal"]]
-    assert ((towards * steps["action"].clamp(-1, 1)).sum(1) > 0).float().mean() > 0.95
+    assert ((towards * trainer.experience.steps.take("action", chosen).clip(-1, 1)).sum(1) > 0).mean() > 0.95
 
 
 @pytest.mark.parametrize("unit", [1e-25, 1, 1e20])

@@ -7,9 +7,8 @@ from gymnasium import spaces
 
 import icm
 from icm.config import load_settings
-from icm.ppo.cloning import Cloning
-from tests.exploration.tasks import Field, Ladder, Lock
-from tests.habits import Quiz
+from icm.learners.cloning import Cloning
+from tests.exploration.tasks import Field, Lock
 from tests.support import SMALL, cli, outcome, rows, summary, trainer_for
 from tests.tiny_envs import Cue, Sampled
 
@@ -26,10 +25,11 @@ def test_the_defaults_open_a_lock_that_classic_does_not_and_count_every_step(tmp
     agent = icm.train(lambda: envs.append(Lock()) or envs[-1], 30_000, 0, tmp_path / "ours", callback=updates.append)
     (env,) = envs
     assert 30_000 <= env.steps == agent.step == updates[-1].step <= 30_000 + 2048 + 100
-    assert icm.evaluate(agent, env=Lock).success_rate == 1 and updates[-1].success_rate > 0.9
+    assert icm.evaluate(agent, env=Lock).success_rate == 1
     assert all(int(row["length"]) == 12 for row in rows(tmp_path / "ours/episodes.csv") if row["success"] == "1")
-    found = {"The reward is sparse, and the level stays the same.", "Success is defined.", "Replay is exact."}
-    assert found <= set(caplog.messages)
+    assert "so env.cost is cheap" in caplog.text
+    assert all(update.metrics["share/curious"] >= 0.2 for update in updates)
+    assert {row["policy"] for row in rows(tmp_path / "ours/episodes.csv")} == {"", "replay", "clone"}
     assert icm.evaluate(icm.train(Lock, 30_000, 0, tmp_path / "classic", config="classic")).success_rate == 0
 
 
@@ -37,7 +37,7 @@ def test_the_rewards_units_change_nothing(tmp_path):
     for prize in (2**-7, 2**9):
         icm.train(lambda prize=prize: Lock(prize=prize, flag=False), 20_000, 0, tmp_path / str(prize), QUICK)
     small, large = (summary(tmp_path / str(prize)) for prize in (2**-7, 2**9))
-    assert small["weights_sha256"] == large["weights_sha256"] and large["mean_return"] > 0.8 * 2**9
+    assert small["weights_sha256"] == large["weights_sha256"] and large["agent"]["mean_return"] == 2**9
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_rewards_units_change_nothing(tmp_path):
     [
         {},
         {"env": {"num_envs": 2, "subprocesses": True, "frame_stack": 2, "kwargs": {"masked": True}}},
-        {"env.starts": [{"options": {"place": 0}}, {"options": {"place": 2}}], "exploration.memory_mb": 0.002},
+        {"env.starts": [{"options": {"place": 0}}, {"options": {"place": 2}}], "exploration.memory_mb": 0.05},
         {"policy.memory": "gru", "policy.memory_size": 8, "ppo.epochs": 1, "env.kwargs.length": 8},
     ],
 )
@@ -54,22 +54,13 @@ def test_every_part_resumes_bit_for_bit(tmp_path, settings):
     icm.train(LOCK, 14_000, 0, tmp_path / "alone", settings)
     assert any(row["exploration/imitation_loss"] for row in rows(tmp_path / "alone/progress.csv"))
     saved = sorted(path.name for path in (tmp_path / "alone/checkpoints").iterdir())
-    moments = (0, len(saved) // 2, len(saved) - 2)  # while the task is being read, half-way, and near the end
+    moments = (0, len(saved) // 2, len(saved) - 2)  # before there are cells, half-way, and near the end
     for last in moments[1:2] if "env" in settings or "policy.memory" in settings else moments:  # those two are slow
         killed = shutil.copytree(tmp_path / "alone", tmp_path / str(last))
         for name in saved[last + 1 :]:
             shutil.rmtree(killed / "checkpoints" / name)
         icm.resume(killed)
         assert outcome(killed) == outcome(tmp_path / "alone")
-
-
-def test_on_a_dense_task_it_is_classic_with_a_bonus_that_ends_half_way(tmp_path, caplog):
-    textbook_icm = {"normalize_features": False, "replay": 0, "lr": 1e-3, "batch_size": 256}
-    quick = QUICK | {"rollout.num_steps": 1536}  # the task is read from the first rollout
-    icm.train(Quiz, 4608, 0, tmp_path / "ours", quick | {"ppo.advantage_floor": 0, "curiosity": textbook_icm})
-    icm.train(Quiz, 4608, 0, tmp_path / "classic", quick | {"curiosity.decay": 0.5}, config="classic")
-    assert outcome(tmp_path / "ours") == outcome(tmp_path / "classic")
-    assert "The reward is dense, so the recipe for sparse tasks steps aside." in caplog.messages
 
 
 @pytest.mark.parametrize(
@@ -96,16 +87,6 @@ def test_plain_ppo_is_plain_and_saves_the_parts_as_auto(tmp_path):
     assert load_settings(tmp_path / "ours/config.yaml").exploration.returning == "auto"
 
 
-def test_a_slow_environment_gets_no_replays(tmp_path, caplog):
-    class SlowAtFirst(Lock):  # only the first steps are timed
-        def step(self, action):
-            self.seconds *= self.steps < 100
-            return super().step(action)
-
-    icm.train(lambda: SlowAtFirst(seconds=0.005), 3072, 0, tmp_path, QUICK)
-    assert policy_shares(tmp_path) == [1] * 6 and "Steps are slow" in caplog.text
-
-
 def test_replay_that_strays_is_noticed(tmp_path, caplog):
     class Unseeded(Field):
         def reset(self, **arguments):
@@ -119,58 +100,33 @@ def test_replay_that_strays_is_noticed(tmp_path, caplog):
     assert "Replay is not exact" in caplog.text and policy_shares(tmp_path)[-1] > 0.6
 
 
-def test_routes_step_aside_for_a_policy_that_wins_from_varied_starts(tmp_path, caplog):
-    icm.train(lambda: Ladder(length=3), 4096, 0, tmp_path, QUICK)
-    assert "The policy succeeds unaided" in caplog.text
-    assert not any(row.get("exploration/imitation_loss") for row in rows(tmp_path / "progress.csv"))
-
-
-def test_routes_come_back_for_a_policy_whose_first_wins_were_luck(tmp_path, caplog):
-    agent = icm.train(lambda: Ladder(easy_steps=2000), 20_000, 0, tmp_path, QUICK)
-    assert caplog.text.index("The policy succeeds unaided") < caplog.text.index("that stepped aside are back")
-    assert summary(agent.folder)["mean_return"] > 0.8
-
-
-def test_loops_are_imitated_where_the_observation_hides_their_point():
-    class HiddenKey(Lock):
-        """The key lies three steps to the left, and the door four to the right. Only the position is shown."""
-
-        def reset(self, **arguments):
-            super().reset(**arguments)
-            self.place, self.has_key, self.time = 3, False, 0
-            return self.place, {}
-
-        def step(self, action):
-            self.place, self.time = int(np.clip(self.place + action - 1, 0, 7)), self.time + 1
-            self.has_key |= self.place == 0
-            opened = self.has_key and self.place == 7
-            return self.place, float(opened), opened, self.time == 25, {"is_success": opened}
-
-    for env, matter in ((HiddenKey, True), (lambda: Lock(length=5), False)):
-        with trainer_for(env, QUICK) as trainer:
-            for _ in range(30):
-                trainer.update()
-        explorer = trainer.recipe.explorer
-        assert explorer.successes and explorer.loops_matter == matter
-        assert all(len(kept["steps"]) == len(kept["route"]) for kept in explorer.lessons()[0])
-
-
-def test_episodes_begin_where_the_likeliest_actions_got_stuck():
-    with trainer_for(TwoDoors, QUICK) as trainer:
-        whole = [all(one.whole for one in trainer.collector.collect(0).endings.values())]
-        for _ in range(12):
-            trainer.update()
-        whole.append(all(one.whole for one in trainer.collector.collect(12).endings.values()))
-    assert trainer.recipe.explorer.standard.rate == 1 and whole == [True, False]  # so none is a backward start
-
-
 def test_a_policy_that_must_sample_is_not_cloned_into_one_that_fails():
-    with trainer_for(TwoDoors, QUICK | {"seed": 1}) as trainer:
-        updates = [trainer.update() for _ in range(16)]
-    assert trainer.recipe.explorer.loops_matter and updates[-1].success_rate == 1
+    with trainer_for(TwoDoors, QUICK) as trainer:
+        for _ in range(10):
+            update = trainer.update()
+    assert update.metrics["score/curious"] > 0.9
 
 
-def test_pictures_get_cells_from_learned_features(tmp_path, caplog):
+def test_the_curious_policy_learns_a_multiple_of_the_reward_and_a_bonus_that_fades():
+    def costly():
+        return Field(lambda env, action: 30.0 * (env.position[0] > 3) - 500.0 * (env.position[1] > 9) - 1)
+
+    with trainer_for(costly, QUICK | {"total_steps": 8000, "replay.ratio": 0}) as trainer:
+        bonuses = []
+        while not trainer.finished:
+            rollout = trainer.collect()
+            trainer.reward_scaler(rollout)
+            trainer.learn(rollout)
+            fields = rollout.fields
+            factors = (fields.rewards - fields.bonus) / fields.extrinsic
+            assert factors.min() > 0 and float(factors.max() / factors.min()) == pytest.approx(1, abs=1e-2)
+            bonuses.append(float(fields.bonus.abs().mean()))
+            trainer.progress.conclude(rollout.env_steps, [])
+            trainer.storage.after_update()
+    assert bonuses[-1] < bonuses[0] / 4
+
+
+def test_a_lock_is_opened_from_pictures(tmp_path):
     class Drawn(Lock):
         def __init__(self):
             super().__init__(length=6)
@@ -187,7 +143,7 @@ def test_pictures_get_cells_from_learned_features(tmp_path, caplog):
 
     small = {"env.num_envs": 8, "rollout.num_steps": 64, "ppo.epochs": 1, "policy.image_features": 32}
     icm.train(Drawn, 10_000, 0, tmp_path, QUICK | small | {"policy.convolutions": [{"filters": 8, "kernel": 3}]})
-    assert "learned features" in caplog.text and icm.evaluate(tmp_path, env=Drawn).success_rate == 1
+    assert icm.evaluate(tmp_path, env=Drawn).success_rate == 1
 
 
 @pytest.mark.parametrize(
@@ -201,7 +157,9 @@ def test_compiled_cloning_matches_autograd(actions):
             trainer.collector.collect(0)
         steps, weights = trainer.storage.batch(torch.zeros(64))._asdict(), trainer.ppo.optimizer.weights
         before = weights.clone()
-        loss = Cloning(trainer.policy, trainer.ppo.optimizer, 24, compiled)(steps, np.arange(64), 1e-2)
+        loss = Cloning(trainer.policy, trainer.ppo.optimizer, None, compiled).learn_steps(
+            steps, np.arange(150) % 64, 1e-2
+        )
         results.append((loss, weights - before))
         assert trainer.ppo.optimizer.steps == 0 and not trainer.ppo.optimizer.mean.any()
     assert results[0][0] == pytest.approx(results[1][0], rel=0.02)

@@ -12,7 +12,7 @@ from icm.config.settings import EnvSettings
 from icm.envs.footprints import Footprints
 from icm.envs.spaces.spaces import Spaces
 from tests.exploration.tasks import Ladder, Lock
-from tests.support import SMALL, cli, outcome, rows
+from tests.support import SMALL, cli, outcome, trainer_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Minari asks for an author, and more
 LONG = {"env.id": "tests.exploration.tasks:Lock", "env.kwargs.length": 90, "rollout.num_steps": 512}
@@ -48,13 +48,11 @@ def record_lock(seeds):
     record("lock-v0", env, lambda place: env.code[place], seeds)
 
 
-@pytest.mark.parametrize(
-    ("seed", "said"), [(3, "can be replayed"), (2**64 - 5, "can be replayed"), (None, "cannot be")]
-)
-def test_one_demonstration_opens_a_lock_that_is_not_found_in_that_time(tmp_path, caplog, seed, said):
+@pytest.mark.parametrize("seed", [3, 2**64 - 5, None])
+def test_one_demonstration_opens_a_lock_that_is_not_found_in_that_time(tmp_path, seed):
     record_lock([seed])
     shown = icm.train(steps=5000, out=tmp_path / "shown", settings=LONG | {"imitation.dataset": "lock"})
-    assert icm.evaluate(shown, 1).success_rate == 1 and f"The demonstrations {said}" in caplog.text
+    assert icm.evaluate(shown, 1).success_rate == 1
     assert icm.evaluate(icm.train(steps=5000, out=tmp_path / "alone", settings=LONG), 1).success_rate == 0
 
 
@@ -77,14 +75,16 @@ def test_check_finds_a_dataset_of_another_task():
     assert "has other spaces" in fault
 
 
-def test_what_the_demonstrations_taught_is_not_taken_for_an_unaided_success(tmp_path, caplog):
-    env = Ladder()
-    record("ladder-v0", env, lambda place: env.code[place], [0, 1])
-    agent = icm.train(Ladder, 4096, 0, tmp_path / "run", {"imitation.dataset": "ladder", "rollout.num_steps": 512})
-    assert icm.evaluate(agent, 2).success_rate == 1 and "unaided" not in caplog.text
+def test_they_lie_in_the_store_and_are_no_success_of_the_run():
+    record_lock([3, 4])
+    with trainer_for(LONG["env.id"], LONG | {"imitation.dataset": "lock"}) as trainer:
+        assert trainer.experience.count == 180 and trainer.team.ledger.first_success is None
+        assert [episode.seed for episode in trainer.aids.demonstrations.episodes] == [3, 4]
+        trainer.update()
+    assert {episode.seed for episode in trainer.team.best.leading()} == {3, 4}
 
 
-def test_plain_ppo_starts_along_them_and_a_resume_needs_no_dataset(tmp_path, datasets):
+def test_plain_ppo_clones_them_and_a_resume_needs_no_dataset(tmp_path, datasets):
     record_lock([3, 4])
     settings = LONG | {"imitation.dataset": datasets / "lock-v0", "curiosity.kind": "none"}
     icm.train(steps=5000, out=tmp_path / "alone", settings=settings)
@@ -92,7 +92,7 @@ def test_plain_ppo_starts_along_them_and_a_resume_needs_no_dataset(tmp_path, dat
     shutil.rmtree(datasets)
     icm.resume(tmp_path / "stopped")
     assert outcome(tmp_path / "stopped") == outcome(tmp_path / "alone")
-    assert min(float(row["exploration/policy_share"] or 1) for row in rows(tmp_path / "alone/progress.csv")) < 0.8
+    assert icm.evaluate(tmp_path / "alone", 1).success_rate == 1
 
 
 def test_poor_demonstrations_do_not_cap_the_return(tmp_path):
@@ -108,7 +108,7 @@ def test_our_own_dataset_is_read_with_its_frames_stacked(tmp_path):
     kept = read_demonstrations("ours", Spaces.of(gym.make("Pendulum-v1"), EnvSettings(frame_stack=2)), 1e6)
     best = max(minari.load_dataset("ours-v0"), key=lambda episode: episode.rewards.sum())
     stacked = np.concatenate([best.observations[[0, 0, 1, 2]], best.observations[:4]], axis=1)
-    assert (kept[0]["obs"]["vector"] == stacked).all() and np.allclose(2 * kept[0]["route"], best.actions)
+    assert (kept[0].obs["vector"][:4] == stacked).all() and np.allclose(2 * kept[0].actions, best.actions)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,6 @@ def test_footprints_may_be_in_the_dataset_or_in_the_environment_alone():
             f"{name}-v0", [buffer], observation_space=env.observation_space, action_space=env.action_space
         )
     for env in sides.values():
-        bare, marked = (read_demonstrations(name, Spaces.of(env, EnvSettings()), 1e6)[0]["obs"] for name in sides)
+        bare, marked = (read_demonstrations(name, Spaces.of(env, EnvSettings()), 1e6)[0].obs for name in sides)
         np.testing.assert_equal(bare, marked)
     assert marked["vector"][:, :3].any()

@@ -1,0 +1,104 @@
+"""The replay critic: the kernels against autograd, and both against values that are known."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+import icm
+from icm.experience.returns import NStepReturns, n_step_returns
+from tests.compiled.test_engines import TASKS
+from tests.support import ENGINES, SMALL, trainer_for
+from tests.tiny_envs import Sampled
+
+
+def after_six_steps(task, engine, hidden):
+    with trainer_for(task, {"engine": engine, "policy.hidden": hidden, "replay.ratio": 0.001}) as trainer:
+        rollout = trainer.collect()
+        for trace in rollout.traces(0, *trainer.envs.call_one(0, "position")):
+            trainer.team.store(trace, "curious")
+    trainer.policy.normalizer.update(rollout.obs)
+    steps, rng = trainer.team.replay._steps, np.random.default_rng(0)
+    for weights in (steps.critic.tower[-1].weight, steps.target.tower[-1].weight, steps.policy.actor[-1].weight):
+        weights.data.add_(torch.from_numpy(rng.normal(0, 0.2, weights.shape)).float())
+    drawn = n_step_returns(trainer.experience, trainer.experience.draw_steps(6 * 128, rng), "reward", 0.9, 2)
+    drawn = drawn._replace(returns=rng.normal(size=6 * 128))
+    before = steps.target_weights.clone()
+    squares = steps(NStepReturns(*(part.reshape(6, 128) for part in drawn)), (-0.5, 0.5))
+    return torch.tensor(squares), steps.critic_optimizer.mean, steps.optimizer.mean, steps.target_weights - before
+
+
+@pytest.mark.parametrize(("task", "hidden"), [*((task, [19, 64]) for task in TASKS), ("mixture", [])])
+def test_the_kernels_match_autograd(task, hidden):
+    ours, reference = (after_six_steps(TASKS[task], engine, hidden) for engine in ENGINES)
+    for got, wanted in zip(ours, reference, strict=True):
+        assert wanted.any()
+        torch.testing.assert_close(got, wanted, rtol=0.01, atol=0.01 * float(wanted.abs().max()))
+
+
+class Fork(gym.Env):
+    """Two steps. The first pays nothing. Then lever 0 pays 100, and lever 1 pays 300 or -300 by a coin."""
+
+    observation_space, action_space = spaces.Discrete(2), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return 0, {}
+
+    def step(self, action):
+        if self.place == 0:
+            self.place = 1
+            return 1, 0.0, False, False, {}
+        return 1, float(self.np_random.choice([300, -300])) if action else 100.0, True, False, {}
+
+
+def test_the_critic_learns_the_tasks_own_values():
+    with trainer_for(Fork, {"rollout.num_steps": 2048, "rollout.gamma": 0.5, "total_steps": 8000}) as trainer:
+        while not trainer.finished:
+            trainer.update()
+    replay = trainer.team.replay
+    critic = replay._steps.target
+    outputs = critic(critic.encoder({"codes": torch.tensor([[0], [1]])}), torch.zeros(2, 0)).detach()
+    values = (outputs[:, :1] + outputs[:, 1:]) * replay.figures()["replay/unit"]
+    assert values.flatten().tolist()[:3] == pytest.approx([50, 50, 100], abs=10)
+    assert values[1, 1] == pytest.approx(0, abs=60)
+
+
+class Dial(Sampled):
+    """A lever, of which the last is masked, and a dial. The best is lever 1 with the dial at 0.6."""
+
+    def __init__(self):
+        super().__init__(spaces.Discrete(1), spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))]))
+
+    def action_masks(self):
+        return [1, 1, 0]
+
+    def step(self, action):
+        lever, (dial,) = action
+        assert lever != 2, "a masked action was taken"
+        return 0, float(lever - (dial - 0.6 * (2 * lever - 1)) ** 2), True, False, {}
+
+
+def test_the_policy_follows_the_critic_in_a_mixed_masked_action():
+    with trainer_for(Dial, {"rollout.num_steps": 1024, "policy.hidden": [32, 32], "total_steps": 6000}) as trainer:
+        while not trainer.finished:
+            trainer.update()
+    decide = trainer.team.replay.player.actor.episode()
+    assert decide({"codes": np.zeros(1, np.uint8)}, np.array([True, True, False])) == pytest.approx([1, 0.6], abs=0.15)
+
+
+def test_a_named_ratio_runs_in_torch_on_pictures_and_is_refused_with_a_memory(tmp_path):
+    class Lamp(Sampled):
+        def step(self, action):
+            obs, _, *rest = super().step(action)
+            return obs, float(action), *rest
+
+    def lamp():
+        return Lamp(spaces.Box(0, 255, (8, 8, 1), np.uint8), spaces.Discrete(2))
+
+    with trainer_for(lamp, {"replay.ratio": 64, "policy.image_features": 8}) as trainer:
+        assert trainer.update().metrics["replay/loss"] > 0
+    with pytest.raises(icm.InputError, match="cannot teach a policy with a memory"):
+        icm.train(Fork, 64, 0, tmp_path, SMALL | {"replay.ratio": 8, "policy.memory": "gru"})
