@@ -9,7 +9,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.results import markdown_table, read_results, steps_text
-from benchmarks.sparse_tasks import CASES, DENSE, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS
+from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS
+from benchmarks.suite_groups import GROUPS
 from icm.analysis.statistics import estimate, probability_of_improvement
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipe-results.md"
@@ -52,20 +53,43 @@ def _parts(rows: Rows) -> str:
     return markdown_table(["Task", *variants], lines)
 
 
-def _dense(rows: Rows) -> str:
-    lines = []
-    for name, case in DENSE.items():
-        ours, plain = (
-            np.array([float(run["final_return"]) for run in rows[name, one]]) for one in ("defaults", "plain PPO")
-        )
-        if len(ours) and len(plain):
-            chance = estimate(probability_of_improvement, ours, plain)
-            returns = [f"**{one.mean():.4g}** ({'; '.join(f'{value:.4g}' for value in one)})" for one in (ours, plain)]
-            gain = f"{(ours.mean() - plain.mean()) / abs(plain.mean()):+.1%}"
-            lines.append([name, steps_text(case.steps), *returns, gain, "{:.2f} ({:.2f} to {:.2f})".format(*chance)])
-    return markdown_table(
-        ["Task", "Steps", "The defaults", "Plain PPO", "Difference", "Chance that a seed of ours wins"], lines
-    )
+def _suite_rows(group: str) -> Rows:
+    return {key: own for key, runs in _rows("suite").items() if (own := [run for run in runs if run["group"] == group])}
+
+
+def _scores(runs: list[dict[str, str]]) -> np.ndarray:
+    return np.array([float(run["score"]) for run in runs])
+
+
+def _beside_plain_ppo(group: str) -> str:
+    """The cases that have been run. With ten seeds, also the chance that one of ours beats one of PPO's."""
+    rows, lines = _suite_rows(group), []
+    for name, case in GROUPS[group].items():
+        if not ((name, "defaults") in rows and (name, "plain PPO") in rows):
+            continue
+        ours, plain = _scores(rows[name, "defaults"]), _scores(rows[name, "plain PPO"])
+        mark = f"{case.success_rate:.0%}" if case.mean_return is None else f"{case.mean_return:g}"
+        form = ".0%" if case.mean_return is None else ".4g"
+        cells = [
+            f"**{np.median(one):{form}}** ({'; '.join(format(score, form) for score in one)})" for one in (ours, plain)
+        ]
+        if min(len(ours), len(plain)) >= 10:
+            cells[0] += ", wins {:.2f} ({:.2f} to {:.2f})".format(*estimate(probability_of_improvement, ours, plain))
+        seconds = [
+            f"{median(float(run['seconds']) for run in rows[name, one]):.0f}" for one in ("defaults", "plain PPO")
+        ]
+        lines.append([name, steps_text(case.steps), mark.replace("-inf", ""), *cells, "; ".join(seconds)])
+    return markdown_table(["Task", "Steps", "Mark", "The defaults", "Plain PPO", "Seconds of each"], lines)
+
+
+def _random_tasks() -> str:
+    rows, lines = _suite_rows("random"), []
+    for variant, title in (("defaults", "The defaults"), ("plain PPO", "Plain PPO")):
+        if len(scores := _scores([run for (_, own), runs in rows.items() if own == variant for run in runs])):
+            lines.append(
+                [title, f"{(scores >= 0.9).sum()} of {len(scores)}", f"{scores.mean():.3f}", f"{scores.min():.2f}"]
+            )
+    return markdown_table(["", "Tasks with a score of 0.9", "Mean score", "Lowest"], lines)
 
 
 def _head_start(rows: Rows, variant: str) -> str:
@@ -88,7 +112,8 @@ def with_tables(page: str) -> str:
     rows = _rows("recipe")
     groups = {"tuning": TUNING, "unseen": UNSEEN, "third-party": THIRD_PARTY}
     blocks = {name: _solved(rows, list(cases)) for name, cases in groups.items()}
-    blocks |= {"parts": _parts(rows), "dense": _dense(_rows("recipe-dense")), "sb3": _sb3(_rows("sb3"))}
+    blocks |= {"parts": _parts(rows), "random": _random_tasks(), "sb3": _sb3(_rows("sb3"))}
+    blocks |= {group: _beside_plain_ppo(group) for group in ("suite", "sealed", "rewards", "dense")}
     for name, block in (blocks | {variant: _head_start(rows, variant) for variant in HEAD_STARTS}).items():
         page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)
     return page

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from statistics import fmean
 from typing import Any
 
@@ -9,7 +11,8 @@ from benchmarks.sparse_tasks import Case
 from icm.config import Settings
 from icm.envs.faults import closing_env
 from icm.envs.making import make_env
-from icm.envs.stepping.episodes import Ending, Episodes
+from icm.envs.stepping.episodes import Episodes
+from icm.envs.stepping.routes import Ending
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner, open_learner
 from icm.system.seeding import global_generators_kept, stream_seed
@@ -18,11 +21,18 @@ EPISODES, MOST_FAILURES = 100, 10
 GAP = 1.1  # an evaluation that fails is not repeated until the run is this much longer
 
 
+@contextmanager
+def fresh_episodes(settings: Settings) -> Iterator[Episodes]:
+    with closing_env(make_env(settings.env)) as env:
+        fresh = Episodes(env, settings.env, stream_seed(settings.seed, "benchmark episodes"), 0)
+        fresh.start()
+        yield fresh
+
+
 def solve(case: Case, settings: Settings) -> dict[str, Any]:
     """The evaluations have an environment of their own, and neither their steps nor their time count."""
     solved, due, first_success, evaluating = False, 0.0, None, 0.0
-    with open_learner(settings) as learner, closing_env(make_env(settings.env)) as env:
-        fresh = Episodes(env, settings.env, stream_seed(settings.seed, "benchmark episodes"), 0)
+    with open_learner(settings) as learner, fresh_episodes(settings) as fresh:
         learner.start()
         began = time.process_time()
         while not (solved or learner.finished):
@@ -43,35 +53,29 @@ def solve(case: Case, settings: Settings) -> dict[str, Any]:
     }
 
 
-def final_return(settings: Settings) -> dict[str, Any]:
-    """The mean of the last 100 training episodes."""
-    with open_learner(settings) as learner:
-        learner.start()
-        while not learner.finished:
-            learner.update()
-    return {"steps": learner.progress.step, "final_return": learner.progress.mean_return}
-
-
-def _succeeded(case: Case, episode_return: float, success: bool | None) -> bool:
+def succeeded(case: Case, episode_return: float, success: bool | None) -> bool:
     return bool(success) if case.solved_return is None else episode_return >= case.solved_return
 
 
 def _promising(case: Case, update: Update) -> bool:
+    if "judge/return" in update.metrics and case.mean_return is None:
+        return (
+            update.metrics.get("judge/success_rate", update.metrics["judge/return"] >= (case.solved_return or 0)) >= 0.4
+        )
     if not update.episodes:
         return False
     if case.mean_return is not None:
         return fmean(one.episode_return for one in update.episodes) >= case.mean_return - abs(case.mean_return) / 2
-    return fmean(_succeeded(case, one.episode_return, one.success) for one in update.episodes) >= 0.4
+    return fmean(succeeded(case, one.episode_return, one.success) for one in update.episodes) >= 0.4
 
 
 def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, float]:
     """Only all 100 episodes can show a task solved. An evaluation that is going badly is cut short."""
     scores: list[float] = []
-    fresh.start()
     while len(scores) < EPISODES:
-        ending = _play(learner, fresh)
+        ending = play(learner, fresh)
         if case.mean_return is None:
-            scores.append(_succeeded(case, ending.episode_return, ending.success))
+            scores.append(succeeded(case, ending.episode_return, ending.success))
             hopeless = len(scores) - sum(scores) > min(MOST_FAILURES, 3 + 0.25 * len(scores))
         else:
             scores.append(ending.episode_return)
@@ -84,7 +88,7 @@ def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, floa
     return case.mean_return is None or fmean(scores) >= case.mean_return, fmean(scores)
 
 
-def _play(learner: Learner, fresh: Episodes) -> Ending:
+def play(learner: Learner, fresh: Episodes) -> Ending:
     decide, (obs, note) = learner.agent_player.actor.episode(), fresh.hand_over()
     notes: Any = [note]
     while True:

@@ -1,7 +1,7 @@
 """The sparse tasks that the defaults are measured on. Nothing is set but the environment, and what success is."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from benchmarks.tasks import tuning, unseen
 
@@ -13,6 +13,9 @@ class Case:
     solved_return: float | None = None  # for scoring alone: an episode with this return succeeded
     mean_return: float | None = None  # or, solved is this mean return
     success_rate: float = 0.9  # without a `mean_return`, solved is this share of episodes
+    episodes: int = 100  # that a whole run is scored on
+    scored_by: Literal["play", "training", "exact"] = "play"  # `training`: its last 100 episodes
+    objective: str = "return"
 
 
 def _own(module: Any) -> dict[str, Case]:
@@ -75,12 +78,8 @@ VARIANTS: dict[str, tuple[str | None, list[str]]] = {
     "classic": ("classic", []),
     "plain PPO": ("classic", ["curiosity.kind=none"]),
     "no ICM": (None, ["curiosity.kind=constant"]),
-    "no episodic part": (None, ["curiosity.episodic=none"]),
     "no returning": (None, ["exploration.returning=false"]),
     "no backward starts": (None, ["exploration.backward_starts=false"]),
-    "no imitation": (None, ["exploration.imitation=false"]),
-    "no hindsight": (None, ["exploration.hindsight=false"]),
-    "no entropy": (None, ["exploration.entropy=false"]),
-    "no sharpening": (None, ["exploration.sharpening=false"]),
-    "no reward scaling": (None, ["env.normalize_reward=true"]),
+    "no clone": (None, ["exploration.imitation=false"]),
+    "no replay critic": (None, ["replay.ratio=0"]),
 }

@@ -31,9 +31,9 @@ _EIGHT_PUZZLE: dict[str, Any] = {
 
 OPEN = {
     # Chance
-    "FrozenLake8x8": Case({"id": "FrozenLake8x8-v1", "success_return": 1}, 300_000, success_rate=0.8),
+    "FrozenLake8x8": Case({"id": "FrozenLake8x8-v1", "success_return": 1}, 300_000, success_rate=0.8, episodes=1000),
     "deep_sea_stochastic": Case(
-        {"id": "bsuite/deep_sea_stochastic-v0", "kwargs": {"setting": 5}}, 200_000, mean_return=0.25
+        {"id": "bsuite/deep_sea_stochastic-v0", "kwargs": {"setting": 5}}, 200_000, mean_return=0.25, episodes=5000
     ),
     # Control
     "swingup_sparse": _dm_control("cartpole-swingup_sparse", 100_000, 700),

@@ -67,8 +67,7 @@ class Trainer:
                 with progress.timing("bonus"):
                     bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
                     progress.report(figures)
-                    gap = self.team.deterministic_gap(progress.step) if self.team else 0.0
-                    bonus = bonus + aids.more_bonus(rollout, progress, gap)
+                    bonus = bonus + aids.more_bonus(rollout, progress)
                     self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
                 self.ppo.compute_returns(rollout.values)

@@ -37,7 +37,6 @@ class Constants:
     epochs_share: float = 0.6
     minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
     refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
-    circle_cost: float = 1.0
     breakthrough_bonus: float = 1.0
 
     # The replay critic and its policy

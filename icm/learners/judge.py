@@ -35,6 +35,13 @@ class Judge:
         self._rounds = 0
         self._saw_luck = False  # whether one policy has ever scored differently on two seeds
 
+    @property
+    def score(self) -> float:
+        """The agent's, by the objective. Infinite until it has one."""
+        if self.verdict is None:
+            return math.inf
+        return (self.verdict.success_rate or 0.0) if self._objective == "success" else self.verdict.mean_return
+
     def is_due(self, step: int) -> bool:
         gap = min(CONSTANTS.match_growth * step, CONSTANTS.most_steps_between_matches)
         return step - self.last_match >= gap

@@ -55,11 +55,13 @@ class Gains:
 
     @property
     def reach(self) -> float:
-        """From random play to the best episode."""
-        return 0.0 if self.random_score is None else self.highest - self.random_score
+        """From what takes no skill to the best episode. That is random play, or earning nothing, if it can gain."""
+        if self.random_score is None:
+            return 0.0
+        return self.highest - (max(self.random_score, 0) if self.highest > 0 else self.random_score)
 
     def regret(self, score: float) -> float:
-        """How far a policy lies below the best episode: 0 at it, and 1 at random play."""
+        """How far a policy lies below the best episode: 0 at it, and 1 with no skill."""
         return min(max((self.highest - score) / self.reach, 0), 1) if self.reach > 0 else 0.0
 
     def note(self, step: int, leader: Estimate, highest: float, chances: Mapping[str, float]) -> None:

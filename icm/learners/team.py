@@ -184,15 +184,6 @@ class Team:
         self.disagreement.check(judge.agent.scores.table()[:, 1:])
         return courses
 
-    def deterministic_gap(self, step: int) -> float:
-        """How much worse the curious policy's likeliest actions do than its sampled ones, as a share of the reach."""
-        sampled, tried = self.curious.scores.recent(step), self.curious.trial_scores.recent(step)
-        if not (len(sampled) and len(tried) and self.gains.reach > 0):
-            return 0.0
-        if self.gains.regret(float(sampled.mean())) > CONSTANTS.adoption_margin:  # it is still exploring
-            return 0.0
-        return max(float(sampled.mean() - tried.mean()), 0) / self.gains.reach
-
     def figures(self, step: int) -> dict[str, float]:
         figures = {f"share/{name}": steps / step for name, steps in self.ledger.steps.items()}
         figures[f"share/{CURIOUS}"] = 1 - sum(figures.values())
@@ -265,10 +256,12 @@ class Team:
         players, shortfall = [self.curious, *self.followers], 0.0
         estimates = {player.name: player.estimate(step) for player in players}
         chances = chances_of_being_best(estimates, self._rng)
-        leader = max(filter(None, estimates.values()), key=lambda one: one.assured(CONSTANTS.clear_margin), default=None)
+        leader = max(
+            filter(None, estimates.values()), key=lambda one: one.assured(CONSTANTS.clear_margin), default=None
+        )
         if leader and self.best.highest is not None:
             self.gains.note(step, leader, self.best.highest, chances)
-            shortfall = min(2 * self.gains.regret(leader.mean), 1)
+            shortfall = min(2 * self.gains.regret(min(leader.mean, self.judge.score)), 1)
         stall = self.gains.stall(step)
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
         need = 1 - CONSTANTS.shortfall_discount * shortfall

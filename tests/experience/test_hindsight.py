@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from icm.experience.goal_map import MOST_SQUARES, GoalMap
 
 import icm
+from icm.experience.goal_map import MOST_SQUARES, GoalMap
 from tests.exploration.tasks import Yard
 from tests.support import outcome, rows, trainer_for
 
