@@ -72,7 +72,8 @@ class Trainer:
             with progress.timing("returns"):
                 self.ppo.compute_returns(rollout.values)
             with progress.timing("policy_update"):
-                progress.report(self.ppo.update(rollout, progress.updates, progress.share, aids.steering))
+                steering = aids.steering_at(progress.step + rollout.env_steps)
+                progress.report(self.ppo.update(rollout, progress.updates, progress.share, steering))
                 progress.report(aids.demonstrations.learn(rollout, progress.updates) if aids.demonstrations else {})
                 progress.require_finite("ppo", [self.ppo.optimizer.weights])
             if curiosity:

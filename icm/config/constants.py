@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Constants:
+    warm_up_steps: int = 1500  # of near-random play, which show the cells, the cost of a step and what no skill earns
+
     # Shares of all steps
     least_curious_share: float = 0.2  # a hard floor
     curious_share: float = 0.25  # the least that is planned, which leaves room for long episodes and the last match

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from icm.config.constants import CONSTANTS
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.episodic.gates import FirstVisit, fingerprints
 from icm.curiosity.inputs import Inputs
@@ -14,7 +15,7 @@ from icm.exploration.cells import Cells, Columns
 from icm.exploration.projection import noisy_pixels
 from icm.system.nested import as_arrays
 
-STEPS_TO_READ, MOST_STEPS_READ = 1500, 8192
+MOST_STEPS_READ = 8192
 PICTURES_READ = 128
 LEAST_NOISY_SHARE = 0.05  # of a picture
 FIRST_RECUT = 8  # updates
@@ -60,7 +61,7 @@ class CellVisits:
         before, after = (self._columns(as_arrays(side)) for side in (obs, next_obs))
         new = {"before": before, "actions": action.numpy(), "after": after, "times": times.ravel()[:MOST_STEPS_READ]}
         steps = {name: np.concatenate([self._first_steps.get(name, part[:0]), part]) for name, part in new.items()}
-        if len(steps["times"]) >= STEPS_TO_READ:
+        if len(steps["times"]) >= CONSTANTS.warm_up_steps:
             self.cells, steps = Cells.found_in(self._columns, **steps), {}
             self.cells.noisy_pixels = _noisy_pixels(transitions.take(slice(PICTURES_READ)))
         self._first_steps = steps

@@ -21,6 +21,9 @@ class Aids:
     breakthroughs: Breakthroughs | None = None
     demonstrations: Demonstrations | None = None
 
+    def steering_at(self, step: int) -> Steering | None:
+        return self.steering if step >= CONSTANTS.warm_up_steps else None
+
     def more_bonus(self, rollout: Rollout, progress: Progress) -> Tensor | float:
         """Beside the model's, for each row. Each part fades.
 

@@ -61,7 +61,7 @@ class Ledger:
 
 
 class Team:
-    """A guest of the collector. It does nothing until it has been given `permits`, after the first rollout."""
+    """A guest of the collector. Until the warm-up is over, it only stores the curious policy's steps."""
 
     def __init__(
         self,
@@ -145,6 +145,8 @@ class Team:
             for ending in [*rollout.endings.values(), *(ending for _, ending in rollout.later_endings)]:
                 self._note_episode(self.curious, ending, step)
             self._earn_credit(rollout.env_steps)
+        if step < CONSTANTS.warm_up_steps:
+            return {}
         self._update_normalizer()
         if self.replay and not self.replay.is_ready:
             self.replay.player.act_like(self.curious.policy)
@@ -241,7 +243,7 @@ class Team:
         ledger.usual_episode += (ending.length - ledger.usual_episode) * (0.05 if ledger.usual_episode else 1)
 
     def _let_replay_learn(self, step: int) -> None:
-        if self.replay and self.best.scores_differ:
+        if self.replay and self.best.scores_differ and step >= CONSTANTS.warm_up_steps:
             self.replay.learn(self.permits.arithmetic * self.gains.effort(REPLAY, step), self._rng)
 
     def _update_normalizer(self) -> None:

@@ -116,7 +116,7 @@ class Learner(Trainer):
 
     def collect(self) -> Rollout:
         rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
-        if self.team and self.settings.env.cost == "auto":
+        if self.team and self.settings.env.cost == "auto" and self.collector.step >= CONSTANTS.warm_up_steps:
             seconds = self.envs.call_one(0, "seconds_per_step")
             self._take_cost(cost := method.cost_of(seconds, self.settings), self.team)
             log.warning(
