@@ -5,4 +5,4 @@ rollout: {num_steps: 128}
 policy: {hidden: [128, 128], grid_convolutions: true}
 ppo: {lr: 1.0e-4, entropy_coef: 0.03}
 curiosity: {episodic: auto_places}
-exploration: {imitation: true, breakthroughs: true, memory_mb: 256}  # on changing levels too, whose episodes are long
+exploration: {breakthroughs: true}
