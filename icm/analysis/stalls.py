@@ -22,6 +22,8 @@ def stall(run: Run) -> tuple[str, str] | None:
     is_overdue = run.steps >= _FAIR_TRIAL
     hard = "Levels change here: train anew with --config hard." if may_go_hard and is_overdue else None
     first_success = run.logged("exploration/first_success")
+    if not len(first_success) and len(np.unique(run.episodes["return"])) > 1 and _is_rising(run.episodes["return"]):
+        return "No episode succeeded, but the return was still rising.", longer
     if not len(first_success):
         return _without_success(run, hard or longer)
     outcomes = run.episodes["success"] > 0
@@ -30,6 +32,11 @@ def stall(run: Run) -> tuple[str, str] | None:
     tried = np.append(run.logged("exploration/deterministic_success"), run.logged("judge/success_rate"))
     if (len(tried) and tried[-1] >= SOLVED) or run.summary.get("success_and_return_disagree"):
         return None
+    if run.settings.env.cost == "hardware":  # the likeliest actions were never tried
+        untried = (
+            "Under env.cost=hardware the agent is not tried, and its likeliest actions may do better: run `evaluate`."
+        )
+        return None if rate >= SOLVED else (found, untried)
     if rate >= SOLVED:
         if not len(tried) or tried[-1] >= 0.7:
             return None
@@ -48,7 +55,14 @@ def stall(run: Run) -> tuple[str, str] | None:
 
 
 def _returns_are_alike(run: Run) -> bool:
-    return len(np.unique(run.episodes["return"])) <= 1
+    """And so has every reward been, or the policy may simply be as good as can be."""
+    lowest, highest = run.logged("reward/min"), run.logged("reward/max")
+    return len(np.unique(run.episodes["return"])) <= 1 and bool(len(lowest)) and lowest.min() == highest.max() <= 0
+
+
+def _is_rising(returns: np.ndarray) -> bool:
+    earlier, later = np.array_split(returns[len(returns) // 2 :], 2)
+    return len(later) > 1 and later.mean() - earlier.mean() > later.std() / np.sqrt(len(later))
 
 
 def _without_success(run: Run, longer: str) -> tuple[str, str]:

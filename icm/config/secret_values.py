@@ -20,18 +20,19 @@ _ARGUMENT_KEYS = (
 _PASSWORD_NAME = re.compile(r"(password|passwd|passphrase|passcode|(^|_)(pwd|pw))$")
 _SECRET_NAME = re.compile(
     r"(token|secrets?|credentials?|authorization|(^|_)(auth|bearer|creds|jwt|pass|sig|signature)"
-    r"|(api|access|account|app|auth|client|encryption|licen[cs]e|private|secret|session|signing|ssh)_?keys?)$"
+    r"|(api|access|account|app|auth|client|encryption|licen[cs]e|private|secret|session|signing|ssh)_?keys?)(_value|_str|_string)?$"
 )
 _MAYBE_SECRET_NAME = re.compile(r"(^|_)(keys?|cookies?|tokens?|secret|password|auth|licen[cs]e|session)(_|$)")
-_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=/;-]{12,}")
+_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=/;.-]{12,}")
 _SECRET_SHAPES = re.compile(
-    r"://[^/\s:@]*:([^/\s]+)@"  # a URL's password
+    r"://[^/\s:@]*:(?!\d+/)(\S+)@"  # a URL's password
     r"|://([^/\s:@]{16,})@"  # a token in place of its user
     r"|\b(?:Bearer|Basic) ([\w+/=.~-]{8,})"
     r"|(-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*)"
     r"|\b((?:sk-|hf_|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AKIA|eyJ)[\w.-]{16,})"  # as their issuers begin them
 )
-_NAMED_PART = re.compile(r"([\w-]+)=([^&;\s'\",\]]+)")  # of a URL's query, a connection string or a command line
+# Of a URL's query, a connection string, a command line, a header or JSON.
+_NAMED_PART = re.compile(r"([\w-]+)(?:=|: |['\"]: ?['\"])([^&;\s'\",\]]+)")
 _SHORTEST_SCRUBBED = 4  # anything shorter would be found in every message
 
 
@@ -46,7 +47,7 @@ def hidden(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
         return {key: hidden(item, _inner_name(name, key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(hidden(item, name) for item in value)
+        return type(value)(hidden(item, own) for item, own in _named_items(value, name))
     secrets = _secrets_in_one(value, name)
     return _without(str(value), secrets) if secrets else value
 
@@ -97,10 +98,18 @@ def _inner_name(name: str, key: Any) -> str:
     return name if is_secret_name(name) else str(key)
 
 
+def _named_items(items: list | tuple, name: str) -> Iterator[tuple[Any, str]]:
+    """An option, or the first of a pair, names the item after it, as in [--token, ...] and [X-Api-Key, ...]."""
+    for place, item in enumerate(items):
+        before = items[place - 1] if place else None
+        is_a_name = isinstance(before, str) and (before.startswith("-") or (len(items) == 2 and "-" in before))
+        yield item, str(before) if is_a_name and not is_secret_name(name) else name
+
+
 def _secrets_in_one(value: Any, name: str) -> list[str]:
     if type(value) is int and _PASSWORD_NAME.search(_words(name)):
         return [str(value)]
-    if not isinstance(value, str) or not value:
+    if not isinstance(value, str) or not value or (len(value) == 1 and not value.isalnum()):
         return []
     shaped = [match[match.lastindex or 0] for match in _SECRET_SHAPES.finditer(value)]
     named = [part for key, part in _NAMED_PART.findall(value) if _is_secret(key, part)]
@@ -119,8 +128,8 @@ def _secrets_in(value: Any, name: str = "") -> Iterator[str]:
         for key, item in value.items():
             yield from _secrets_in(item, _inner_name(name, key))
     elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _secrets_in(item, name)
+        for item, own in _named_items(value, name):
+            yield from _secrets_in(item, own)
     else:
         yield from _secrets_in_one(value, name)
 

@@ -91,7 +91,7 @@ def read_yaml(content: bytes | str, name: str) -> Document:
         raise InputError(f"{name}, line {error.problem_mark.line + 1}: {problem}.") from error
     except (ReaderError, UnicodeDecodeError) as error:
         raise InputError(f"{name} is not readable text ({error.reason}). Save it as UTF-8.") from error
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError) as error:
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(f"{name} holds a value that YAML cannot read: {str(error)[:100]}") from error

@@ -56,11 +56,14 @@ class BestEpisodes:
         self._episodes = [episode for episode in self._episodes if episode.rows[0] >= self.experience.first]
         if not self._episodes:
             return []
-        middle = (self.score(self._episodes[0]) + self.score(self._episodes[-1])) / 2
+        best, worst = self.score(self._episodes[0]), self.score(self._episodes[-1])
+        # Beside a deep penalty, the episodes that merely do nothing would look good too.
+        nothing = 0.0 if best > 0 else -np.inf
+        middle = (best + max(worst, nothing)) / 2
         leading = [episode for episode in self._episodes if self.score(episode) >= middle]
         if len(leading) >= CONSTANTS.common_episodes:
             leading = self._episodes
-        return [episode for episode in leading if self.score(episode) != self.lowest]
+        return [episode for episode in leading if self.score(episode) > nothing and self.score(episode) != self.lowest]
 
     def part_of_a_route(self, rng: np.random.Generator) -> Route | None:
         """The first steps of one of the leading episodes."""

@@ -23,6 +23,7 @@ class Hindsight:
         self._experience, self._policy, self._achieved, self._desired = experience, policy, achieved, desired
         self._map = GoalMap(achieved.stop - achieved.start)
         self._mapped = 0  # rows
+        self._effects: np.ndarray | None = None  # the push of each term of an action, as a rule
 
     @classmethod
     def if_possible(cls, experience: Experience, policy: Policy) -> "Hindsight | None":
@@ -49,10 +50,7 @@ class Hindsight:
         places = self._places(rows)
         # A push is a move less the one before it: what the action did, rather than momentum.
         push = self._places(rows + 1) - 2 * places + self._places(rows - 1)
-        explained = self._explained(push, experience.steps.take("action", rows))
-        # By medians, since a few collisions would outweigh all other steps.
-        left, whole = (np.median(np.square(part, dtype=np.float64).sum(1)) for part in (push - explained, push))
-        if not left < (1 - LEAST_CONTROL) * whole:
+        if (explained := self._explained(push, experience.steps.take("action", rows))) is None:
             return None
         goals = experience.seen.take("vector", rng.choice(rows, GOALS_AN_UPDATE))[:, self._desired]
         goal_of = rng.integers(GOALS_AN_UPDATE, size=len(rows))
@@ -65,11 +63,11 @@ class Hindsight:
         return rows[best], vectors
 
     def state_dict(self) -> dict[str, Any]:
-        return {"map": self._map.state_dict(), "mapped": self._mapped}
+        return {"map": self._map.state_dict(), "mapped": self._mapped, "effects": self._effects}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._map.load_state_dict(state["map"])
-        self._mapped = state["mapped"]
+        self._mapped, self._effects = state["mapped"], state.get("effects")
 
     def _map_new_steps(self) -> None:
         experience = self._experience
@@ -82,7 +80,16 @@ class Hindsight:
     def _places(self, rows: np.ndarray) -> np.ndarray:
         return self._experience.seen.take("vector", rows)[:, self._achieved]
 
-    def _explained(self, push: np.ndarray, action: np.ndarray) -> np.ndarray:
-        """The push that each action gives as a rule, by least squares."""
+    def _explained(self, push: np.ndarray, action: np.ndarray) -> np.ndarray | None:
+        """The push that each action gives as a rule, by least squares.
+
+        The last good fit is kept: a skilled policy moves so smoothly that its steps no longer show the rule.
+        """
         terms = self._policy.distribution.coder.encode(torch.from_numpy(action).to(self._policy.device)).cpu().numpy()
-        return terms @ np.linalg.lstsq(terms, push, rcond=None)[0]
+        effects = np.linalg.lstsq(terms, push, rcond=None)[0]
+        # By medians, since a few collisions would outweigh all other steps.
+        parts = push - terms @ effects, push
+        left, whole = (np.median(np.square(part, dtype=np.float64).sum(1)) for part in parts)
+        if left < (1 - LEAST_CONTROL) * whole:
+            self._effects = effects
+        return None if self._effects is None else terms @ self._effects

@@ -6,30 +6,17 @@ It may as well be copying luck. So it has weights of its own, and gets only as f
 from typing import Any
 
 import numpy as np
-import torch
 
-from icm.config.constants import CONSTANTS
-from icm.experience.hindsight import Hindsight
 from icm.experience.store import Experience, StoredEpisode, rows_in, rows_state
 from icm.exploration.visits import CellVisits
 from icm.learners.cloning import Cloning
-from icm.learners.lessons import direct_rows, stored_steps
+from icm.learners.lessons import direct_rows
 from icm.learners.players import Player
 
 
 class CloneLearner:
-    def __init__(
-        self,
-        player: Player,
-        cloning: Cloning,
-        experience: Experience,
-        visits: CellVisits,
-        imitates: bool,
-        hindsight: Hindsight | None,
-    ) -> None:
-        self.player, self.hindsight = player, hindsight
-        self._cloning, self._experience, self._visits, self._imitates = cloning, experience, visits, imitates
-        self._relabels = False  # whether hindsight had rows to teach, the last time
+    def __init__(self, player: Player, cloning: Cloning, experience: Experience, visits: CellVisits) -> None:
+        self.player, self._cloning, self._experience, self._visits = player, cloning, experience, visits
         self._direct_rows: dict[int, np.ndarray] = {}  # of each leading episode, by its last row
 
     @property
@@ -37,40 +24,25 @@ class CloneLearner:
         return self._cloning.optimizer.steps > 0
 
     def fall_back_on(self, curious: Player, step: int) -> None:
-        """Undo all cloning so far, unless it does as well as the curious policy, and begin again from that.
-
-        Hindsight copies no luck, and takes many updates to show in the score. So it is not undone.
-        """
+        """Undo all cloning so far, unless it does as well as the curious policy, and begin again from that."""
         own, theirs = self.player.scores.recent(step), curious.scores.recent(step)
-        is_behind = len(own) and len(theirs) and own.mean() < theirs.mean()
-        if not self.is_ready or (is_behind and not self._relabels):
+        if not self.is_ready or (len(own) and len(theirs) and own.mean() < theirs.mean()):
             self.player.act_like(curious.policy)
 
     def learn(self, episodes: list[StoredEpisode], effort: float, rng: np.random.Generator) -> dict[str, float]:
-        figures = {}
-        if self._imitates and episodes:
-            loss = self._cloning.learn_episodes(self._lessons(episodes), effort, self._visits.cells, rng)
-            figures["exploration/imitation_loss"] = loss
-        count = round(effort * CONSTANTS.hindsight_batches * CONSTANTS.clone_batch_size) + 1
-        if self.hindsight and (relabelled := self.hindsight.relabelled(count, rng)):
-            rows, vectors = relabelled
-            steps = stored_steps(self._experience, rows) | {"obs": {"vector": torch.from_numpy(vectors)}}
-            loss = self._cloning.learn_steps(steps, np.arange(len(rows)), CONSTANTS.clone_learning_rate / 2)
-            figures["exploration/hindsight_loss"] = loss
-        self._relabels = "exploration/hindsight_loss" in figures
-        return figures
+        if not episodes:
+            return {}
+        loss = self._cloning.learn_episodes(self._lessons(episodes), effort, self._visits.cells, rng)
+        return {"exploration/imitation_loss": loss}
 
     def state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | {"lessons": rows_state(list(self._direct_rows.values())), "relabels": self._relabels}
+        return parts | {"lessons": rows_state(list(self._direct_rows.values()))}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            if name in state:  # a run of format 2 has only its map
-                part.load_state_dict(state[name])
-        if "lessons" in state:
-            self._relabels = state["relabels"]
-            self._direct_rows = {int(rows[-1]): rows for rows in rows_in(state["lessons"])}
+            part.load_state_dict(state[name])
+        self._direct_rows = {int(rows[-1]): rows for rows in rows_in(state["lessons"])}
 
     def _lessons(self, episodes: list[StoredEpisode]) -> list[np.ndarray]:
         cells, known = self._visits.cells, self._direct_rows
@@ -83,10 +55,4 @@ class CloneLearner:
         return list(self._direct_rows.values())
 
     def _parts(self) -> dict[str, Any]:
-        parts = {
-            "player": self.player,
-            "policy": self.player.policy,
-            "cloning": self._cloning,
-            "hindsight": self.hindsight,
-        }
-        return {name: part for name, part in parts.items() if part}
+        return {"player": self.player, "policy": self.player.policy, "cloning": self._cloning}

@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     episodes: int
     mean_return: float
     success_rate: float | None
+    was_tried: bool  # False if those are training episodes, with sampled actions
 
 
 class Judge:
@@ -67,9 +68,10 @@ class Judge:
             winner = self._winner(entrants, scores)
             self._crown(winner, np.array(scores[winner.name]), course.step)
 
-    def appoint(self, player: Player, step: int) -> None:
+    def appoint(self, player: Player | None, step: int) -> None:
         """Without trials, on the evidence of its training episodes."""
-        self._crown(player, player.scores.table()[-len(player.scores.recent(step)) :, 1:], step)
+        if player:
+            self._crown(player, player.scores.table()[-len(player.scores.recent(step)) :, 1:], step, was_tried=False)
 
     def figures(self) -> dict[str, float]:
         if self.verdict is None:
@@ -137,7 +139,7 @@ class Judge:
                 winner = player
         return winner
 
-    def _crown(self, winner: Player, scores: np.ndarray, step: int) -> None:
+    def _crown(self, winner: Player, scores: np.ndarray, step: int, was_tried: bool = True) -> None:
         mean_return, success_rate = scores.mean(0)[:: -1 if self._objective == "success" else 1].tolist()
         if winner is self.agent:
             assert self.verdict
@@ -146,4 +148,6 @@ class Judge:
             source = winner.name
             self.agent.policy.load_state_dict(winner.policy.state_dict())
             self.agent.scores.load(winner.scores.table())
-        self.verdict = Verdict(source, step, len(scores), mean_return, success_rate if self.knows_success else None)
+        self.verdict = Verdict(
+            source, step, len(scores), mean_return, success_rate if self.knows_success else None, was_tried
+        )

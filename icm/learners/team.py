@@ -18,6 +18,7 @@ from icm.learners.clone import CloneLearner
 from icm.learners.disagreement import Disagreement
 from icm.learners.judge import Judge
 from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
+from icm.learners.relabelling import Relabelling
 from icm.learners.replay import ReplayLearner
 from icm.learners.shares import TRIALS, WALKS, Gains, chances_of_being_best, divide
 from icm.rollout.collector import Collector
@@ -71,11 +72,12 @@ class Team:
         explorer: Explorer,
         replay: ReplayLearner | None,
         clone: CloneLearner | None,
+        relabelling: Relabelling | None,
         judge: Judge,
         seed: int,
     ) -> None:
         self.curious, self.best, self.explorer, self.judge = curious, best, explorer, judge
-        self.replay, self.clone = replay, clone
+        self.replay, self.clone, self.relabelling = replay, clone, relabelling
         self.experience, self._collector, self._seed = best.experience, collector, seed
         self.permits, self.ledger = Permits(), Ledger()
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
@@ -89,6 +91,11 @@ class Team:
     def followers(self) -> list[Player]:
         """Those that have learned something to play."""
         return [learner.player for learner in (self.replay, self.clone) if learner and learner.is_ready]
+
+    @property
+    def _holds_last_match(self) -> bool:
+        """Even alone, a policy that succeeds by sampling may not do so with its likeliest actions."""
+        return self.permits.trials and bool(self.followers or self.ledger.first_success)
 
     def take_turn(self, finished: Ending, course: Course) -> None:
         self._note_episode(self.curious, finished, course.step)
@@ -146,14 +153,17 @@ class Team:
                 self._note_episode(self.curious, ending, step)
             self._earn_credit(rollout.env_steps)
         if step < CONSTANTS.warm_up_steps:
+            self.begin(update + 1)
             return {}
         self._update_normalizer()
         if self.replay and not self.replay.is_ready:
             self.replay.player.act_like(self.curious.policy)
         self._let_replay_learn(step)
+        if self.relabelling:
+            figures = self.relabelling.learn(self._rng)
         if self.clone:
             self.clone.fall_back_on(self.curious, step)
-            figures = self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
+            figures |= self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
         self._share_out(step)
         # The curious policy gets time to explore by itself first, and to recover from each adoption.
         may_adopt = step > max(1.5 * ledger.last_adoption, CONSTANTS.patience)
@@ -173,12 +183,14 @@ class Team:
                 self._spend_credit(course)
             ledger.credit[CURIOUS], step = 0.0, course.step
             courses.append(course)
-        if self.followers and not self.permits.trials:
-            judge.appoint(next(player for player in self._by_standing(step) if len(player.scores)), step)
-        elif self.followers and step + (reserve := self._last_match_steps()) >= collector.total_steps:
-            with collector.between_rollouts(overshoot=collector.storage.num_rows) as course:
+        reserve, overshoot = self._last_match_steps(), collector.storage.num_rows
+        is_last = step + reserve >= collector.total_steps
+        if self._holds_last_match and is_last and step + self._round_steps() <= collector.total_steps + overshoot:
+            with collector.between_rollouts(overshoot) as course:
                 self._hold_match(course, max(collector.total_steps - step, reserve), last=True)
             courses.append(course)
+        if self.followers and (not self.permits.trials or (is_last and judge.verdict is None)):
+            judge.appoint(next((player for player in self._by_standing(step) if len(player.scores)), None), step)
         if judge.verdict is None:
             judge.agent.policy.load_state_dict(self.curious.policy.state_dict())
         for player in (self.curious, *self.followers):
@@ -187,6 +199,8 @@ class Team:
         return courses
 
     def figures(self, step: int) -> dict[str, float]:
+        if step < CONSTANTS.warm_up_steps:
+            return {}
         figures = {f"share/{name}": steps / step for name, steps in self.ledger.steps.items()}
         figures[f"share/{CURIOUS}"] = 1 - sum(figures.values())
         for player in (self.curious, *self.followers):
@@ -207,11 +221,13 @@ class Team:
                 part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        names = ("curious", "best", "explorer", "replay", "clone", "judge", "ledger", "gains", "disagreement")
+        names = ["curious", "best", "explorer", "replay", "clone", "relabelling"]
+        names += ["judge", "ledger", "gains", "disagreement"]
         return {name: part for name in names if (part := getattr(self, name))}
 
     def _may_play(self, name: str, course: Course, steps: float) -> bool:
-        return self.ledger.shares.get(name, 0) > 0 and self.ledger.credit[name] > 0 and course.steps_left >= steps
+        ledger = self.ledger
+        return ledger.shares.get(name, 0) > 0 and ledger.credit.get(name, 0) > 0 and course.steps_left >= steps
 
     @contextmanager
     def _spending(self, name: str, course: Course) -> Iterator[None]:
@@ -306,7 +322,7 @@ class Team:
         return (len(self.followers) + 2) * self._episode_steps()
 
     def _last_match_steps(self) -> int:
-        if not (self.permits.trials and self.followers):
+        if not self._holds_last_match:
             return 0
         total, one_round = self._collector.total_steps, self._round_steps()
         wanted = min(CONSTANTS.last_match_share * total, CONSTANTS.most_rounds * one_round)

@@ -181,8 +181,11 @@ class Learner(Trainer):
 
     def state_dict(self) -> dict[str, Any]:
         parts = self._parts() | {"spaces": self.policy.spaces}
-        verdict = self.team.judge.verdict if self.team and self.team.permits.trials else None
-        state = {"cost": self.settings.env.cost, "deterministic_success": verdict and verdict.success_rate}
+        verdict = self.team and self.team.judge.verdict
+        state = {
+            "cost": self.settings.env.cost,
+            "deterministic_success": verdict.success_rate if verdict and verdict.was_tried else None,
+        }
         return state | {name: part.state_dict() for name, part in parts.items()}
 
     def _parts(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from icm.learners.cloning import Cloning
 from icm.learners.demonstrations import Demonstrations
 from icm.learners.judge import AGENT, Judge
 from icm.learners.players import CLONE, CURIOUS, REPLAY, Player
+from icm.learners.relabelling import Relabelling
 from icm.learners.replay import ReplayLearner
 from icm.learners.replay_steps import CompiledSteps, TorchSteps
 from icm.learners.team import Permits, Team
@@ -132,10 +133,12 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     best = BestEpisodes(experience, settings.objective, CONSTANTS.best_episodes)
     explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6)
     replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
-    clone = _clone_learner(trainer, settings, experience, visits)
+    imitates = is_on(settings.exploration.imitation, settings)
+    clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
+    relabelling = _relabelling(trainer, settings, experience)
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
-    team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)
+    team = Team(curious, trainer.collector, best, explorer, replay, clone, relabelling, judge, settings.seed)
     team.permits = permits(settings, trainer.collector.envs.can_replay)
     return team
 
@@ -162,19 +165,20 @@ def _compiles(policy: Policy, settings: Settings) -> bool:
     return settings.engine != "torch" and not why_no_actor(policy)
 
 
-def _clone_learner(
-    trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits
-) -> CloneLearner | None:
-    own = settings.exploration
-    imitates = is_on(own.imitation, settings)
-    hindsight = Hindsight.if_possible(experience, trainer.policy) if is_on(own.hindsight, settings) else None
-    if own.hindsight is True and not hindsight:
-        log.warning(NO_HINDSIGHT)
-    if not (imitates or hindsight):
-        return None
+def _clone_learner(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits) -> CloneLearner:
     player, optimizer = _follower(CLONE, trainer, settings)
     cloning = Cloning(player.policy, optimizer, experience, _compiles(player.policy, settings))
-    return CloneLearner(player, cloning, experience, visits, imitates, hindsight)
+    return CloneLearner(player, cloning, experience, visits)
+
+
+def _relabelling(trainer: Trainer, settings: Settings, experience: Experience) -> Relabelling | None:
+    policy, switch = trainer.policy, settings.exploration.hindsight
+    if is_on(switch, settings) and (hindsight := Hindsight.if_possible(experience, policy)):
+        cloning = Cloning(policy, trainer.ppo.optimizer, experience, _compiles(policy, settings))
+        return Relabelling(hindsight, cloning, experience)
+    if switch is True:
+        log.warning(NO_HINDSIGHT)
+    return None
 
 
 def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience) -> ReplayLearner:

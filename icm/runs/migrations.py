@@ -103,7 +103,7 @@ def _team_of(recipe: State, rows: "_InheritedRows") -> State:
         "ledger": {"first_success": explorer["first_success"] if explorer["standard"]["has_flag"] else None},
     }
     if "hindsight" in recipe:
-        team["clone"] = {"hindsight": {"map": recipe["hindsight"]["map"], "mapped": 0}}
+        team["relabelling"] = {"hindsight": {"map": recipe["hindsight"]["map"], "mapped": 0}}
     return team
 
 

@@ -23,11 +23,11 @@ _PLACE_TEXT = re.compile(r"[/\\]|\w:[A-Za-z_]")
 class Call(NamedTuple):
     key: str  # the setting that names it
     name: str
-    kwargs: dict[str, Any]  # without secrets
+    kwargs: dict[str, Any]
 
     def __str__(self) -> str:
         """Escaped, since someone else's text could otherwise redraw the terminal."""
-        arguments = ", ".join(f"{name}={value!r}" for name, value in self.kwargs.items())
+        arguments = ", ".join(f"{name}={value!r}" for name, value in hidden(self.kwargs).items())
         return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in f"{self.name}({arguments})")
 
 
@@ -43,7 +43,7 @@ def named_code(settings: Settings) -> list[Call]:
         calls.append(Call("curiosity.kind", settings.curiosity.own_class, settings.curiosity.kwargs))
     if adapt.model and not adapt.learned and not _is_harmless_task(adapt.model, adapt.model_kwargs):
         calls.append(Call("adapt.model", adapt.model, adapt.model_kwargs))
-    return [call._replace(kwargs=hidden(call.kwargs)) for call in calls]
+    return calls
 
 
 def _is_harmless_task(env_id: str, kwargs: dict[str, Any]) -> bool:

@@ -26,6 +26,7 @@ def settings_to_use(saved: Settings, source: Path, changes: Mapping[str, Any] | 
     if source.is_dir() and lacks_secrets(saved):
         with suppress(InputError):  # only its owner can read it, and anyone else is asked for them
             settings = with_secrets_from(read_settings(source), saved)
+    calls = named_code(settings)
     draft = SettingsDraft()
     draft.merge(Document(changes, "settings"))
     for key in draft.origins:
@@ -34,4 +35,4 @@ def settings_to_use(saved: Settings, source: Path, changes: Mapping[str, Any] | 
     if changes:
         settings = saved_settings(read_yaml(settings_to_yaml(settings), str(source)), changes)
     named_again = draft.origins.keys() & {"env.id", "env.wrappers"}
-    return settings, [call for call in named_code(saved) if call.key not in named_again]
+    return settings, [call for call in calls if call.key not in named_again]

@@ -55,7 +55,7 @@ class Status:
             if last.success_rate is not None:
                 result += f" Success rate: {last.success_rate:.0%}."
             if (team := self._learner.team) and (verdict := team.judge.verdict):
-                result += f" {_agent_text(verdict, team.permits.trials)}"
+                result += f" {_agent_text(verdict)}"
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."
@@ -73,15 +73,19 @@ def _count(steps: float) -> str:
 
 
 def _return_text(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
+    if value is None:
+        return "-"
+    if 0 < abs(value) < 0.01:
+        return f"{value:.2g}"
+    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
-def _agent_text(verdict: Verdict, was_tried: bool) -> str:
+def _agent_text(verdict: Verdict) -> str:
     success = "" if verdict.success_rate is None else f" and {verdict.success_rate:.0%} success"
     return (
         f"The agent is the {verdict.source} policy of step {verdict.step:,}, with a return of "
         f"{_return_text(verdict.mean_return)}{success} in its last {verdict.episodes} "
-        f"{'trial' if was_tried else 'episode'}(s)."
+        f"{'trial(s)' if verdict.was_tried else 'training episode(s), whose actions were sampled'}."
     )
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from icm.config import Settings, SettingsDraft, load_settings
+from icm.config.secret_values import hidden
 from icm.errors import InputError
 from icm.runs.folder import CONFIG, PROGRESS, SUMMARY
 from icm.runs.named_code import Call, named_code
@@ -54,7 +55,8 @@ class Trust:
 
     def extend_to(self, copy: Path) -> None:
         """An agent file is trusted as far as the run that it was exported from."""
-        Trust(copy, list(filter(self.knows, self._calls)), is_given=True).require()
+        calls = [call._replace(kwargs=hidden(call.kwargs)) for call in self._calls if self.knows(call)]
+        Trust(copy, calls, is_given=True).require()
 
     def _record(self, call: Call) -> Path:
         digest = hashlib.sha256(self._identity + ascii((call.key, call.name, sorted(call.kwargs.items()))).encode())
@@ -74,7 +76,7 @@ def was_written_here(sweep: Path) -> bool:
 
 def require_trusted_files(draft: SettingsDraft, settings: Settings, is_given: bool) -> None:
     """For a run's config.yaml or a search's winner.yaml among the layers. Any other file is the user's own input."""
-    for file in draft.files:
+    for file in (named.resolve() for named in draft.files):
         if file.name in _SAVED_SETTINGS and any(any(file.parent.glob(sign)) for sign in _SIGNS_OF_A_RUN):
             in_use = {(call.key, call.name) for call in named_code(settings)}
             calls = [call for call in named_code(load_settings(file)) if (call.key, call.name) in in_use]

@@ -30,9 +30,11 @@ def import_module(name: str) -> ModuleType:
     """Import a module that is installed or lies in the working directory."""
     if name.endswith(".py") or "/" in name:
         raise InputError(f"'{name}' is a path. Run from its folder, and name the module: {Path(name).stem}:Name.")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
     importlib.invalidate_caches()
+    # Only if it must be, or a library's optional imports would run whatever files lie there.
+    is_installed = (package := name.partition(".")[0]) in sys.modules or (package and importlib.util.find_spec(package))
+    if not is_installed and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
     try:
         return importlib.import_module(name)
     except Exception as error:

@@ -15,6 +15,7 @@ from icm.cli import main
 from icm.config import load_settings
 
 SMALL = "total_steps=6144 rollout.num_steps=512 ppo.mini_batch_num=8 curiosity.batch_size=64"
+SMALL += " replay.ratio=0 exploration.imitation=false exploration.returning=false"  # every step is the curious policy's
 CARTPOLE = f"{SMALL} env.id=CartPole-v1"
 NO_REWARD, ENTROPY = "No reward was ever seen", "The entropy collapsed"
 
@@ -82,7 +83,8 @@ def test_actions_that_do_not_show_leave_the_inverse_model_at_chance(tmp_path):
     [
         "total_steps=30k",  # MountainCar pays -1 at every step, even those that reach the flag
         "total_steps=20k env.id=CartPole-v1",
-        "total_steps=20k env.id=Pendulum-v1 env.success_return=-200",
+        "total_steps=20k env.id=Pendulum-v1",
+        "total_steps=4k env.id=Pendulum-v1 env.cost=hardware env.max_episode_steps=3000",  # one return is no sign
         f"{CARTPOLE} curiosity.features=random",
         f"{CARTPOLE} curiosity.extrinsic_weight=0",
         "total_steps=1 env.id=CartPole-v1",

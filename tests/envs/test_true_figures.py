@@ -23,13 +23,6 @@ QUICK = SMALL | {"engine": "torch"}
 PAYS_20 = partial(Counter, length=1, reward=20.0)
 
 
-def as_format_2(monkeypatch):
-    """Checkpoints are then written without what that format lacked."""
-    today = Episodes.state_dict
-    later = ("as_format_2", "has_seen_flag")
-    monkeypatch.setattr(Episodes, "state_dict", lambda self: {k: v for k, v in today(self).items() if k not in later})
-
-
 @pytest.mark.parametrize(
     "factory",
     [
@@ -72,16 +65,6 @@ def test_the_normalised_reward_is_learned_from_unless_the_scale_is_left_to_icm(s
     assert learned == ([20] * 64 if scaling == "auto" else pytest.approx(normalized))
 
 
-def test_a_run_of_format_2_goes_on_with_the_returns_that_it_began_with(tmp_path, monkeypatch):
-    settings = QUICK | {"env": {"wrappers": ["NormalizeReward"], "kwargs": {"length": 1, "reward": 20}}}
-    with monkeypatch.context() as patch:
-        as_format_2(patch)
-        icm.train(Counter, 64, 0, tmp_path, settings)
-    icm.resume(tmp_path, 128)
-    icm.resume(tmp_path, 192)
-    assert min(float(row["return"]) for row in rows(tmp_path / "episodes.csv")[64:]) > 100
-
-
 class ListedMoves(habits.Quiz):
     action_space = spaces.Discrete(3)
 
@@ -120,7 +103,8 @@ def test_a_run_that_format_2_trained_without_its_unfit_mask_still_opens(tmp_path
         return OneMoreAction(habits.Advised())
 
     with monkeypatch.context() as patch:
-        as_format_2(patch)
+        today = Episodes.state_dict
+        patch.setattr(Episodes, "state_dict", lambda self: today(self) | {"drops_unfit_mask": True})  # as migrated
         patch.delattr(habits.Advised, "action_masks")
         icm.train(task, 64, 0, tmp_path, QUICK)
     assert icm.evaluate(icm.resume(tmp_path, 128, env=task), 2, env=task).lengths == [4, 4]

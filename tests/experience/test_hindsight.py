@@ -91,7 +91,7 @@ class Rink(Yard):
 def test_a_rebound_is_not_taken_for_a_push_towards_the_goal():
     with trainer_for(Rink, {"rollout.num_steps": 4096, "exploration.returning": False}) as trainer:
         trainer.update()
-        chosen, vector = trainer.team.clone.hindsight.relabelled(1000, np.random.default_rng(0))
+        chosen, vector = trainer.team.relabelling.hindsight.relabelled(1000, np.random.default_rng(0))
         leaves = {leaf.name: leaf.columns for leaf in trainer.policy.spaces.observations.leaves}
     towards = vector[:, leaves["desired_goal"]] - vector[:, leaves["achieved_goal"]]
     assert ((towards * trainer.experience.steps.take("action", chosen).clip(-1, 1)).sum(1) > 0).mean() > 0.95

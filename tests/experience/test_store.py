@@ -75,6 +75,12 @@ def best_of(returns, count, objective="return", successes=()):
     return [episode.seed for episode in best.leading()]
 
 
+def test_beside_a_deep_penalty_doing_nothing_does_not_lead():
+    assert best_of([-50, 0, 0, 1, 0, -5], 6) == [3]
+    assert best_of([-50, 0, 0, -40], 6) == [2, 1]
+    assert len(best_of([-50, *[0, 1] * 200], 500)) == 200
+
+
 def test_one_find_leads_a_crowd_and_equal_returns_lead_nowhere():
     assert best_of([0, 0, -5, 50, 1, 0], 4) == [3]
     assert best_of([-200] * 5, 4) == []

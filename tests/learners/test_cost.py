@@ -4,8 +4,9 @@ import pytest
 
 import icm
 from icm.config import load_settings
+from tests import habits
 from tests.exploration.tasks import Lock
-from tests.support import outcome, summary
+from tests.support import SMALL, outcome, summary
 
 QUICK = {"rollout.num_steps": 512, "ppo.epochs": 2, "ppo.mini_batch_num": 4}
 
@@ -61,3 +62,9 @@ def test_naming_a_replay_says_that_it_is_safe_unless_it_is_hardware(tmp_path):
     assert load_settings(tmp_path / "config.yaml").env.cost == "dear" and summary(tmp_path)["other_steps"]["walks"]
     with pytest.raises(icm.InputError, match="hardware forbids the replays"):
         load_settings(values=named | {"env.cost": "hardware"})
+
+
+def test_copies_of_hardware_are_not_probed_for_a_shared_world(tmp_path, caplog):
+    settings = SMALL | {"env.cost": "hardware", "env.num_envs": 2}
+    assert icm.train(habits.SharedByClass, 128, 0, tmp_path, settings).step == 128
+    assert "gets a process of its own" in caplog.text

@@ -98,7 +98,7 @@ def test_a_named_ratio_runs_in_torch_on_pictures_and_is_refused_with_a_memory(tm
     def lamp():
         return Lamp(spaces.Box(0, 255, (8, 8, 1), np.uint8), spaces.Discrete(2))
 
-    with trainer_for(lamp, {"replay.ratio": 64, "policy.image_features": 8}) as trainer:
+    with trainer_for(lamp, {"replay.ratio": 4, "policy.image_features": 8, "rollout.num_steps": 1536}) as trainer:
         assert trainer.update().metrics["replay/loss"] > 0
     with pytest.raises(icm.InputError, match="cannot teach a policy with a memory"):
         icm.train(Fork, 64, 0, tmp_path, SMALL | {"replay.ratio": 8, "policy.memory": "gru"})

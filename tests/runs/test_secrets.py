@@ -78,3 +78,24 @@ def test_an_error_that_quotes_one_is_saved_without_it(tmp_path):
 )
 def test_secrets_are_told_from_parts_of_a_task(given, shown):
     assert hidden(given) == (shown or given) == hidden(hidden(given))
+
+
+@pytest.mark.parametrize(
+    "kwargs",
+    [
+        {"conf": '{"user": "me", "password": "made-up"}'},
+        {"header": "X-Api-Key: made-up"},
+        {"headers": [["X-Api-Key", "made-up"]]},
+        {"args": ["--port", "9", "--token", "made-up"]},
+        {"token_value": "made-up"},
+        {"key": "a1.made-up.b2c3"},
+        {"url": "tcp://me:made-up/too@simulator:9"},
+    ],
+)
+def test_secrets_within_texts_and_lists_are_hidden(kwargs):
+    assert "made-up" not in repr(hidden(kwargs)) and "<hidden>" in repr(hidden(kwargs))
+
+
+def test_what_only_resembles_one_stays():
+    kwargs = {"eos_token": ".", "items": ["api_key", "door"], "url": "http://host:80/me@home", "args": ["--size", "9"]}
+    assert hidden(kwargs) == kwargs

@@ -101,6 +101,8 @@ class Copies(Envs):
         first = self._episodes[0]
         if self.settings.legacy or not may_share(first.env, other.env):
             return 0
+        if self.settings.cost == "hardware":
+            raise CannotShare("they may share their state, and env.cost=hardware forbids the steps that would tell")
         trial = SharingTrial(first.call, other.call, self.spaces.actions)
         if trial.mixes():
             raise OneWorld
