@@ -120,7 +120,7 @@ class _Announcer(event.Listener):
 @cache
 def _announce() -> None:
     kept = "This happens once" if cache_folder() else "Set XDG_CACHE_HOME to a writable folder to keep it"
-    log.warning("Compiling the fast engine, which takes about 10 seconds. %s.", kept)
+    log.warning("Compiling the fast engine, which takes about half a minute. %s.", kept)
 
 
 def announcing_compilation() -> AbstractContextManager[Any]:

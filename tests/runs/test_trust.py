@@ -10,7 +10,9 @@ import pytest
 import icm
 from icm.config import load_settings
 from icm.config.presets import presets
-from icm.runs.named_code import named_code
+from icm.runs.named_code import Call, named_code
+from icm.runs.trust import Trust, Untrusted
+from icm.system.imports import import_module
 from tests.support import ROOT, SMALL, cli
 
 MODULE = """
@@ -104,6 +106,30 @@ def test_wrappers_encoders_and_bonuses_need_trust(desk, settings, command):
         with pytest.raises(icm.InputError, match="trust=True"):
             icm.load("agent")
     assert icm.load("agent", trust="policy.encoder" in settings).step == 64
+
+
+def test_a_link_to_a_runs_config_needs_trust_too(desk):
+    desk.receive(TASK)
+    (desk.path / "mine.yaml").symlink_to(desk.path / "run/config.yaml")
+    assert desk.refuses("train", "--config", "mine.yaml")
+
+
+def test_a_value_that_is_hidden_when_shown_still_counts(desk):
+    def trust(token, is_given=False):
+        return Trust(desk.path, [Call("env.id", "theirs:Task", {"api_token": token})], is_given)
+
+    desk.become("reader")
+    trust("first", is_given=True).require()
+    trust("first").require()
+    with pytest.raises(Untrusted):
+        trust("second").require()
+
+
+def test_an_installed_module_does_not_open_the_working_directory_to_imports(desk):
+    import_module("colorsys")
+    assert str(desk.path) not in sys.path
+    import_module("theirs")
+    assert desk.ran
 
 
 def test_ones_own_run_needs_no_flag_until_what_it_names_is_changed(desk):
