@@ -39,7 +39,7 @@ def test_no_stored_step_is_a_reset_and_observations_are_copied(num_envs, subproc
         episodes = trainer.collector.finished_episodes(rollout, 0)
     assert obs["vector"].view(12, num_envs).T.tolist() == [[0, 1, 2] * 4] * num_envs
     assert next_obs["vector"].view(12, num_envs).T.tolist() == [[1, 2, 3] * 4] * num_envs
-    assert [(e.env, e.length, e.episode_return) for e in episodes] == [(env, 3, 3) for env in range(num_envs)] * 4
+    assert [(e.env, e.length, e.episode_return) for e, _ in episodes] == [(env, 3, 3) for env in range(num_envs)] * 4
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -66,14 +66,15 @@ def test_the_clipped_bonus_is_added_after_the_reward_is_weighed_and_before_retur
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_weights_depend_on_the_seed_and_the_bonus_and_nothing_else(tmp_path, engine):
-    def train(name, seed=0, **settings):
-        icm.train("CartPole-v1", 400, seed, tmp_path / name, SMALL | {"engine": engine} | settings)
+    def train(name, seed=0, config=None, **settings):
+        icm.train("CartPole-v1", 400, seed, tmp_path / name, SMALL | {"engine": engine} | settings, config=config)
         torch.rand(1)
         return outcome(tmp_path / name)
 
     first = train("first")
     assert first == train("again")
-    off, scale_zero = train("off", curiosity={"kind": "none"}), train("zero", curiosity={"scale": 0})
+    off = train("off", config="classic", curiosity={"kind": "none"})
+    scale_zero = train("zero", config="classic", curiosity={"scale": 0})
     assert off[0] == scale_zero[0]
     assert len({first[0], off[0], train("other", seed=1)[0]}) == 3
 

@@ -110,7 +110,8 @@ def test_every_row_is_a_real_step_with_its_true_next_observation(name):
 @pytest.mark.parametrize("name", ["wrapped NextStep", "wrapped SameStep", "sync NextStep", "sb3"])
 def test_every_step_and_every_episode_is_counted_once(name, tmp_path):
     Counter.steps_taken = 0
-    icm.train(SIMULATORS[name], 2500, out=tmp_path, settings=SMALL | {"env.info_keys": {"load.kg": "sum"}})
+    own = {"env.info_keys": {"load.kg": "sum"}, "env.cost": "hardware"}  # trials are in no table
+    icm.train(SIMULATORS[name], 2500, out=tmp_path, settings=SMALL | own)
     assert summary(tmp_path)["steps"] == Counter.steps_taken
     episodes = rows(tmp_path / "episodes.csv")
     assert 0 <= Counter.steps_taken - sum(int(row["length"]) for row in episodes) < sum(LENGTHS)

@@ -52,9 +52,13 @@ def board_steps(board):
     return [event.step for event in board.Reload().Tensors("ppo/lr")]
 
 
-def assert_logged_once(folder, total):
-    steps = list(range(64, total + 1, 64))
-    assert [int(row["step"]) for row in rows(folder / "progress.csv")] == steps
+def logged_steps(folder):
+    return [int(row["step"]) for row in rows(folder / "progress.csv")]
+
+
+def assert_logged_once(folder, total=None, steps=None):
+    steps = steps or list(range(64, total + 1, 64))
+    assert logged_steps(folder) == steps
     assert board_steps(EventAccumulator(str(folder), {"tensors": 0})) == steps
 
 
@@ -83,7 +87,7 @@ def test_a_stopped_and_moved_run_ends_as_one_left_alone(tmp_path, name):
 def left_alone(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
     icm.train("CartPole-v1", 12_800, 0, folder, SMALL)
-    return outcome(folder)
+    return folder
 
 
 @pytest.mark.parametrize(
@@ -105,8 +109,8 @@ def test_a_signal_loses_nothing(tmp_path, left_alone, sent, every_steps, code):
         assert (summary(tmp_path)["status"], saved_steps(tmp_path)) == ("interrupted", [last_logged])
         assert errors.splitlines()[-1].endswith(f"resume {tmp_path}")
     assert cli("resume", tmp_path).exit_code == 0
-    assert outcome(tmp_path) == left_alone
-    assert_logged_once(tmp_path, 12_800)
+    assert outcome(tmp_path) == outcome(left_alone)
+    assert_logged_once(tmp_path, steps=logged_steps(left_alone))
 
 
 def test_a_tensorboard_that_is_already_watching_forgets_the_lost_steps(run):
