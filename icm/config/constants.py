@@ -49,6 +49,7 @@ class Constants:
     dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
+    steady_updates: float = 4000.0  # after so many, that rate falls as 1 / sqrt(updates), to average out luck
     recent_share: float = 0.5  # of the rows, which are drawn from the newest tenth of the store
     target_rate: float = 0.05
     discrete_n_step: int = 1  # more would count the exploring choices that follow against an action

@@ -12,8 +12,8 @@ from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.routes import Route, Trace
 from icm.experience.ring import Columns, Ring, row_bytes
 
-# What a row is. A trace of n steps takes n rows of the first kind, and then one of the others for where it ended.
-STEP, PAUSE, TERMINAL = range(3)
+# What a row is. A trace of n steps takes n rows of STEP or REPLAYED, and then PAUSE or TERMINAL for where it ended.
+STEP, PAUSE, TERMINAL, REPLAYED = range(4)
 NO_ROUTE = np.iinfo(np.int64).min
 MOST_ROWS = 2**21
 STEPS_SHARE = 0.25  # of the bytes. Actions outlive large observations, so that old routes can still be replayed
@@ -141,7 +141,10 @@ class Experience:
         return None if row == NO_ROUTE else Route(-1 - row, self.steps.take("action", np.array(rows[::-1], np.int64)))
 
     def draw_steps(self, count: int, rng: np.random.Generator, newest: float = 1.0) -> np.ndarray:
-        """Rows of steps, each as likely as any other in the `newest` share of the store. None if that holds no step."""
+        """Rows of steps, each as likely as any other in the `newest` share of the store. None if that holds no step.
+
+        Replayed steps are left out. A route was chosen for where it led, so it repeats good luck.
+        """
         rows = np.zeros(0, np.int64)
         first = self.end - math.ceil(newest * (self.end - self.first))
         while len(rows) < count and first < self.end:
@@ -169,7 +172,8 @@ class Experience:
         count, ending = len(trace.actions), trace.ending
         terminated = bool(ending and not ending.truncated)
         actions = np.zeros((count + 1, self.spaces.actions.size), np.float32)
-        rewards, successes, kinds = np.zeros(count + 1), np.zeros(count + 1, bool), np.full(count + 1, STEP)
+        rewards, successes = np.zeros(count + 1), np.zeros(count + 1, bool)
+        kinds = np.full(count + 1, REPLAYED if trace.replayed else STEP)
         actions[:count] = trace.actions.reshape(count, actions.shape[1])
         rewards[:count] = trace.rewards
         successes[count - 1] = bool(ending and ending.success)

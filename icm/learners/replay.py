@@ -83,7 +83,8 @@ class ReplayLearner:
         lowest = (horizon * rewards.low + rewards.last_low) / self._unit
         highest = (horizon * rewards.high + rewards.last_high) / self._unit
         batches = NStepReturns(*(part.reshape(-1, CONSTANTS.replay_batch_size) for part in drawn))
-        squares = self._steps(batches, (lowest, highest))
+        age = max(self._steps.critic_optimizer.steps / CONSTANTS.steady_updates, 1)
+        squares = self._steps(batches, (lowest, highest), CONSTANTS.replay_learning_rate / math.sqrt(age))
         self._loss = 0.5 * squares.error
         self._change_unit(max(self._unit * math.sqrt(0.9 + 0.1 * squares.target), least_unit))
 

@@ -46,13 +46,13 @@ class TorchSteps:
         self.target_weights = FlatAdam(self.target).weights
         self._limits = policy.distribution.coder.limits.clamp(-FURTHEST_ACTION, FURTHEST_ACTION)
 
-    def __call__(self, batches: NStepReturns, value_range: tuple[float, float]) -> Squares:
+    def __call__(self, batches: NStepReturns, value_range: tuple[float, float], rate: float) -> Squares:
         """Each part of `batches` is [minibatches, rows]."""
-        squares = [self._step(NStepReturns(*batch), value_range) for batch in zip(*batches, strict=True)]
+        squares = [self._step(NStepReturns(*batch), value_range, rate) for batch in zip(*batches, strict=True)]
         return Squares(*torch.stack(squares).mean(0).tolist())
 
-    def _step(self, batch: NStepReturns, value_range: tuple[float, float]) -> Tensor:
-        coder, rate = self.policy.distribution.coder, CONSTANTS.replay_learning_rate
+    def _step(self, batch: NStepReturns, value_range: tuple[float, float], rate: float) -> Tensor:
+        coder = self.policy.distribution.coder
         with torch.no_grad():
             obs, allowed = self._seen(batch.later)
             outputs = self._run_actor(obs)
@@ -143,7 +143,7 @@ class CompiledSteps(TorchSteps):
             buffers, self.target_weights.numpy(), tower, space, self._limits.numpy(), aligned_zeros(size)
         )
 
-    def __call__(self, batches: NStepReturns, value_range: tuple[float, float]) -> Squares:
+    def __call__(self, batches: NStepReturns, value_range: tuple[float, float], rate: float) -> Squares:
         from icm.compiled.jit import announcing_compilation
         from icm.compiled.replay import Minibatches, Rates, run_minibatches
 
@@ -152,7 +152,7 @@ class CompiledSteps(TorchSteps):
         actions = experience.steps.take("action", batches.rows)
         minibatches = Minibatches(*places, actions, batches.returns, batches.discounts)
         rates = Rates(
-            own.replay_learning_rate,
+            rate,
             MAX_GRAD_NORM,
             own.target_rate,
             own.temperature,

@@ -271,7 +271,7 @@ class Team:
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
-        players, shortfall = [self.curious, *self.followers], 0.0
+        players, regret = [self.curious, *self.followers], 0.0
         estimates = {player.name: player.estimate(step) for player in players}
         chances = chances_of_being_best(estimates, self._rng)
         leader = max(
@@ -279,12 +279,12 @@ class Team:
         )
         if leader and self.best.highest is not None:
             self.gains.note(step, leader, self.best.highest, chances)
-            shortfall = min(2 * self.gains.regret(min(leader.mean, self.judge.score)), 1)
-        stall = self.gains.stall(step)
+            regret = self.gains.regret(min(leader.mean, self.judge.score))
+        stall, shortfall = self.gains.stall(step), min(2 * regret, 1)
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
         need = 1 - CONSTANTS.shortfall_discount * shortfall
         walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
-        trials = CONSTANTS.trial_share * need if self.permits.trials and self.followers else 0.0
+        trials = CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret) if self.permits.trials and self.followers else 0.0
         # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
         to_curious = CONSTANTS.most_given_way * shortfall * (1 - (1 - stall) * (1 - self.explorer.new_starts))
         self.ledger.shares = divide(chances, to_curious, walks, trials)
