@@ -13,7 +13,7 @@ train: .venv/.train
 # Many tests start a process, and each would compile the package again where Python is told to write no bytecode.
 test: lint browser
 	$(BIN)/python -m compileall -q icm
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The report's page is tested in Chromium. Only root on Debian gets it installed; elsewhere those tests need it on PATH.
 browser:

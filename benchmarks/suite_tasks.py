@@ -40,6 +40,7 @@ OPEN = {
     "swingup_sparse-50k": _dm_control("cartpole-swingup_sparse", 50_000, 750),
     "ball_in_cup": _dm_control("ball_in_cup-catch", 50_000, 900),
     "reacher-hard": _dm_control("reacher-hard", 150_000, 850),
+    "Crane": Case({"id": "benchmarks.tasks.jobs:Crane"}, 200_000, mean_return=190),  # our own
     "AdroitHandDoorSparse": Case({"id": "AdroitHandDoorSparse-v1"}, 1_000_000, success_rate=0.8),
     "HalfCheetah": Case({"id": "HalfCheetah-v5"}, 300_000, mean_return=5000),
     "Hopper": Case({"id": "Hopper-v5"}, 300_000, mean_return=2500),

@@ -4,7 +4,9 @@ total_steps: 300000
 rollout: {num_steps: 2048, use_gae: true, gamma: 0.99, gae_lambda: 0.95}
 policy:
   hidden: [64, 64]
+  activation: tanh
   distribution: gaussian
+  action_repeat: 1
   log_std: 0.0
   zero_is_absent: false
   grid_convolutions: false

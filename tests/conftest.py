@@ -15,6 +15,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+LONGEST = ("test_examples.py", "test_method.py", "test_sweep_running.py", "test_installing.py", "test_notebook.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, or one core would idle while the other finishes them."""
+    items.sort(key=lambda item: item.path.name not in LONGEST)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def own_state_folder(tmp_path_factory):
     """What the tests run or trust must not count as trusted by whoever runs them."""

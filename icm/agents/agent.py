@@ -19,11 +19,12 @@ from icm.envs.wrapper_state import RunningWrappers, Statistics
 from icm.errors import InputError
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
+from icm.rollout.holding import hold, nothing_held
 from icm.rollout.storage import Observations
 
 
 class PolicyRunner:
-    """A policy in one episode: its stack of frames, its memory and its random stream.
+    """A policy in one episode: its stack of frames, its memory, the action that it holds and its random stream.
 
     With `actor_only`, `observe` reads only the actor's part of an observation, and the rest may be missing.
     """
@@ -33,6 +34,7 @@ class PolicyRunner:
         self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
         self._frames = FrameStack(self.spaces.observations.frames)
         self.state = torch.zeros(1, policy.state_size, device=policy.device)
+        self.held = nothing_held(self.spaces.actions, 1)
         self.rng = np.random.default_rng(seed)
 
     def observe(self, obs: Any) -> Observations:
@@ -47,7 +49,10 @@ class PolicyRunner:
         noise = draw_noise(actions, (1,), self.rng).to(device) if stochastic else None
         obs = obs if self._actor_only else self.policy.actor_view(obs)
         action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
-        return action.cpu()
+        if self.policy.action_repeat == 1:
+            return action.cpu()
+        hold(self.held, action.cpu().numpy(), None if mask is None else mask[None], actions, self.policy.action_repeat)
+        return torch.tensor(self.held[:, 1:])
 
 
 class Agent:
@@ -83,7 +88,7 @@ class Agent:
         return self._policy.spaces.actions.space
 
     def reset(self, seed: int | None = None) -> None:
-        """Clear the memory and the stacked frames, as an episode starts. `seed` fixes stochastic actions."""
+        """Clear the memory, the frames and any held action, as an episode starts. `seed` fixes stochastic actions."""
         self._runner = PolicyRunner(self._policy, seed, actor_only=True)
 
     def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
@@ -108,7 +113,7 @@ class Agent:
     ) -> tuple[Any, State | None]:
         """The actions for a batch of observations, or for one, and the state to pass next time, as in SB3.
 
-        The state holds the memory and the stacked frames, and is None without either. `episode_start` clears it.
+        The state holds the memory, the stacked frames and a held action, or is None. `episode_start` clears it.
         """
         self._require_mask(action_masks, "predict(obs, action_masks=masks), as sb3-contrib's evaluate_policy does")
         try:

@@ -49,7 +49,7 @@ def _parameter_names(policy: Policy) -> list[str]:
 
 
 class _Graph(nn.Module):
-    """ObservationLayout.pack, Policy.act and ActionLayout.decode, all in tensors and for a batch."""
+    """ObservationLayout.pack, Policy.act, `hold` and ActionLayout.decode, all in tensors and for a batch."""
 
     def __init__(self, policy: Policy, masked: bool, wrapper: dict[str, Any] | None, distribution: bool) -> None:
         """`wrapper` holds the statistics of a NormalizeObservation whose work the graph takes over."""
@@ -64,21 +64,26 @@ class _Graph(nn.Module):
         self.observations, self.actions = policy.actor_view.layout, policy.spaces.actions
         self.input_names = [_name("obs", leaf) for leaf in self.observations.leaves]
         self.input_names += [name for name in self.mask_inputs if name not in self.input_names]
-        self.input_names += ["action_mask"] * masked + ["memory"] * bool(policy.memory)
+        self.has_memory = bool(policy.memory) or policy.action_repeat > 1  # a held action is the last part of it
+        self.input_names += ["action_mask"] * masked + ["memory"] * self.has_memory
         self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
-        self.output_names += ["next_memory"] * bool(policy.memory)
+        self.output_names += ["next_memory"] * self.has_memory
         self.parameter_names = _parameter_names(policy) if distribution else []
         self.output_names += self.parameter_names
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_names, inputs, strict=True))
-        state = given.get("memory", inputs[0])
+        size, memory = self.policy.state_size, given.get("memory")
+        state = inputs[0] if memory is None else memory[:, :size]
         if self.mean is not None and self.std is not None:
             given["obs"] = (given["obs"] - self.mean) / self.std
         allowed = self._allowed(given)
         rows, outputs, state = self.policy.act(self._pack(given), state, allowed, None)
+        if memory is not None and self.policy.action_repeat > 1:
+            held = self._hold(memory[:, size:], rows, allowed)
+            rows, state = held[:, 1:], torch.cat([state, held], dim=1) if size else held
         actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]
-        return (*actions, *[state] * bool(self.policy.memory), *self.parameters_of(outputs, allowed))
+        return (*actions, *[state] * self.has_memory, *self.parameters_of(outputs, allowed))
 
     def parameters_of(self, outputs: Tensor, allowed: Tensor | None) -> list[Tensor]:
         """In the order of `parameter_names`. A Gaussian's are in the environment's units."""
@@ -98,6 +103,14 @@ class _Graph(nn.Module):
                 one, other = centre + radius * one, (radius * other.exp()).expand_as(one)
             found += [one.reshape(shape), other.reshape(shape)]
         return found
+
+    def _hold(self, held: Tensor, proposed: Tensor, allowed: Tensor | None) -> Tensor:
+        coder, is_new = self.policy.distribution.coder, held[:, :1] == 0
+        if allowed is not None and coder.num_segments:
+            chosen = coder.encode(held[:, 1:])[:, : coder.num_choices]
+            is_new = is_new | ((chosen * ~allowed).sum(1, keepdim=True) > 0)
+        steps = torch.where(is_new, self.policy.action_repeat - 1.0, held[:, :1] - 1)
+        return torch.cat([steps, torch.where(is_new, proposed, held[:, 1:])], dim=1)
 
     def _allowed(self, given: dict[str, Tensor]) -> Tensor | None:
         if not self.mask_inputs:
@@ -153,15 +166,19 @@ def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
         flags = rng.random(graph.actions.num_choices) < 0.7 if graph.masked else policy.spaces.mask_in(obs)
         mask = None if flags is None else graph.actions.read_mask(flags)
         inputs.get("action_mask", []).append(mask)
-        inputs.get("memory", []).append(runner.state[0].numpy())
+        inputs.get("memory", []).append(_memory_of(runner)[0].numpy())
         seen, allowed = runner.observe(obs), None if mask is None else torch.from_numpy(mask)[None]
         with torch.no_grad():
             parameters = graph.parameters_of(policy.act(seen, runner.state, allowed, None)[1], allowed)
         action = graph.actions.decode(runner.decide(seen, mask, stochastic=False)[0].numpy())
-        rest = [runner.state] * bool(policy.memory) + parameters
+        rest = [_memory_of(runner)] * graph.has_memory + parameters
         outputs.append([*(pick(action, leaf.path) for leaf in graph.actions.leaves), *(one[0].numpy() for one in rest)])
     columns = [np.stack(column) for column in zip(*outputs, strict=True)]
     return {name: np.stack(rows) for name, rows in inputs.items()}, columns
+
+
+def _memory_of(runner: PolicyRunner) -> Tensor:
+    return torch.cat([runner.state, *[torch.tensor(runner.held)] * (runner.policy.action_repeat > 1)], dim=1)
 
 
 def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:

@@ -11,8 +11,9 @@ from icm.envs.spaces.observations import Packed
 from icm.envs.spaces.spaces import MASK_KEY, Spaces
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
+from icm.rollout.holding import hold, nothing_held
 
-State = tuple[np.ndarray, ...]  # the memory, and then each part of the stacked frames; a row for each episode
+State = tuple[np.ndarray, ...]  # the memory, any held action, and each part of any stacked frames, by episode
 
 
 @torch.no_grad()
@@ -25,7 +26,7 @@ def predict(
     if axes == (0,):
         raise BadBatch("the batch of observations is empty")
     newest, count = pack_observations(layout, obs, axes), math.prod(axes)
-    memory, stacks = _carried_on(policy, newest, count, state, starts)
+    memory, held, stacks = _carried_on(policy, newest, count, state, starts)
     allowed = _allowed(policy.spaces, obs, masks, axes)
     rows, _, next_memory = policy.act(
         {name: torch.from_numpy(part).to(device) for name, part in stacks.items()},
@@ -33,30 +34,36 @@ def predict(
         None if allowed is None else torch.from_numpy(allowed).to(device),
         None if rng is None else draw_noise(actions, (count,), rng).to(device),
     )
-    chosen = decode_actions(actions, as_array(rows)) if axes else actions.decode(as_array(rows)[0])
+    taken = as_array(rows)
+    for part in held:
+        hold(part, taken, allowed, actions, policy.action_repeat)
+        taken = part[:, 1:].copy()
+    chosen = decode_actions(actions, taken) if axes else actions.decode(taken[0])
     frames = tuple(stacks.values()) if layout.frames > 1 else ()
-    return chosen, (as_array(next_memory), *frames) if policy.memory or frames else None
+    return chosen, (as_array(next_memory), *held, *frames) if policy.memory or held or frames else None
 
 
 def _carried_on(
     policy: Policy, newest: Packed, count: int, state: State | None, starts: Any
-) -> tuple[np.ndarray, Packed]:
-    """The memory before this step, and the frames up to it. An episode's first frame fills its whole stack."""
+) -> tuple[np.ndarray, list[np.ndarray], Packed]:
+    """The memory before this step, what is held if anything is, and the frames. A first frame fills its whole stack."""
     frames = policy.spaces.observations.frames
     memory = np.zeros((count, policy.state_size), np.float32)
+    held = [nothing_held(policy.spaces.actions, count)] * (policy.action_repeat > 1)
     stacks = {name: np.concatenate([part] * frames, axis=1) for name, part in newest.items()}
-    if state is None or not (policy.memory or frames > 1):
-        return memory, stacks
-    fresh = [memory, *(stacks.values() if frames > 1 else ())]
+    if state is None or not (policy.memory or held or frames > 1):
+        return memory, held, stacks
+    fresh = [memory, *held, *(stacks.values() if frames > 1 else ())]
     if [np.shape(part) for part in state] != [part.shape for part in fresh]:
         raise BadBatch(f"the state is not one that `predict` returned for {count} observation(s)")
     goes_on = np.ones(count, bool) if starts is None else as_array(starts).ravel() == 0
     if len(goes_on) != count:
         raise BadBatch(f"episode_start has {len(goes_on)} entries for {count} observation(s)")
-    memory[goes_on] = state[0][goes_on]
-    for (name, part), earlier in zip(newest.items(), state[1:], strict=False):
+    for part, earlier in zip((memory, *held), state, strict=False):
+        part[goes_on] = earlier[goes_on]
+    for (name, part), earlier in zip(newest.items(), state[1 + len(held) :], strict=False):
         stacks[name][goes_on, : -part.shape[1]] = earlier[goes_on, part.shape[1] :]
-    return memory, stacks
+    return memory, held, stacks
 
 
 def _allowed(spaces: Spaces, obs: Any, masks: Any, axes: tuple[int, ...]) -> np.ndarray | None:

@@ -53,12 +53,18 @@ def why_no_kernels(device: torch.device) -> str | None:
     return "Numba is not installed" if importlib.util.find_spec("numba") is None else None
 
 
-def why_not_dense(policy: Policy) -> str | None:
+def why_not_dense(policy: Policy, ignored: tuple[str, ...] = ()) -> str | None:
     """What the kernels lack for this policy, on any device."""
-    parts = dict(policy.named_children())
+    parts = {name: part for name, part in policy.named_children() if name not in ignored}
     reasons = [f"the policy has a {'state ' * (name == 'estimator')}{name}" for name in parts if name not in _PARTS]
     reasons += filter(None, (objection(parts[name]) for name, objection in _PARTS.items() if name in parts))
     return reasons[0] if reasons else None
+
+
+def why_no_replay(policy: Policy) -> str | None:
+    """Those kernels can also choose among the columns of a vector."""
+    is_vector = list(policy.spaces.observations.parts) == ["vector"]
+    return why_not_dense(policy, ("actor_view", "critic_view") if is_vector else ())
 
 
 def why_no_actor(policy: Policy) -> str | None:

@@ -24,7 +24,7 @@ def act(
     gaussians: int,
     step: int,
 ) -> None:
-    """`normalizer` has the rows shift, scale and limit. `hot` is this step's; after it come whole fields."""
+    """`normalizer` has the rows shift, scale, limit and origins. `hot` is this step's; after it come whole fields."""
     _, envs, width = vector.shape
     for env in range(envs):
         normalize(activations[0, env * width :], vector[step, env], normalizer)
@@ -74,6 +74,7 @@ def remember(
 @kernel
 def normalize(out: Array, values: Array, normalizer: Array) -> None:
     for i in range(len(values)):
-        x, limit = (values[i] - normalizer[0, i]) * normalizer[1, i], normalizer[2, i]
+        x = values[i] if normalizer[3, i] < 0 else values[i] - values[int(normalizer[3, i])]
+        x, limit = (x - normalizer[0, i]) * normalizer[1, i], normalizer[2, i]
         x = limit if x > limit else x
         out[i] = -limit if x < -limit else x

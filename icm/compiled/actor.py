@@ -19,6 +19,7 @@ from icm.nets.continuous import beta_quantiles
 from icm.nets.distributions import draw_noise, noise_rows
 from icm.nets.policy import Policy
 from icm.rollout.course import Decide
+from icm.rollout.holding import holding
 from icm.rollout.storage import RolloutStorage
 
 Stage = Callable[[int], None]  # one part of acting, at a step
@@ -56,9 +57,9 @@ class CompiledActor:
 
     @torch.no_grad()
     def finish(self) -> None:
-        """The kernel stores each log probability as it samples, but it samples no Beta and records no distribution."""
+        """The kernel stores the log probability of what it samples. That is no Beta, and may not have been taken."""
         policy, fields, steps = self.policy, self.storage.fields, self.storage.num_steps
-        if not (betas_of(policy) or fields.distribution.shape[2]):
+        if not (betas_of(policy) or policy.action_repeat > 1 or fields.distribution.shape[2]):
             return
         batch = self.storage.batch(torch.zeros(steps, self.storage.num_envs))
         outputs = policy.actor(*policy.features(batch.obs, batch.memory)[0])
@@ -73,7 +74,7 @@ class CompiledActor:
         slots, layout = self._lone_slots(), self.policy.spaces.actions
         noise = np.zeros((1, 1, layout.size), np.float32)
         act_on_step = self._acting(slots, self._lone_space, None if rng is None else noise)
-        draws = rng and noise_rows(layout, 1, rng)
+        draws = rng and noise_rows(layout, 1, self.policy.noise_correlation, rng)
 
         def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
             slots.vector[:], slots.allowed[:] = obs.get("vector", 0), True if allowed is None else allowed
@@ -85,7 +86,7 @@ class CompiledActor:
             slots.memory[0] = slots.memory[1]
             return slots.action[0, 0].copy()
 
-        return decide
+        return holding(decide, self.policy)
 
     def _lone_slots(self) -> _Slots:
         """For one step of one environment."""
@@ -108,7 +109,7 @@ class CompiledActor:
             memory = memory._replace(space=memory.space._replace(hot=space.hot))
             vector = np.zeros((*vector.shape[:2], network.actor[0, 2]), np.float32)
             stages.append(self._bound(remember, memory, weights, statistics, slots.vector, slots.memory, vector))
-            statistics = np.repeat(np.array([[0], [1], [np.inf]], np.float32), vector.shape[2], axis=1)
+            statistics = np.repeat(np.array([[0], [1], [np.inf], [-1]], np.float32), vector.shape[2], axis=1)
         sampled = len(network.edges) - 1 + network.gaussians
         drawn = np.zeros_like(slots.action) if noise is None else noise
         inputs = statistics, space.activations, space.hot, vector, slots.allowed, drawn

@@ -14,7 +14,7 @@ from numpy import ndarray as Array
 from icm.compiled.jit import kernel
 from icm.compiled.matmul import matmul, transpose
 from icm.compiled.one_hot import add_selected, list_exceptions, selected_slopes
-from icm.nets.dense import RMS_FLOOR
+from icm.nets.dense import LEAK, RMS_FLOOR
 
 LINEAR, TANH, RELU, NORMED_RELU = range(4)
 BLOCK_ROWS = 64  # a weight's gradient is summed over this many at a time, which stay in the nearest cache
@@ -56,13 +56,15 @@ def tanh_in_place(values: Array) -> None:
 def normed_relu_in_place(values: Array, rows: int, size: int) -> None:
     """Each row's factor is left behind the last row, for the way back."""
     for b in range(rows):
-        row, total = values[b * size : (b + 1) * size], f32(0)
+        row, total, squares = values[b * size : (b + 1) * size], f32(0), f32(0)
         for j in range(size):
-            row[j] = f32(0) if row[j] < 0 else row[j]
-            total += row[j] * row[j]
-        factor = f32(1) / math.sqrt(total / f32(size) + f32(RMS_FLOOR))
+            total += row[j]
         for j in range(size):
-            row[j] *= factor
+            row[j] -= total / f32(size)
+            squares += row[j] * row[j]
+        factor = f32(1) / math.sqrt(squares / f32(size) + f32(RMS_FLOOR))
+        for j in range(size):
+            row[j] *= factor if row[j] > 0 else factor * f32(LEAK)
         values[rows * size + b] = factor
 
 
@@ -126,12 +128,17 @@ def pass_back(weights: Array, tower: Array, k: int, space: Workspace, rows: int)
         return
     if tower[k - 1, 4] == NORMED_RELU:
         for b in range(rows):
-            row, grads, along = inputs[b * width : (b + 1) * width], earlier[b * width : (b + 1) * width], f32(0)
+            row, grads = inputs[b * width : (b + 1) * width], earlier[b * width : (b + 1) * width]
+            along, total = f32(0), f32(0)
             for j in range(width):
                 along += row[j] * grads[j]
-            along, factor = along / f32(width), inputs[rows * width + b]
+                grads[j] *= f32(1) if row[j] > 0 else f32(LEAK)
+                total += grads[j]
+            along, mean, factor = along / f32(width), total / f32(width), inputs[rows * width + b]
             for j in range(width):
-                grads[j] = (grads[j] - row[j] * along) * factor
+                normed = row[j] if row[j] > 0 else row[j] * f32(1 / LEAK)
+                grads[j] = (grads[j] - mean - normed * along) * factor
+        return
     for i in range(rows * width):
         earlier[i] = earlier[i] if inputs[i] > 0 else f32(0)
 

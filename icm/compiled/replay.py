@@ -1,4 +1,4 @@
-"""The steps of learners/replay_steps.py, many minibatches in one call. It reads the store's own arrays."""
+"""The steps of learners/replay_steps.py, many minibatches in one call."""
 
 import math
 from typing import NamedTuple
@@ -25,6 +25,9 @@ class Seen(NamedTuple):
     normalizer: Array
     first_positions: Array
     usual: Array
+    columns: Array  # of the vector, those that the actor reads
+    critic_columns: Array
+    row: Array  # room for one vector
 
 
 class Critic(NamedTuple):
@@ -54,6 +57,7 @@ class Rates(NamedTuple):
     target_rate: float
     temperature: float
     action_step: float
+    action_decay: float
     lowest_value: float
     highest_value: float
 
@@ -95,9 +99,11 @@ def _gather(actor: Network, space: Workspace, critic: Critic, seen: Seen, places
     width, critic_width = actor.actor[0, 2], critic.tower[0, 2]
     for b in range(len(places)):
         inputs, critic_inputs = space.activations[0, b * width :], critic.space.activations[0, b * critic_width :]
-        normalize(inputs, seen.vector[places[b]], seen.normalizer)
+        normalize(seen.row, seen.vector[places[b]], seen.normalizer)
         for i in range(width):
-            critic_inputs[i] = inputs[i]
+            inputs[i] = seen.row[seen.columns[i]]
+        for i in range(len(seen.critic_columns)):
+            critic_inputs[i] = seen.row[seen.critic_columns[i]]
         hot, codes = space.hot[b], seen.codes[places[b]]
         for i in range(len(hot)):
             hot[i] = codes[i] + seen.first_positions[i]
@@ -171,7 +177,7 @@ def _learn_actions(actor: Network, space: Workspace, critic: Critic, seen: Seen,
     slopes = matrix(space.slopes[layers - 1], rows, actor.actor[layers - 1, 3])
     if actor.gaussians:
         forward(critic.buffers.weights, tower, critic.space.activations, space.hot, seen.usual, space.spare, rows)
-        _continuous_slopes(outputs, slopes, critic, edges[len(edges) - 1], rates.action_step)
+        _continuous_slopes(outputs, slopes, critic, edges[len(edges) - 1], rates)
     values = matrix(critic.space.activations[layers], rows, tower[layers - 1, 3])
     for segment in range(len(edges) - 1):
         _choice_slopes(slopes, values, seen.allowed, places, edges[segment], edges[segment + 1], rates.temperature)
@@ -180,7 +186,7 @@ def _learn_actions(actor: Network, space: Workspace, critic: Critic, seen: Seen,
 
 
 @kernel
-def _continuous_slopes(outputs: Array, slopes: Array, critic: Critic, choices: int, action_step: float) -> None:
+def _continuous_slopes(outputs: Array, slopes: Array, critic: Critic, choices: int, rates: Rates) -> None:
     """Towards the action, moved along the critic's gradient. `slopes` holds the choices' probabilities."""
     tower, space, rows, layers = critic.tower, critic.space, len(outputs), len(critic.tower)
     last = matrix(space.slopes[layers - 1], rows, 1 + choices)
@@ -196,11 +202,12 @@ def _continuous_slopes(outputs: Array, slopes: Array, critic: Critic, choices: i
     for b in range(rows):
         for i in range(count):
             total += grads[b, first + i] * grads[b, first + i]
-    stride = action_step / (math.sqrt(total / (rows * count)) + RMS_FLOOR)
+    stride = rates.action_step / (math.sqrt(total / (rows * count)) + RMS_FLOOR)
     for b in range(rows):
         for i in range(count):
             mean = outputs[b, choices + i]
-            wanted = min(max(mean + stride * grads[b, first + i], critic.limits[0, i]), critic.limits[1, i])
+            wanted = (1 - rates.action_decay) * mean + stride * grads[b, first + i]
+            wanted = min(max(wanted, critic.limits[0, i]), critic.limits[1, i])
             slopes[b, choices + i] = (mean - wanted) / rows
 
 

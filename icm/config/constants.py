@@ -18,6 +18,8 @@ class Constants:
     last_match_share: float = 0.06
     shortfall_discount: float = 0.75  # of walks and trials, while the leader is far below the best episode
     most_given_way: float = 0.9  # by a leader that is stuck, to the curious policy
+    body_replay_claim: float = 0.85  # of the policies' steps, where all actions are continuous
+    steps_between_share_outs: int = 1000
     patience: int = 50_000  # steps without a lead or a gain, after which a learner's arithmetic falls as 1 / steps
 
     # The judge. Margins are in standard errors
@@ -49,14 +51,32 @@ class Constants:
     dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
-    steady_updates: float = 4000.0  # after so many, that rate falls as 1 / sqrt(updates), to average out luck
+    steady_updates: float = 4000.0
     recent_share: float = 0.5  # of the rows, which are drawn from the newest tenth of the store
     target_rate: float = 0.05
-    discrete_n_step: int = 1  # more would count the exploring choices that follow against an action
-    continuous_n_step: int = 3
+    n_step: int = 1  # in decisions. More would count the exploring choices that follow against an action
     temperature: float = 0.1  # as a share of the usual spread of Q over the actions
     action_step: float = 0.1
-    follower_noise: float = 0.3  # on continuous actions, while a follower explores
+    action_decay: float = 0.005  # a pull towards the middle. At a bound, half of the exploring noise is lost
+    follower_noise: float = 0.5  # on continuous actions, while a follower explores
+    least_noise_share: float = 0.1  # of that
+    hindsight_share: float = 0.6  # of the rows, which get another goal
+    met_goal_share: float = 0.5  # of those, the most that have met it already, while there are others
+    move_start_share: float = 0.6  # the most of the replay policy's episodes that begin just before a goal moved
+
+    # In place of those, for a body, whose actions are all continuous
+    body_replay_ratio: float = 64.0
+    body_learning_rate: float = 2e-3
+    body_steady_updates: float = 16_000.0
+    body_target_rate: float = 0.01
+    body_n_step: int = 3  # unless goals are relabelled
+    change_per_decision: float = 1.0  # as a share of an amount's spread
+    most_action_repeat: int = 4
+    fewest_decisions: int = 75  # in an episode
+    horizon_share: float = 0.4  # of an episode. Horizons are in decisions
+    shortest_horizon: float = 10.0
+    longest_horizon: float = 50.0
+    open_horizon: float = 100.0  # where episodes end by themselves
 
     # Cloning
     best_episodes: int = 1024
@@ -65,7 +85,6 @@ class Constants:
     clone_batches: int = 128
     clone_batch_size: int = 64
     clone_learning_rate: float = 2e-3
-    hindsight_batches: int = 64
     backward_share: float = 0.3  # of the followers' episodes
 
     # What `env.cost: auto` comes to, by the seconds of a step

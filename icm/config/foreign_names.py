@@ -15,6 +15,8 @@ _RENAMED = {
     "ppo.value_coef": "vf_coef",
     "ppo.normalize_advantage": "norm_adv",
     "rollout.num_steps": "n_steps",
+    "policy.activation": "activation_fn",
+    "policy.action_repeat": "frame_skip frameskip",
     "rollout.gamma": "gamma discount extrinsic.gamma",
     "rollout.gae_lambda": "gae_lambda lambd lam",
     "total_steps": "total_timesteps n_timesteps max_steps",
@@ -61,8 +63,8 @@ _EXPLAINED = {
         "beta_schedule epsilon_schedule"
     ),
     f"{_NOT_HERE} For the noise of continuous actions, see 'policy.log_std'.": "use_sde sde_sample_freq squash_output",
-    f"{_NOT_HERE} Dense layers use tanh, start orthogonal, and are trained by Adam.": (
-        "activation_fn ortho_init optimizer_class optimizer_kwargs"
+    f"{_NOT_HERE} Dense layers start orthogonal, and are trained by Adam.": (
+        "ortho_init optimizer_class optimizer_kwargs"
     ),
     f"{_NOT_HERE} For what the critic reads, see 'policy.critic_keys'.": "shared_critic share_features_extractor",
     _NOT_HERE: "threaded self_play gail behavioral_cloning rollout_buffer_class rollout_buffer_kwargs",

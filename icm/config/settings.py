@@ -20,6 +20,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=16384)]
 Key = Annotated[str, Field(coerce_numbers_to_str=True)]  # the parts of a Tuple are numbered
 LeafKind = Literal["vector", "flags", "categories", "image", "ignore"]
+USUAL_GAMMA = 0.99
 
 
 class Component(Section):
@@ -160,7 +161,10 @@ class EnvSettings(Section):
 class RolloutSettings(Section):
     num_steps: int = Field(2048, ge=1, le=10**9, description="Steps in each environment between updates.")
     use_gae: bool = Field(True, description="GAE if true, n-step returns if false.")
-    gamma: float = Field(0.99, ge=0, le=1, description="The discount.")
+    gamma: Share | Auto = Field(
+        "auto",
+        description="The discount. `auto`: 0.99, but [the replay critic](robots.md#what-is-chosen) may fit its own.",
+    )
     gae_lambda: float = Field(0.95, ge=0, le=1, description="GAE's trace decay.")
     overlap: bool = Field(
         False, description="Collect the next rollout while [a second core](pixels.md#speed) learns from this one."
@@ -177,7 +181,10 @@ class Convolution(Section):
 class PolicySettings(Section):
     hidden: tuple[Width, ...] | Auto = Field(
         "auto",
-        description="Tanh layers of the actor and the critic. `auto`: two of 64, or of 128 with 32 categories or more.",
+        description="Layers of the actor and the critic. `auto`: two of 64, or of 128 with ReLU or 32 categories.",
+    )
+    activation: Literal["auto", "tanh", "relu"] = Field(
+        "auto", description="Of the actor. `auto`: ReLU where the replay critic teaches it continuous actions."
     )
     actor_keys: tuple[Key, ...] = Field(
         (), description="The parts of a Dict observation that the actor reads. Empty: all."
@@ -185,6 +192,10 @@ class PolicySettings(Section):
     critic_keys: tuple[Key, ...] = Field((), description="Those that the critic reads. Empty: all.")
     distribution: Literal["gaussian", "beta"] = Field(
         "gaussian", description="Of continuous actions. `beta` needs bounds, and never leaves them."
+    )
+    action_repeat: Annotated[int, Field(ge=1, le=1000)] | Auto = Field(
+        "auto",
+        description="For how many steps an action is held. `auto`: [by what a step changes](robots.md#what-is-chosen).",
     )
     log_std: float = Field(0.0, ge=-10, le=5, description="Starting log spread of Gaussian actions.")
     zero_is_absent: bool | Auto = Field(
@@ -437,6 +448,10 @@ class Settings(Section):
         return self.rollout.num_steps * self.env.num_envs
 
     @property
+    def gamma(self) -> float:
+        return USUAL_GAMMA if self.rollout.gamma == "auto" else self.rollout.gamma
+
+    @property
     def has_default_method(self) -> bool:
         """Whether what is `auto` comes on. Another bonus, a model or a vector reward gets plain PPO around it."""
         return self.curiosity.kind in ("icm", "constant") and not (self.adapt.model or self.env.reward_weights)
@@ -444,7 +459,7 @@ class Settings(Section):
     @property
     def streams(self) -> list[Stream]:
         """The environment's reward comes first, a stream for each component. The bonus is added to the last stream."""
-        curiosity, gamma, env = self.curiosity, self.rollout.gamma, self.env
+        curiosity, gamma, env = self.curiosity, self.gamma, self.env
         components = zip(env.component_names, env.reward_gammas or [None] * len(env.reward_weights), strict=True)
         streams = [Stream(f"reward_{name}", gamma if own is None else own) for name, own in components]
         streams = streams or [Stream("reward", gamma)]

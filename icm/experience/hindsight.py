@@ -1,95 +1,106 @@
-"""For tasks that name a goal, as Gymnasium's `achieved_goal` and `desired_goal` do.
+"""Stored steps, as if their goal had been one that was achieved later (HER; Andrychowicz et al., 2017)."""
 
-A step that pushed the right way for some other goal is imitated as if that had been its goal. A map says which way is
-right, so a few episodes teach the way to every goal, and also to those that none of them reached.
-"""
-
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-import torch
 
-from icm.experience.goal_map import MOST_AXES, GoalMap
-from icm.experience.store import STEP, Experience
-from icm.nets.policy import Policy
+from icm.config.constants import CONSTANTS
+from icm.envs.spaces.observations import Goals, Leaf
+from icm.envs.stepping.routes import Route
+from icm.errors import EnvError
+from icm.experience.returns import Windows, stored_outcomes
+from icm.experience.store import Experience
 
-GOALS_AN_UPDATE = 48
-BEST_SHARE = 0.15  # of random pairs of a step and a goal, those that are imitated
-LEAST_CONTROL = 0.2  # the share of a push that its action must explain
+Outcomes = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as envs/goals.py gives them
+ROWS_CHECKED, LEAST_AGREEMENT = 512, 0.97  # rounding may move a step across the edge of its goal
+STEPS_BEFORE_A_MOVE = 10
+CANDIDATES = 2  # for each pair of a step and a goal that is kept
 
 
 class Hindsight:
-    def __init__(self, experience: Experience, policy: Policy, achieved: slice, desired: slice) -> None:
-        self._experience, self._policy, self._achieved, self._desired = experience, policy, achieved, desired
-        self._map = GoalMap(achieved.stop - achieved.start)
-        self._mapped = 0  # rows
-        self._effects: np.ndarray | None = None  # the push of each term of an action, as a rule
+    """Goals are rows, packed as in the store."""
 
-    @classmethod
-    def if_possible(cls, experience: Experience, policy: Policy) -> "Hindsight | None":
-        """The goal must be a few amounts, to be mapped; and no picture, frame or memory may give the true one away."""
-        layout = policy.spaces.observations
-        vectors = {leaf.name: leaf for leaf in layout.leaves if leaf.kind == "vector"}
-        achieved, desired = vectors.get("achieved_goal"), vectors.get("desired_goal")
-        if not (achieved and desired) or policy.memory or layout.frames > 1 or list(layout.parts) != ["vector"]:
-            return None
-        fits = achieved.shape == desired.shape and np.prod(achieved.shape) <= MOST_AXES
-        return cls(experience, policy, achieved.columns, desired.columns) if fits else None
+    def __init__(self, experience: Experience, goals: Goals, outcomes: Outcomes) -> None:
+        self._experience, self._goals, self._outcomes = experience, goals, outcomes
+        self._frames = experience.spaces.observations.frames
 
-    def relabelled(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:
-        """Rows to imitate, and their vectors with other goals.
+    def objection(self, rng: np.random.Generator) -> str | None:
+        """Why the task's rules cannot be trusted with other goals, by what they say of the steps' own."""
+        rows = self._experience.draw_steps(ROWS_CHECKED, rng)
+        try:
+            rewards, _ = self._ask(self._achieved(rows + 1), self.desired(rows))
+        except EnvError as error:
+            return str(error)
+        paid = self._experience.steps.take("reward", rows)
+        if np.isclose(rewards, paid, rtol=1e-3, atol=1e-4 * np.abs(paid).max()).mean() < LEAST_AGREEMENT:
+            return "compute_reward(achieved_goal, desired_goal, {}) does not give the rewards that step() paid."
+        return None
 
-        None where the actions do not move the achieved goal at once, as when it is an object to get to first.
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, each with a goal that was achieved later in its trace.
+
+        Until the agent moves an object, nearly all such goals are met from the start, and teach nothing. So rows come
+        from the traces that got somewhere, and few have met their goal already. Those teach to stay.
         """
-        experience = self._experience
-        self._map_new_steps()
-        rows = experience.draw_steps(round(count / BEST_SHARE), rng)
-        rows = rows[(rows > experience.first) & (experience.steps.take("kind", rows - 1) == STEP)]
-        if not (self._map.width and len(rows)):
+        firsts, ends, _ = self._traces_that_moved()
+        chosen = rng.choice(len(ends), CANDIDATES * count, p=(ends - firsts) / (ends - firsts).sum())
+        rows = rng.integers(firsts[chosen], ends[chosen])
+        goals = self._achieved(rng.integers(rows, ends[chosen]) + 1)
+        is_met = self._is_met(rows, goals)
+        comes_last = is_met & (is_met.cumsum() > CONSTANTS.met_goal_share * count)
+        kept = np.argsort(comes_last, kind="stable")[:count]
+        return rows[kept], goals[kept]
+
+    def route_to_a_move(self, rng: np.random.Generator) -> Route | None:
+        """To just before an episode began to move its achieved goal, as often as such episodes are rare."""
+        firsts, ends, share = self._traces_that_moved()
+        if rng.random() >= CONSTANTS.move_start_share * (1 - share):
             return None
-        places = self._places(rows)
-        # A push is a move less the one before it: what the action did, rather than momentum.
-        push = self._places(rows + 1) - 2 * places + self._places(rows - 1)
-        if (explained := self._explained(push, experience.steps.take("action", rows))) is None:
-            return None
-        goals = experience.seen.take("vector", rng.choice(rows, GOALS_AN_UPDATE))[:, self._desired]
-        goal_of = rng.integers(GOALS_AN_UPDATE, size=len(rows))
-        headings = self._map.headings(places, goals, goal_of)
-        # The hardest pushes are rebounds, which would teach running into walls. So the action must agree.
-        merits = np.minimum(*((part * headings).sum(1) for part in (push, explained)))
-        best = rng.permutation(np.argsort(-merits)[: max(round(BEST_SHARE * len(rows)), 1)])
-        vectors = experience.seen.take("vector", rows[best])
-        vectors[:, self._desired] = goals[goal_of[best]]
-        return rows[best], vectors
+        chosen = rng.integers(len(firsts))
+        rows = np.arange(firsts[chosen], ends[chosen] + 1)
+        moved = rows[self._is_met(rows, self._achieved(rows[:1]).repeat(len(rows), axis=0)).argmin()]
+        last = int(moved - rng.integers(2, STEPS_BEFORE_A_MOVE))
+        return self._experience.route_through(last) if last >= rows[0] else None
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"map": self._map.state_dict(), "mapped": self._mapped, "effects": self._effects}
+    def outcomes(self, windows: Windows, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's reward under those goals, and whether it terminates. A fall or a crash does under any goal."""
+        shape, after = windows.is_step.shape, windows.rows[:, 1:]
+        rewards, terminates = self._ask(self._achieved(after.ravel()), goals.repeat(shape[1], axis=0))
+        rewards, terminates = rewards.reshape(shape), terminates.reshape(shape)
+        _, ended = stored_outcomes(self._experience, windows, "reward")
+        if ended.any():
+            terminates[ended] |= ~self._ask(self._achieved(after[ended]), self.desired(after[ended] - 1))[1]
+        return rewards, terminates
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._map.load_state_dict(state["map"])
-        self._mapped, self._effects = state["mapped"], state.get("effects")
+    def desired(self, rows: np.ndarray) -> np.ndarray:
+        return self._newest(self._goals.desired, rows)
 
-    def _map_new_steps(self) -> None:
-        experience = self._experience
-        rows = np.arange(max(self._mapped, experience.first), experience.end)
-        rows = rows[experience.steps.take("kind", rows) == STEP]
-        if len(rows):
-            self._map.add(self._places(rows), self._places(rows + 1))
-        self._mapped = experience.end
+    def with_goals(self, obs: dict[str, np.ndarray], goals: np.ndarray) -> None:
+        """In place, and in every frame."""
+        leaf = self._goals.desired
+        obs[leaf.part].reshape(len(goals), self._frames, -1)[:, :, leaf.columns] = goals[:, None]
 
-    def _places(self, rows: np.ndarray) -> np.ndarray:
-        return self._experience.seen.take("vector", rows)[:, self._achieved]
+    def mix_goals(self, obs: dict[str, np.ndarray], rows: np.ndarray) -> None:
+        """Every other row gets the goal that it achieved, so that statistics of the observations cover both kinds."""
+        if self._goals.desired.part in obs:
+            self.with_goals(obs, np.where(rows[:, None] % 2, self._achieved(rows), self.desired(rows)))
 
-    def _explained(self, push: np.ndarray, action: np.ndarray) -> np.ndarray | None:
-        """The push that each action gives as a rule, by least squares.
+    def _achieved(self, rows: np.ndarray) -> np.ndarray:
+        return self._newest(self._goals.achieved, rows)
 
-        The last good fit is kept: a skilled policy moves so smoothly that its steps no longer show the rule.
-        """
-        terms = self._policy.distribution.coder.encode(torch.from_numpy(action).to(self._policy.device)).cpu().numpy()
-        effects = np.linalg.lstsq(terms, push, rcond=None)[0]
-        # By medians, since a few collisions would outweigh all other steps.
-        parts = push - terms @ effects, push
-        left, whole = (np.median(np.square(part, dtype=np.float64).sum(1)) for part in parts)
-        if left < (1 - LEAST_CONTROL) * whole:
-            self._effects = effects
-        return None if self._effects is None else terms @ self._effects
+    def _newest(self, leaf: Leaf, rows: np.ndarray) -> np.ndarray:
+        ring = self._experience.seen
+        frames = ring.columns[leaf.part].reshape(ring.capacity, self._frames, -1)
+        return frames[:, -1, leaf.columns][rows % ring.capacity]
+
+    def _ask(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._outcomes(self._goals.achieved.unpacked(achieved), self._goals.desired.unpacked(desired))
+
+    def _traces_that_moved(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The first and last rows of those that ended far from where they began, or else of all; and their share."""
+        firsts, ends = self._experience.traces()
+        moved = ~self._is_met(firsts, self._achieved(ends))
+        return (firsts[moved], ends[moved], moved.mean()) if moved.any() else (firsts, ends, 1.0)
+
+    def _is_met(self, rows: np.ndarray, goals: np.ndarray) -> np.ndarray:
+        return self._ask(self._achieved(rows), goals)[0] >= self._ask(goals, goals)[0]

@@ -62,12 +62,14 @@ class RewardRange:
     def largest(self) -> float:
         return max(self.high, self.last_high)
 
-    def take_in(self, rewards: np.ndarray, terminated: bool) -> None:
-        earlier = rewards[: len(rewards) - terminated]
+    def take_in(self, rewards: np.ndarray, terminates: np.ndarray) -> None:
+        earlier, last = rewards[~terminates], rewards[terminates]
         self.low, self.high = float(earlier.min(initial=self.low)), float(earlier.max(initial=self.high))
-        if terminated:
-            last = float(rewards[-1])
-            self.last_low, self.last_high = min(self.last_low, last), max(self.last_high, last)
+        self.last_low, self.last_high = float(last.min(initial=self.last_low)), float(last.max(initial=self.last_high))
+
+    def joined(self, other: "RewardRange") -> "RewardRange":
+        low, last_low = min(self.low, other.low), min(self.last_low, other.last_low)
+        return RewardRange(low, max(self.high, other.high), last_low, max(self.last_high, other.last_high))
 
 
 class Experience:
@@ -155,6 +157,12 @@ class Experience:
             rows = np.append(rows, drawn)
         return rows[:count]
 
+    def traces(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each run of steps that `draw_steps` draws from, and the row that ends it."""
+        is_step = np.roll(self.steps.columns["kind"][: self.end], -self.first)[: self.end - self.first] == STEP
+        edges = self.first + np.flatnonzero(np.diff(is_step, prepend=False))
+        return edges[::2], edges[1::2]
+
     def state_dict(self) -> dict[str, Any]:
         """Without the rows, which are saved once each, apart from the checkpoints."""
         spans = {name: [ring.first, ring.end] for name, ring in self.rings.items()}
@@ -181,5 +189,5 @@ class Experience:
         steps = {"action": actions, "reward": rewards, "success": successes, "kind": kinds, "parent": parents}
         self.steps.append(steps, count + 1)
         self.seen.append(trace.obs | {"allowed": True if trace.allowed is None else trace.allowed}, count + 1)
-        self.reward_range.take_in(trace.rewards, terminated)
+        self.reward_range.take_in(trace.rewards, kinds[1:] == TERMINAL)
         self.count += count

@@ -65,7 +65,7 @@ class Judge:
         self.last_match = course.step
         self.matches += 1
         if scores[entrants[0].name]:
-            winner = self._winner(entrants, scores)
+            winner = self._winner(entrants, scores, course.step)
             self._crown(winner, np.array(scores[winner.name]), course.step)
 
     def appoint(self, player: Player | None, step: int) -> None:
@@ -125,13 +125,14 @@ class Judge:
         best = max(entrants, key=lambda player: sum(score for score, _ in scores[player.name]))
         return [player for player in entrants if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0]
 
-    def _winner(self, entrants: list[Player], scores: dict[str, list]) -> Player:
+    def _winner(self, entrants: list[Player], scores: dict[str, list], step: int) -> Player:
         """Each must beat those before it by more than luck explains. Exact ties go to the other figure.
 
-        The favourite comes first, as the one that has learned longest. After only a few rounds, the agent does.
+        The favourite comes first, as the one that has learned longest. A few rounds show less than training has, so
+        then they come in the order of all their recent episodes.
         """
         if len(scores[entrants[0].name]) < CONSTANTS.rounds_to_tie:
-            entrants = sorted(entrants, key=lambda player: player is not self.agent)
+            entrants = sorted(entrants, key=lambda player: -player.recent_scores(step).mean())
         winner = entrants[0]
         for player in entrants[1:]:
             gap, tie_breaker = np.subtract(scores[player.name], scores[winner.name]).mean(0)
@@ -147,7 +148,7 @@ class Judge:
         else:
             source = winner.name
             self.agent.policy.load_state_dict(winner.policy.state_dict())
-            self.agent.scores.load(winner.scores.table())
+            self.agent.load_state_dict(winner.state_dict())
         self.verdict = Verdict(
             source, step, len(scores), mean_return, success_rate if self.knows_success else None, was_tried
         )

@@ -81,9 +81,12 @@ class Player:
     scores: Scores = field(default_factory=Scores)  # of episodes with sampled actions
     trial_scores: Scores = field(default_factory=Scores)  # of those with the likeliest
 
+    def recent_scores(self, step: int) -> np.ndarray:
+        return np.append(self.scores.recent(step), self.trial_scores.recent(step))
+
     def estimate(self, step: int) -> Estimate | None:
         """From its recent episodes of both kinds. A few may have missed the spread that its earlier ones showed."""
-        scores = np.append(self.scores.recent(step), self.trial_scores.recent(step))
+        scores = self.recent_scores(step)
         if not len(scores):
             return None
         earlier = float(self.scores.table()[:, 1].var()) if len(self.scores) else 0.0

@@ -1,29 +1,44 @@
 """A critic that learns the task's own reward from all of the experience, and a policy that follows it."""
 
+import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from icm.config.constants import CONSTANTS
-from icm.experience.returns import NStepReturns, n_step_returns
-from icm.experience.store import RewardRange
+from icm.experience.hindsight import Hindsight
+from icm.experience.returns import NStepReturns, Windows, held_actions, stored_outcomes
+from icm.experience.store import Experience, RewardRange
+from icm.learners.planning import Plan
 from icm.learners.players import Player
-from icm.learners.replay_steps import TorchSteps
+from icm.learners.replay_steps import Batches, TorchSteps
 
 FEWEST_BATCHES, MOST_BATCHES = 32, 128  # in one call. Fewer cost more to draw than to learn from
 LEAST_UNIT = 0.1  # of the largest reward. Early on the targets are nearly all 0, and their RMS says nothing
 LONGEST_HORIZON = 1e6
 
+log = logging.getLogger(__name__)
+
 
 class ReplayLearner:
-    """The critic's unit is the RMS of its targets, so the scale of the reward does not matter."""
+    """It waits for a plan. The critic's unit is the RMS of its targets, so the scale of the reward does not matter."""
 
-    def __init__(self, player: Player, steps: TorchSteps, ratio: float, gamma: float, objective: str) -> None:
-        self.player, self.ratio, self._steps, self._gamma, self._objective = player, ratio, steps, gamma, objective
-        self._experience = steps.experience
-        has_choices = bool(player.policy.spaces.actions.choices)
-        self._n_step = CONSTANTS.discrete_n_step if has_choices else CONSTANTS.continuous_n_step
+    _steps: TorchSteps
+
+    def __init__(
+        self,
+        player: Player,
+        build_steps: Callable[[Plan], TorchSteps],
+        experience: Experience,
+        objective: str,
+        hindsight: Hindsight | None = None,
+    ) -> None:
+        self.player, self.hindsight = player, hindsight
+        self._build_steps, self._experience, self._objective = build_steps, experience, objective
+        self.plan: Plan | None = None
+        self._imagined = RewardRange()  # under other goals
         self._unit = 0.0
         self._counted = 0  # of the experience's steps, those that rows have been granted for
         self._rows_due = 0.0
@@ -31,33 +46,51 @@ class ReplayLearner:
 
     @property
     def is_ready(self) -> bool:
-        return self._steps.critic_optimizer.steps > 0
+        return self._loss is not None
+
+    def begin(self, plan: Plan, rng: np.random.Generator) -> None:
+        self._follow(plan)
+        if self.hindsight and (objection := self.hindsight.objection(rng)):
+            log.warning("Steps are not learned from for other goals. %s", objection)
+            self.hindsight = None
 
     def learn(self, effort: float, rng: np.random.Generator) -> None:
-        """From `effort` * `ratio` rows for each step that has been stored since the last time."""
+        """From `effort` * the plan's ratio of rows, for each step that has been stored since the last time."""
+        if self.plan is None:
+            return
         experience, size = self._experience, CONSTANTS.replay_batch_size
         fresh = min(experience.count - self._counted, MOST_BATCHES * size)  # it may have waited long for a reward
-        self._rows_due += effort * self.ratio * fresh
+        self._rows_due += effort * self.plan.ratio * fresh
         self._counted = experience.count
         while (count := min(int(self._rows_due / size), MOST_BATCHES)) >= FEWEST_BATCHES:
             self._rows_due -= count * size
-            if len(rows := self._draw(count * size, rng)) == count * size:
-                self._learn_from(rows)
+            if batches := self._batches(count, self.plan, rng):
+                self._learn_from(batches, self.plan)
 
     def figures(self) -> dict[str, float]:
         return {} if self._loss is None else {"replay/loss": self._loss, "replay/unit": self._unit}
 
     def state_dict(self) -> dict[str, Any]:
         counts = {"unit": self._unit, "counted": self._counted, "rows_due": self._rows_due, "loss": self._loss}
-        return {name: part.state_dict() for name, part in self._parts().items()} | counts
+        chosen = {"plan": self.plan and self.plan._asdict(), "relabels": bool(self.hindsight)}
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | counts | chosen | {"imagined": vars(self._imagined).copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["plan"]:
+            self._follow(Plan(**state["plan"]))
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self._unit, self._loss = state["unit"], state["loss"]
+        self.hindsight = self.hindsight if state["relabels"] else None
+        self._unit, self._loss, self._imagined = state["unit"], state["loss"], RewardRange(**state["imagined"])
         self._counted, self._rows_due = state["counted"], state["rows_due"]
 
+    def _follow(self, plan: Plan) -> None:
+        self.plan, self._steps = plan, self._build_steps(plan)
+
     def _parts(self) -> dict[str, Any]:
+        if self.plan is None:
+            return {}
         steps = self._steps
         networks = {"policy": steps.policy, "critic": steps.critic, "target": steps.target}
         return networks | {
@@ -72,19 +105,49 @@ class ReplayLearner:
         rows = experience.draw_steps(int(CONSTANTS.recent_share * count), rng, newest=0.1)
         return rng.permutation(np.append(rows, experience.draw_steps(count - len(rows), rng)))
 
-    def _learn_from(self, rows: np.ndarray) -> None:
-        of_success = self._objective == "success"
-        rewards = RewardRange(high=1.0) if of_success else self._experience.reward_range
+    def _batches(self, count: int, plan: Plan, rng: np.random.Generator) -> Batches | None:
+        """None if the store has nothing to give."""
+        experience, hindsight, size = self._experience, self.hindsight, CONSTANTS.replay_batch_size
+        relabelled = int(CONSTANTS.hindsight_share * count * size) if hindsight else 0
+        rows, goals = self._draw(count * size - relabelled, rng), None
+        if not len(rows):
+            return None
+        n_step = 1 if hindsight else plan.n_step  # the later actions were not meant for another goal
+        windows = Windows.of(experience, rows, n_step * plan.action_repeat)
+        column = "success" if self._objective == "success" and not hindsight else "reward"
+        drawn = windows.returns(*stored_outcomes(experience, windows, column), plan.gamma)
+        if hindsight:
+            more_rows, goals = hindsight.draw(relabelled, rng)
+            windows = Windows.of(experience, more_rows, n_step * plan.action_repeat)
+            rewards, terminates = hindsight.outcomes(windows, goals)
+            self._imagined.take_in(rewards[windows.is_step], terminates[windows.is_step])
+            more = windows.returns(rewards, terminates, plan.gamma)
+            drawn = NStepReturns(*map(np.concatenate, zip(drawn, more, strict=True)))
+            goals = np.concatenate([hindsight.desired(rows), goals])
+        actions, is_held = held_actions(experience, drawn.rows, plan.action_repeat)
+        if not is_held.any():
+            return None
+        order = np.resize(rng.permutation(np.flatnonzero(is_held)), count * size)
+        rows, later, returns, discounts, actions = (part[order] for part in (*drawn, actions))
+        seen, places = experience.seen.columns, np.stack([rows, later]) % experience.seen.capacity
+        if hindsight and goals is not None:
+            seen = {name: part[places.ravel()] for name, part in seen.items()}
+            hindsight.with_goals(seen, np.concatenate([goals[order]] * 2))
+            places = np.arange(places.size).reshape(places.shape)
+        parts = *places, actions, returns, discounts
+        return Batches(seen, *(part.reshape(count, size, *part.shape[1:]) for part in parts))
+
+    def _learn_from(self, batches: Batches, plan: Plan) -> None:
+        of_success = self._objective == "success" and not self.hindsight
+        rewards = RewardRange(high=1.0) if of_success else self._experience.reward_range.joined(self._imagined)
         least_unit = LEAST_UNIT * max(-rewards.low, -rewards.last_low, rewards.largest) or 1.0
         self._change_unit(max(self._unit, least_unit))
-        drawn = n_step_returns(self._experience, rows, "success" if of_success else "reward", self._gamma, self._n_step)
-        drawn = drawn._replace(returns=drawn.returns / self._unit)
-        horizon = 1 / max(1 - self._gamma, 1 / LONGEST_HORIZON)
+        horizon = 1 / max(1 - plan.gamma, 1 / LONGEST_HORIZON)
         lowest = (horizon * rewards.low + rewards.last_low) / self._unit
         highest = (horizon * rewards.high + rewards.last_high) / self._unit
-        batches = NStepReturns(*(part.reshape(-1, CONSTANTS.replay_batch_size) for part in drawn))
-        age = max(self._steps.critic_optimizer.steps / CONSTANTS.steady_updates, 1)
-        squares = self._steps(batches, (lowest, highest), CONSTANTS.replay_learning_rate / math.sqrt(age))
+        age = max(self._steps.critic_optimizer.steps / plan.steady_updates, 1)
+        rate = plan.learning_rate / math.sqrt(age)
+        squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
         self._loss = 0.5 * squares.error
         self._change_unit(max(self._unit * math.sqrt(0.9 + 0.1 * squares.target), least_unit))
 

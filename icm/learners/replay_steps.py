@@ -6,7 +6,7 @@ The critic:  y = R + discount * clip(the target network's Q at the later observa
 The policy takes a step for every two of the critic's, towards what the critic prefers:
 
 choices:     softmax(Q / (temperature * the mean of max Q - Q))
-values:      its own, plus action_step * dQ/du / RMS(dQ/du), within the bounds
+values:      its own * (1 - action_decay) + action_step * dQ/du / RMS(dQ/du), within the bounds
 """
 
 import copy
@@ -17,8 +17,6 @@ import torch
 from torch import Tensor
 
 from icm.config.constants import CONSTANTS
-from icm.experience.returns import NStepReturns
-from icm.experience.store import Experience
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import RMS_FLOOR, Features
 from icm.nets.policy import Policy
@@ -31,6 +29,17 @@ MAX_GRAD_NORM = 10.0
 FURTHEST_ACTION = 10.0  # where the environment sets no bound
 
 
+class Batches(NamedTuple):
+    """The target of the observation at `places` is returns + discounts * V(that at `later_places`)."""
+
+    seen: dict[str, np.ndarray]  # observations and their masks, by place. Each of the rest is [minibatches, rows, ...]
+    places: np.ndarray
+    later_places: np.ndarray
+    actions: np.ndarray
+    returns: np.ndarray
+    discounts: np.ndarray
+
+
 class Squares(NamedTuple):
     """Means over the rows that were learned from."""
 
@@ -39,22 +48,22 @@ class Squares(NamedTuple):
 
 
 class TorchSteps:
-    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, experience: Experience) -> None:
-        self.policy, self.optimizer, self.experience = policy, optimizer, experience
+    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float) -> None:
+        self.policy, self.optimizer, self._target_rate = policy, optimizer, target_rate
         self.critic, self.target = critic, copy.deepcopy(critic)
         self.critic_optimizer = FlatAdam(self.critic)
         self.target_weights = FlatAdam(self.target).weights
         self._limits = policy.distribution.coder.limits.clamp(-FURTHEST_ACTION, FURTHEST_ACTION)
 
-    def __call__(self, batches: NStepReturns, value_range: tuple[float, float], rate: float) -> Squares:
-        """Each part of `batches` is [minibatches, rows]."""
-        squares = [self._step(NStepReturns(*batch), value_range, rate) for batch in zip(*batches, strict=True)]
+    def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
+        minibatches = (Batches(batches.seen, *parts) for parts in zip(*batches[1:], strict=True))
+        squares = [self._step(batch, value_range, rate) for batch in minibatches]
         return Squares(*torch.stack(squares).mean(0).tolist())
 
-    def _step(self, batch: NStepReturns, value_range: tuple[float, float], rate: float) -> Tensor:
+    def _step(self, batch: Batches, value_range: tuple[float, float], rate: float) -> Tensor:
         coder = self.policy.distribution.coder
         with torch.no_grad():
-            obs, allowed = self._seen(batch.later)
+            obs, allowed = self._seen(batch.seen, batch.later_places)
             outputs = self._run_actor(obs)
             later = self.target(self._encoded(self.target, obs), self._bounded(coder.means(outputs)))
             value = later[:, 0] + (self._probabilities(outputs, allowed) * later[:, 1:]).sum(1)
@@ -62,8 +71,8 @@ class TorchSteps:
                 *value_range
             )
 
-        obs, allowed = self._seen(batch.rows)
-        actions = self._tensor(self.experience.steps.take("action", batch.rows))
+        obs, allowed = self._seen(batch.seen, batch.places)
+        actions = self._tensor(batch.actions)
         features = self._encoded(self.critic, obs)
         values = self.critic(features, self._bounded(actions[:, coder.num_segments :]))
         taken = coder.encode(actions)[:, : coder.num_choices]
@@ -73,7 +82,7 @@ class TorchSteps:
             features = features._replace(dense=features.dense.detach())
             self.optimizer.minimize(self._actor_loss(obs, features, allowed), rate, MAX_GRAD_NORM)
         self.critic_optimizer.step(rate)
-        self.target_weights.lerp_(self.critic_optimizer.weights, CONSTANTS.target_rate)
+        self.target_weights.lerp_(self.critic_optimizer.weights, self._target_rate)
         return torch.stack([errors.detach().square().mean(), targets.square().mean()])
 
     def _actor_loss(self, obs: dict[str, Tensor], features: Features, allowed: Tensor) -> Tensor:
@@ -86,7 +95,8 @@ class TorchSteps:
             expected = values[:, 0] + (self._probabilities(outputs.detach(), allowed) * values[:, 1:]).sum(1)
             (grads,) = torch.autograd.grad(expected.sum(), proposed)
             stride = CONSTANTS.action_step / (grads.square().mean().sqrt() + RMS_FLOOR)
-            loss = 0.5 * (means - self._bounded(means.detach() + stride * grads)).square().sum(1).mean()
+            wanted = self._bounded((1 - CONSTANTS.action_decay) * means.detach() + stride * grads)
+            loss = 0.5 * (means - wanted).square().sum(1).mean()
         regrets = self._regrets(values.detach(), allowed)
         for logits, regret, legal in zip(*map(self._segments, (outputs, regrets, allowed)), strict=True):
             spread = CONSTANTS.temperature * regret.sum() / legal.sum() + RMS_FLOOR
@@ -119,21 +129,21 @@ class TorchSteps:
     def _bounded(self, values: Tensor) -> Tensor:
         return values.clamp(self._limits[0], self._limits[1])
 
-    def _seen(self, rows: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
-        obs = {name: self._tensor(part) for name, part in self.experience.observations(rows).items()}
-        return obs, self._tensor(self.experience.seen.take("allowed", rows))
+    def _seen(self, seen: dict[str, np.ndarray], places: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
+        obs = {name: self._tensor(part[places]) for name, part in seen.items()}
+        return obs, obs.pop("allowed")
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.policy.device)
 
 
 class CompiledSteps(TorchSteps):
-    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, experience: Experience) -> None:
+    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float) -> None:
         from icm.compiled.binding import aligned_zeros, buffers_of, tower_of, workspace_for
         from icm.compiled.policy import network_of
         from icm.compiled.replay import Critic
 
-        super().__init__(policy, optimizer, critic, experience)
+        super().__init__(policy, optimizer, critic, target_rate)
         size, tower = CONSTANTS.replay_batch_size, tower_of(critic.tower)
         self._actor = network_of(policy, optimizer)
         self._space = workspace_for([self._actor.actor], size, len(policy.spaces.observations.code_counts))
@@ -143,37 +153,36 @@ class CompiledSteps(TorchSteps):
             buffers, self.target_weights.numpy(), tower, space, self._limits.numpy(), aligned_zeros(size)
         )
 
-    def __call__(self, batches: NStepReturns, value_range: tuple[float, float], rate: float) -> Squares:
+    def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
         from icm.compiled.jit import announcing_compilation
         from icm.compiled.replay import Minibatches, Rates, run_minibatches
 
-        experience, own, totals = self.experience, CONSTANTS, np.zeros(2)
-        places = batches.rows % experience.seen.capacity, batches.later % experience.seen.capacity
-        actions = experience.steps.take("action", batches.rows)
-        minibatches = Minibatches(*places, actions, batches.returns, batches.discounts)
+        own, totals, minibatches = CONSTANTS, np.zeros(2), Minibatches(*batches[1:])
         rates = Rates(
             rate,
             MAX_GRAD_NORM,
-            own.target_rate,
+            self._target_rate,
             own.temperature,
             own.action_step,
+            own.action_decay,
             *value_range,
         )
-        seen, steps = self._stored(places[0][0]), self.critic_optimizer.steps
+        seen, steps = self._stored(batches), self.critic_optimizer.steps
         with announcing_compilation():
             run_minibatches(self._actor, self._space, self._critic, seen, minibatches, steps, rates, totals)
-        self.critic_optimizer.steps += len(batches.rows)
+        self.critic_optimizer.steps += len(batches.places)
         self.optimizer.steps = self.critic_optimizer.steps // 2
-        return Squares(*(totals / batches.rows.size).tolist())
+        return Squares(*(totals / batches.places.size).tolist())
 
-    def _stored(self, sample: np.ndarray) -> "Seen":
-        """The `sample` of places shows which categories are usual."""
+    def _stored(self, batches: Batches) -> "Seen":
         from icm.compiled.one_hot import usual_positions
         from icm.compiled.replay import Seen
 
-        ring, counts = self.experience.seen, self.policy.spaces.observations.code_counts
-        vector = ring.columns.get("vector", np.zeros((ring.capacity, 0), np.float32))
-        codes = ring.columns.get("codes", np.zeros((ring.capacity, 0), np.uint8))
+        allowed, counts = batches.seen["allowed"], self.policy.spaces.observations.code_counts
+        vector = batches.seen.get("vector", np.zeros((len(allowed), 0), np.float32))
+        codes = batches.seen.get("codes", np.zeros((len(allowed), 0), np.uint8))
         first_positions = np.cumsum(counts) - counts
-        usual = usual_positions(codes[sample] + first_positions, counts)
-        return Seen(vector, codes, ring.columns["allowed"], self.policy.normalizer.table(), first_positions, usual)
+        usual = usual_positions(codes[batches.places[0]] + first_positions, counts)
+        views = self.policy.actor_view.vector.numpy(), self.policy.critic_view.vector.numpy()
+        table = self.policy.normalizer.table()
+        return Seen(vector, codes, allowed, table, first_positions, usual, *views, vector[0].copy())

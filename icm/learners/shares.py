@@ -26,15 +26,15 @@ def chances_of_being_best(estimates: Mapping[str, Estimate | None], rng: np.rand
     return dict(zip(estimates, (wins / wins.sum()).tolist(), strict=True))
 
 
-def divide(chances: Mapping[str, float], to_curious: float, walks: float, trials: float) -> dict[str, float]:
-    """Shares that sum to 1. Of what walks and trials leave, `to_curious` goes to that policy, and the rest by chances.
+def divide(chances: Mapping[str, float], claims: Mapping[str, float], walks: float, trials: float) -> dict[str, float]:
+    """Shares that sum to 1. Of what walks and trials leave, each policy gets its claim, and the rest goes by chances.
 
     If the curious policy's share would still fall short, the others make up for it.
     """
-    least = CONSTANTS.least_follower_share
+    least, unclaimed = CONSTANTS.least_follower_share, 1 - sum(claims.values())
     rest = max(1 - walks - trials - least * len(chances), 0)
-    shares = {name: least + rest * (1 - to_curious) * chance for name, chance in chances.items()}
-    curious = max(shares.pop(CURIOUS) + rest * to_curious, CONSTANTS.curious_share)
+    shares = {name: least + rest * (claims.get(name, 0) + unclaimed * chance) for name, chance in chances.items()}
+    curious = max(shares.pop(CURIOUS), CONSTANTS.curious_share)
     shares |= {WALKS: walks, TRIALS: trials}
     others = sum(shares.values())
     if not others:

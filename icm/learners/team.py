@@ -1,6 +1,6 @@
 """All who take steps beside the curious policy's rollouts: walks, the followers, and the judge's trials."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from icm.config.constants import CONSTANTS
-from icm.envs.stepping.routes import Ending, Trace
+from icm.envs.stepping.routes import Ending, Route, Trace
 from icm.experience.best import BestEpisodes, ranking
 from icm.experience.store import StoredEpisode
 from icm.exploration.explorer import Explorer
@@ -17,8 +17,8 @@ from icm.learners.adoption import adopt, is_far_ahead, proven_follower
 from icm.learners.clone import CloneLearner
 from icm.learners.disagreement import Disagreement
 from icm.learners.judge import Judge
+from icm.learners.planning import Plan
 from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
-from icm.learners.relabelling import Relabelling
 from icm.learners.replay import ReplayLearner
 from icm.learners.shares import TRIALS, WALKS, Gains, chances_of_being_best, divide
 from icm.rollout.collector import Collector
@@ -37,7 +37,6 @@ class Permits(NamedTuple):
     walks: bool = False
     backward_starts: bool = False
     trials: bool = False
-    arithmetic: float = 1.0  # multiplies the replay ratio
 
 
 @dataclass
@@ -52,6 +51,7 @@ class Ledger:
     first_success: int | None = None
     shown_steps: int = 0  # of demonstrations, which the store counts and the run does not
     last_adoption: int = 0
+    last_share_out: int = 0
     normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
 
     def state_dict(self) -> dict[str, Any]:
@@ -72,14 +72,14 @@ class Team:
         explorer: Explorer,
         replay: ReplayLearner | None,
         clone: CloneLearner | None,
-        relabelling: Relabelling | None,
         judge: Judge,
         seed: int,
     ) -> None:
         self.curious, self.best, self.explorer, self.judge = curious, best, explorer, judge
-        self.replay, self.clone, self.relabelling = replay, clone, relabelling
+        self.replay, self.clone = replay, clone
         self.experience, self._collector, self._seed = best.experience, collector, seed
         self.permits, self.ledger = Permits(), Ledger()
+        self.make_plan: Callable[[float], Plan]  # from the usual length of an episode
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
         self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
         self.begin(0)
@@ -99,6 +99,11 @@ class Team:
 
     def take_turn(self, finished: Ending, course: Course) -> None:
         self._note_episode(self.curious, finished, course.step)
+        if (
+            self.ledger.last_share_out
+            and course.step >= self.ledger.last_share_out + CONSTANTS.steps_between_share_outs
+        ):
+            self._share_out(course.step)
         self._earn_credit(finished.length)
         self._spend_credit(course)
 
@@ -155,12 +160,15 @@ class Team:
         if step < CONSTANTS.warm_up_steps:
             self.begin(update + 1)
             return {}
+        if self.replay and self.replay.plan is None:
+            plan = self.make_plan(ledger.usual_episode or step / self._collector.envs.settings.num_envs)
+            self.replay.begin(plan, self._rng)
+            self.curious.policy.action_repeat = plan.action_repeat
+            self.curious.policy.noise_correlation = plan.noise_correlation
         self._update_normalizer()
         if self.replay and not self.replay.is_ready:
             self.replay.player.act_like(self.curious.policy)
         self._let_replay_learn(step)
-        if self.relabelling:
-            figures = self.relabelling.learn(self._rng)
         if self.clone:
             self.clone.fall_back_on(self.curious, step)
             figures |= self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
@@ -221,7 +229,7 @@ class Team:
                 part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        names = ["curious", "best", "explorer", "replay", "clone", "relabelling"]
+        names = ["curious", "best", "explorer", "replay", "clone"]
         names += ["judge", "ledger", "gains", "disagreement"]
         return {name: part for name in names if (part := getattr(self, name))}
 
@@ -239,8 +247,7 @@ class Team:
     def _play(self, player: Player, course: Course) -> None:
         """Some episodes begin part of the way along one of the best, so that its end is practised first."""
         decide, most_steps = player.decider(course, self._rng), self._most_steps(course)
-        goes_backward = self.permits.backward_starts and self._rng.random() < CONSTANTS.backward_share
-        if goes_backward and (route := self.best.part_of_a_route(self._rng)):
+        if self.permits.backward_starts and (route := self._route_to_start(player)):
             if not course.follow(route).ending:
                 course.play_on(decide, most_steps)
             return
@@ -251,6 +258,11 @@ class Team:
             elif outcome.length == most_steps:
                 player.scores.add(course.step, ranking(self.best.objective, outcome.episode_return, None))
 
+    def _route_to_start(self, player: Player) -> Route | None:
+        if self.replay and self.replay.hindsight and player.name == REPLAY:
+            return self.replay.hindsight.route_to_a_move(self._rng)
+        return self.best.part_of_a_route(self._rng) if self._rng.random() < CONSTANTS.backward_share else None
+
     def _note_episode(self, player: Player, ending: Ending, step: int) -> None:
         ledger = self.ledger
         player.scores.add(step, ranking(self.best.objective, ending.episode_return, ending.success))
@@ -259,15 +271,18 @@ class Team:
         ledger.usual_episode += (ending.length - ledger.usual_episode) * (0.05 if ledger.usual_episode else 1)
 
     def _let_replay_learn(self, step: int) -> None:
-        if self.replay and self.best.scores_differ and step >= CONSTANTS.warm_up_steps:
-            self.replay.learn(self.permits.arithmetic * self.gains.effort(REPLAY, step), self._rng)
+        if self.replay and (self.best.scores_differ or self.replay.hindsight):
+            self.replay.learn(self.gains.effort(REPLAY, step), self._rng)
 
     def _update_normalizer(self) -> None:
         """All policies share it, and the followers go where the curious one may never have been."""
         experience, normalizer = self.experience, self.curious.policy.normalizer
         rows = np.arange(max(self.ledger.normalized_rows, experience.first), experience.end)
         if normalizer.active and len(rows):
-            normalizer.update({"vector": torch.from_numpy(experience.seen.take("vector", rows))})
+            obs = {"vector": experience.seen.take("vector", rows)}
+            if self.replay and self.replay.hindsight:
+                self.replay.hindsight.mix_goals(obs, rows)
+            normalizer.update({"vector": torch.from_numpy(obs["vector"])})
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
@@ -284,10 +299,18 @@ class Team:
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
         need = 1 - CONSTANTS.shortfall_discount * shortfall
         walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
-        trials = CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret) if self.permits.trials and self.followers else 0.0
+        trials = (
+            CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret)
+            if self.permits.trials and self.followers
+            else 0.0
+        )
         # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
         to_curious = CONSTANTS.most_given_way * shortfall * (1 - (1 - stall) * (1 - self.explorer.new_starts))
-        self.ledger.shares = divide(chances, to_curious, walks, trials)
+        # Anyone's steps show what each choice is worth. A slope by continuous actions holds only near those taken.
+        needs_own_steps = REPLAY in chances and not self.experience.spaces.actions.choices
+        to_replay = CONSTANTS.body_replay_claim * self.gains.effort(REPLAY, step) * needs_own_steps
+        claims = {REPLAY: to_replay, CURIOUS: (1 - to_replay) * to_curious}
+        self.ledger.shares, self.ledger.last_share_out = divide(chances, claims, walks, trials), step
 
     def _by_standing(self, step: int) -> list[Player]:
         """The surest to be good come first. The replay policy gets the benefit of the doubt: it has seen every step."""
@@ -301,7 +324,8 @@ class Team:
 
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
         players = self._by_standing(course.step)
-        if not last and self.judge.matches % 3:  # those far behind are tried less often, since their episodes are long
+        is_short = steps < CONSTANTS.rounds_to_tie * self._round_steps()
+        if is_short if last else self.judge.matches % 3:  # those far behind are left out, since their episodes are long
             players = [
                 player
                 for player in players

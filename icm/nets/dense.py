@@ -15,6 +15,7 @@ from icm.nets.one_hot import MAX_POSITIONS, SumOfRows
 from icm.system.nested import sent
 
 RMS_FLOOR = 1e-6  # added to a mean square before dividing by its root
+LEAK = 2**-7  # it lets the kernels get a unit's input back from its output
 
 
 class Width(NamedTuple):
@@ -58,9 +59,8 @@ def seeded_torch(seed: int) -> Iterator[None]:
 
 
 def normed_relu(values: Tensor) -> Tensor:
-    """ReLU, then each row over its root mean square. Bounded features keep bootstrapped values from running away."""
-    values = values.relu()
-    return values * (values.square().mean(1, keepdim=True) + RMS_FLOOR).rsqrt()
+    """LayerNorm, and then a leaky ReLU. Bounded features keep bootstrapped values from running away."""
+    return nn.functional.leaky_relu(nn.functional.layer_norm(values, values.shape[1:], eps=RMS_FLOOR), LEAK)
 
 
 class Dense(nn.Module):

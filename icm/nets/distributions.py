@@ -1,5 +1,6 @@
 """The distribution over action rows: independent categorical choices, then Gaussian or Beta values."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from icm.config.constants import CONSTANTS
 from icm.envs.spaces.actions import ActionLayout
 from icm.errors import InputError
 from icm.nets.continuous import Beta, Gaussian
 
 RULED_OUT = -1e9  # a logit of probability 0; finite, so that p * log p stays 0 rather than NaN
+SAME_SIZE = 32  # decisions, for which a follower's noise keeps its size
 
 
 def draw_noise(layout: ActionLayout, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
@@ -21,10 +24,22 @@ def draw_noise(layout: ActionLayout, shape: tuple[int, ...], rng: np.random.Gene
     return torch.from_numpy(np.concatenate([uniform, normal], axis=-1))
 
 
-def noise_rows(layout: ActionLayout, copies: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """The same for one step after another. It is drawn in blocks, since a draw costs as much as acting."""
+def noise_rows(layout: ActionLayout, copies: int, correlation: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """A follower's, for one decision after another. It is drawn in blocks, since a draw costs as much as acting.
+
+    The normal values are correlated in time, or their pushes on a body would cancel out. Their size changes
+    now and then: large ones find what is new, and small ones are precise.
+    """
+    normal = np.zeros((copies, layout.num_continuous), np.float32)
+    kept = 0.0
     while True:
-        yield from draw_noise(layout, (64, copies), rng).numpy()
+        rows = draw_noise(layout, (64, copies), rng).numpy()
+        if layout.num_continuous:
+            sizes = rng.uniform(CONSTANTS.least_noise_share, 1, (64 // SAME_SIZE, copies, 1)).repeat(SAME_SIZE, axis=0)
+            for fresh, size in zip(rows[..., len(layout.choices) :], sizes, strict=True):
+                normal, kept = kept * normal + math.sqrt(1 - kept**2) * fresh, correlation
+                fresh[:] = size * normal
+        yield from rows
 
 
 class ActionCoder(nn.Module):

@@ -26,7 +26,7 @@ def zero_is_absent(layout: ObservationLayout, settings: PolicySettings) -> bool:
 def hidden_sizes(layout: ObservationLayout, settings: PolicySettings) -> tuple[int, ...]:
     if settings.hidden != "auto":
         return settings.hidden
-    return (128, 128) if _has_many_codes(layout) else (64, 64)
+    return (128, 128) if _has_many_codes(layout) or settings.activation == "relu" else (64, 64)
 
 
 def _has_many_codes(layout: ObservationLayout) -> bool:

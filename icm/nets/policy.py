@@ -4,6 +4,7 @@ The critic shares the actor's encoder, unless it reads other parts of the observ
 """
 
 import hashlib
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,6 +48,9 @@ class Policy(nn.Module):
             raise InputError(f"icm works in float32, but torch's default dtype has been set to {dtype}. Set it back.")
         self.spaces, self.streams = spaces, streams
         self.sequence_length = own.sequence_length
+        self._repeat_is_set = own.action_repeat != "auto"
+        self.action_repeat = 1 if own.action_repeat == "auto" else own.action_repeat  # those who play do the holding
+        self.noise_correlation = 0.0  # from one decision to the next, when it plays as a follower
         whole, estimating = spaces.observations, bool(estimator.keys)
         self.normalizer = ObservationNormalizer(whole, normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, own.log_std, own.distribution)
@@ -64,16 +68,17 @@ class Policy(nn.Module):
             width = self.encoder.width.widened(sum(part.size for part in (self.estimator, self.bits) if part))
             self.memory = None if own.memory == "none" else Memory(width, self.distribution.coder.size, own)
             recalled = self.memory.size if self.memory else 0  # the towers see the present too, beside the past
-            critic_width = (self.critic_encoder.width if self.critic_encoder else width).widened(recalled)
+            self.critic_width = (self.critic_encoder.width if self.critic_encoder else width).widened(recalled)
             outputs = self.distribution.num_outputs
             hidden = hidden_sizes(whole, own)
+            activation = torch.relu if own.activation == "relu" else torch.tanh
             tried = tried_columns(self.tower_view.layout, outputs) if isinstance(self.encoder, Encoder) else None
             self.actor = (
                 ReluctantActor(width.widened(recalled), hidden, outputs, ACTOR_GAIN, tried)
                 if tried
-                else MLP(width.widened(recalled), hidden, outputs, torch.tanh, ACTOR_GAIN)
+                else MLP(width.widened(recalled), hidden, outputs, activation, ACTOR_GAIN)
             )
-            self.critic = MLP(critic_width, hidden, len(self.streams), torch.tanh)
+            self.critic = MLP(self.critic_width, hidden, len(self.streams), torch.tanh)
         self.state_size = self.memory.state_size if self.memory else 0
         self.eval()
 
@@ -154,6 +159,19 @@ class Policy(nn.Module):
         """The user's encoder may do anything, grids have never been recorded, and a Beta is sampled on the host."""
         fits = isinstance(self.encoder, Encoder) and not (self.encoder.grids or self.distribution.is_beta)
         return fits and self.wants_cuda_graphs and self.device.type == "cuda"
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {
+            "action_repeat": self.action_repeat,
+            "noise_correlation": self.noise_correlation,
+            "relative_goal": self.normalizer.relative_goal,
+        }
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        self.normalizer.relative_goal = state["relative_goal"]
+        self.noise_correlation = state["noise_correlation"]
+        if not self._repeat_is_set:
+            self.action_repeat = state["action_repeat"]
 
     def sha256(self) -> str:
         digest = hashlib.sha256()

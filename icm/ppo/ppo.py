@@ -91,6 +91,7 @@ class PPO:
             advantages = standardize(
                 advantages, settings.advantage_floor * float(returns.sum(-1).square().mean().sqrt())
             )
+        advantages = advantages.masked_fill(fields.held, 0)
         if steering:
             changes = {"entropy_coef": settings.entropy_coef + steering.more_entropy}
             changes["epochs"] = math.ceil(min(settings.epochs * steering.epochs_share, steering.most_epochs))

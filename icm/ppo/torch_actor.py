@@ -11,6 +11,7 @@ from icm.nets.dense import Features
 from icm.nets.distributions import draw_noise, noise_rows
 from icm.nets.policy import Policy
 from icm.rollout.course import Decide
+from icm.rollout.holding import holding
 from icm.rollout.storage import Observations, RolloutStorage
 from icm.system.graphs import Replayed
 
@@ -81,7 +82,7 @@ def batch_episode(policy: Policy, copies: int, rng: np.random.Generator | None) 
     """The same for rows of copies that begin an episode together."""
     device = policy.device
     state = torch.zeros(copies, policy.state_size, device=device)
-    draws = rng and noise_rows(policy.spaces.actions, copies, rng)
+    draws = rng and noise_rows(policy.spaces.actions, copies, policy.noise_correlation, rng)
 
     @torch.no_grad()
     def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
@@ -92,4 +93,4 @@ def batch_episode(policy: Policy, copies: int, rng: np.random.Generator | None) 
         actions, _, state = policy.act(policy.actor_view(rows), state, mask, noise)
         return actions.cpu().numpy()
 
-    return decide
+    return holding(decide, policy, copies)

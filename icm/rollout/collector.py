@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import torch
@@ -16,15 +16,21 @@ from icm.envs.stepping.routes import Ending, Trace
 from icm.errors import EnvError
 from icm.rollout.batch_course import BatchCourse
 from icm.rollout.course import Course, Decide
+from icm.rollout.holding import hold, nothing_held
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import Episode
 from icm.system.seeding import stream_seed
 
+if TYPE_CHECKING:
+    from icm.nets.policy import Policy
+
 log = logging.getLogger(__name__)
 
 
 class Actor(Protocol):
+    policy: "Policy"
+
     def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
         """For one rollout: a function that reads slot t of the storage, and writes step t's action."""
 
@@ -67,6 +73,7 @@ class Collector:
         self._lent_steps = 0
         self._guest_episodes: list[tuple[Episode, Ending]] = []
         self._open_bonus = np.zeros(storage.num_envs)
+        self._held = nothing_held(envs.spaces.actions, storage.num_envs)
         self.saw_action_masks = False
         self.axes = envs.call_one(0, "coordinates")
         self.step = envs.probe_steps  # brought up to date after each rollout
@@ -96,7 +103,7 @@ class Collector:
         storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
         actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
         next_obs = {name: part[1:, own] for name, part in self._obs.items()}
-        act = self.actor.begin(rng)
+        act = self._holding(self.actor.begin(rng))
         self._endings, self._lent_before, self._lent_steps, self._guest_episodes = {}, {}, 0, []
         try:
             for step in range(num_steps):
@@ -111,6 +118,18 @@ class Collector:
             raise error.at(f"At step {steps}") from error.__cause__
         storage.step = num_steps
         self.actor.finish()
+
+    def _holding(self, act: Callable[[int], None]) -> Callable[[int], None]:
+        repeat, layout, held = self.actor.policy.action_repeat, self.envs.spaces.actions, self._held
+        actions, was_held = self.storage.fields.action.numpy(), self.storage.fields.held.numpy()
+
+        def act_or_hold(step: int) -> None:
+            act(step)
+            held[:, :1] *= self._masks[step]
+            was_held[step, :, 0] = ~hold(held, actions[step], self._allowed[step], layout, repeat)
+            actions[step] = held[:, 1:]
+
+        return act if repeat == 1 else act_or_hold
 
     def _rollout(self, env_steps: int, values: Tensor | None) -> Rollout:
         storage = self.storage
@@ -155,6 +174,7 @@ class Collector:
             "envs": self.envs.call("state_dict"),
             "masks": self.storage.fields.masks[0],
             "memory": self.storage.fields.memory[0],
+            "held": self._held,
             "open_bonus": self._open_bonus,
             "saw_action_masks": self.saw_action_masks,
         }
@@ -162,6 +182,7 @@ class Collector:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.storage.fields.masks[0], self.storage.fields.memory[0] = state["masks"], state["memory"]
         self._open_bonus, self.saw_action_masks = state["open_bonus"], state["saw_action_masks"]
+        self._held[:] = state["held"]
         is_hardware = self.envs.settings.cost == "hardware"
         restored = self.envs.call("restore", [*map(without_replay, state["envs"])] if is_hardware else state["envs"])
         for obs, note, exact in restored:

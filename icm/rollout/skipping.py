@@ -15,7 +15,7 @@ from icm.rollout.collector import Collector
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Episode
 
-_STEP_FIELDS = ("action", "action_log_probs", "distribution", "truncated", "extrinsic")
+_STEP_FIELDS = ("action", "action_log_probs", "distribution", "held", "truncated", "extrinsic")
 
 
 class ResetSkippingCollector(Collector):

@@ -32,6 +32,7 @@ class Fields:
     action: Tensor
     action_log_probs: Tensor
     distribution: Tensor  # the parameters that the action was drawn by; empty unless the exact KL is wanted
+    held: Tensor  # true where the action was that of the step before, and no decision
     truncated: Tensor
     extrinsic: Tensor  # the environment's own reward
     bonus: Tensor  # the clipped bonus
@@ -175,6 +176,7 @@ class RolloutStorage:
             action=new(num_steps, action_size, dtype=action_dtype),
             action_log_probs=new(num_steps, 1),
             distribution=new(num_steps, distribution_size),
+            held=new(num_steps, 1, dtype=torch.bool),
             truncated=new(num_steps, 1, dtype=torch.bool),
             extrinsic=new(num_steps, num_streams),
             bonus=new(num_steps, 1),

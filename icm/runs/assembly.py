@@ -80,7 +80,7 @@ def build_curiosity(policy: Policy, settings: Settings) -> Curiosity | None:
 
 
 def build_reward_scaler(settings: Settings) -> RewardScaler:
-    env, gamma = settings.env, settings.rollout.gamma
+    env, gamma = settings.env, settings.gamma
     normalizer = RewardNormalizer(env.num_envs, gamma)
     if settings.has_default_method and env.normalize_reward == "auto":
         normalizer = ReturnScaler(env.num_envs, gamma, CONSTANTS.return_size)

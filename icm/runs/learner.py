@@ -16,6 +16,7 @@ from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
+from icm.learners.planning import Plan, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
 from icm.ppo.ppo import PPO
@@ -46,6 +47,7 @@ class Learner(Trainer):
     def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
         additions = additions or assembly.Additions()
         require_room_for_models(envs.spaces.observations, settings)
+        settings = method.with_activation(settings, envs.spaces)
         policy = assembly.build_policy(envs.spaces, settings)
         assembly.require_room_for_rollout(policy, settings)
         names_gpu = settings.device.startswith("cuda")
@@ -67,6 +69,8 @@ class Learner(Trainer):
         super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)
         self.settings, self.envs, self.memory, self._own_guest = settings, envs, memory, additions.guest
         self.experience = None if additions.guest else method.equip(self, settings)
+        if self.team:
+            self.team.make_plan = self._make_plan
         if additions.guest:
             collector.lend_to(additions.guest)
         self.agent_player = self.team.judge.agent if self.team else Player(CURIOUS, policy, ppo.engine.actor)
@@ -209,6 +213,10 @@ class Learner(Trainer):
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
 
+    def _make_plan(self, episode_steps: float) -> Plan:
+        assert self.experience
+        return make_plan(self.settings, self.policy, self.experience, episode_steps)
+
     def _take_cost(self, cost: Any, team: Team) -> None:
         env = self.settings.env.model_copy(update={"cost": cost})
         self.settings = self.settings.model_copy(update={"env": env})
@@ -227,6 +235,7 @@ def _account_of(team: Team) -> dict[str, Any]:
     return {
         "agent": verdict and verdict._asdict(),
         "other_steps": dict(team.ledger.steps),
+        "plan": team.replay and team.replay.plan and team.replay.plan._asdict(),
         "new_starts": team.explorer.new_starts,
         "success_and_return_disagree": team.disagreement.is_found,
         "constants": dataclasses.asdict(CONSTANTS),

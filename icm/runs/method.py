@@ -2,12 +2,12 @@
 
 import logging
 import math
+from functools import partial
 
-from torch import nn
-
-from icm.compiled import why_no_actor, why_not_dense
+from icm.compiled import why_no_actor, why_no_kernels, why_no_replay
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
+from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.experience.best import BestEpisodes
 from icm.experience.hindsight import Hindsight
@@ -19,8 +19,8 @@ from icm.learners.clone import CloneLearner
 from icm.learners.cloning import Cloning
 from icm.learners.demonstrations import Demonstrations
 from icm.learners.judge import AGENT, Judge
+from icm.learners.planning import Plan
 from icm.learners.players import CLONE, CURIOUS, REPLAY, Player
-from icm.learners.relabelling import Relabelling
 from icm.learners.replay import ReplayLearner
 from icm.learners.replay_steps import CompiledSteps, TorchSteps
 from icm.learners.team import Permits, Team
@@ -31,13 +31,14 @@ from icm.nets.q_network import QNetwork
 from icm.ppo.engines import choose_actor
 from icm.ppo.ppo import Steering
 from icm.runs.assembly import build_policy
+from icm.runs.saved import SavedRun
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
 
 ARCHIVE_SHARE = 0.125  # of exploration.memory_mb
 NO_HINDSIGHT = (
-    "exploration.hindsight stays off. It needs an achieved_goal and a desired_goal of up to three numbers, "
-    "among vectors alone, with no stacked frames or memory."
+    "exploration.hindsight stays off. It needs the replay critic, and an achieved_goal and a desired_goal "
+    "of one shape, with no picture beside them."
 )
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,18 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     return experience
 
 
+def with_activation(settings: Settings, spaces: Spaces) -> Settings:
+    """A body's best action turns sharply with the state, which ReLU learns from a critic far sooner than tanh does."""
+    if settings.policy.activation != "auto":
+        return settings
+    if settings.init_from:
+        activation = SavedRun(settings.init_from).settings.policy.activation
+    else:
+        has_critic = not spaces.actions.choices and _wants_replay(build_policy(spaces, settings, "cpu"), settings)
+        activation = "relu" if has_critic else "tanh"
+    return settings.model_copy(update={"policy": settings.policy.model_copy(update={"activation": activation})})
+
+
 def cost_of(seconds: float, settings: Settings) -> str:
     """What `env.cost: auto` comes to. Naming a replay says that it is safe, however slow."""
     replays_are_named = True in (settings.exploration.returning, settings.exploration.backward_starts)
@@ -84,12 +97,11 @@ def cost_of(seconds: float, settings: Settings) -> str:
 
 def permits(settings: Settings, can_replay: bool) -> Permits:
     own, cost = settings.exploration, settings.env.cost
-    arithmetic = CONSTANTS.dear_arithmetic if settings.replay.ratio == "auto" and cost != "cheap" else 1.0
     if cost in ("auto", "hardware"):
-        return Permits(arithmetic=arithmetic)
+        return Permits()
     # A memory would have to be run along the route first.
     backward_starts = can_replay and is_on(own.backward_starts, settings) and settings.policy.memory == "none"
-    return Permits(can_replay and is_on(own.returning, settings), backward_starts, True, arithmetic)
+    return Permits(can_replay and is_on(own.returning, settings), backward_starts, True)
 
 
 def _wants_team(policy: Policy, settings: Settings) -> bool:
@@ -97,8 +109,6 @@ def _wants_team(policy: Policy, settings: Settings) -> bool:
     switches = own.returning, own.imitation, own.hindsight is True
     if settings.env.reward_weights and (True in switches or _wants_replay(policy, settings)):
         raise InputError("The parts of `exploration` and `replay` need a single reward, and env.reward_weights is set.")
-    if "desired_goal" in policy.spaces.observations.kinds and is_on(own.hindsight, settings):
-        return True
     return any(is_on(switch, settings) for switch in switches) or _wants_replay(policy, settings)
 
 
@@ -106,7 +116,7 @@ def _wants_replay(policy: Policy, settings: Settings) -> bool:
     """Under `auto`, where the kernels can run it. With every switch of `exploration` off, the core is left alone."""
     unfit = "a memory" if policy.memory else "Beta actions" if policy.distribution.is_beta else None
     if settings.replay.ratio == "auto":
-        return is_on("auto", settings) and any(settings.exploration.switches) and not (unfit or why_not_dense(policy))
+        return is_on("auto", settings) and any(settings.exploration.switches) and not (unfit or why_no_replay(policy))
     if settings.replay.ratio and unfit:
         raise InputError(f"The replay critic cannot teach a policy with {unfit}. Set replay.ratio=auto.")
     return bool(settings.replay.ratio)
@@ -135,10 +145,11 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
     imitates = is_on(settings.exploration.imitation, settings)
     clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
-    relabelling = _relabelling(trainer, settings, experience)
+    if settings.exploration.hindsight is True and not (replay and replay.hindsight):
+        log.warning(NO_HINDSIGHT)
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
-    team = Team(curious, trainer.collector, best, explorer, replay, clone, relabelling, judge, settings.seed)
+    team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)
     team.permits = permits(settings, trainer.collector.envs.can_replay)
     return team
 
@@ -171,28 +182,18 @@ def _clone_learner(trainer: Trainer, settings: Settings, experience: Experience,
     return CloneLearner(player, cloning, experience, visits)
 
 
-def _relabelling(trainer: Trainer, settings: Settings, experience: Experience) -> Relabelling | None:
-    policy, switch = trainer.policy, settings.exploration.hindsight
-    if is_on(switch, settings) and (hindsight := Hindsight.if_possible(experience, policy)):
-        cloning = Cloning(policy, trainer.ppo.optimizer, experience, _compiles(policy, settings))
-        return Relabelling(hindsight, cloning, experience)
-    if switch is True:
-        log.warning(NO_HINDSIGHT)
-    return None
-
-
 def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience) -> ReplayLearner:
-    ratio, policy = settings.replay.ratio, trainer.policy
-    with seeded_torch(stream_seed(settings.seed, "critic weights")):
-        critic = QNetwork(policy, settings.policy).to(policy.device).eval()
+    policy, envs = trainer.policy, trainer.collector.envs
     player, optimizer = _follower(REPLAY, trainer, settings)
-    steps = (CompiledSteps if _compiles(policy, settings) else TorchSteps)(player.policy, optimizer, critic, experience)
-    ratio = _affordable_ratio(critic, settings) if ratio == "auto" else ratio
-    return ReplayLearner(player, steps, ratio, settings.rollout.gamma, settings.objective)
 
+    def build_steps(plan: Plan) -> TorchSteps:
+        with seeded_torch(stream_seed(settings.seed, "critic weights")):
+            critic = QNetwork(policy, settings.policy, plan.hidden).to(policy.device).eval()
+        compiles = settings.engine != "torch" and not (why_no_replay(policy) or why_no_kernels(policy.device))
+        return (CompiledSteps if compiles else TorchSteps)(player.policy, optimizer, critic, plan.target_rate)
 
-def _affordable_ratio(critic: nn.Module, settings: Settings) -> float:
-    """Lower for a large critic, and for thousands of copies, whose steps come far faster than it can learn."""
-    ratio = CONSTANTS.replay_weights_per_step / sum(parameter.numel() for parameter in critic.parameters())
-    ratio = min(max(ratio, CONSTANTS.least_replay_ratio), CONSTANTS.replay_ratio)
-    return ratio * min(CONSTANTS.replay_copies / settings.env.num_envs, 1)
+    hindsight, goals = None, policy.spaces.observations.goals
+    if goals and envs.can_replay and is_on(settings.exploration.hindsight, settings):
+        hindsight = Hindsight(experience, goals, partial(envs.call_one, 0, "goal_outcomes"))
+        policy.normalizer.relative_goal = policy.normalizer.active and policy.actor_view.is_whole
+    return ReplayLearner(player, build_steps, experience, settings.objective, hindsight)

@@ -47,6 +47,9 @@ def _to_format_3(state: State, step: int) -> None:
     explorer = recipe.get("explorer", {})
     tries = explorer.get("deterministic")
     state["deterministic_success"] = fmean(tries) if tries else None
+    for weights in (state["policy"], state["collector"].get("acting", {})):
+        weights["_extra_state"] = {"action_repeat": 1, "noise_correlation": 0.0, "relative_goal": False}
+    state["collector"]["held"] = 0
     envs = state["collector"]["envs"]
     envs[:] = [without_replay(env) if env.get("replayed") else env for env in envs]  # it is no whole episode
     for env in envs:
@@ -102,8 +105,6 @@ def _team_of(recipe: State, rows: "_InheritedRows") -> State:
         },
         "ledger": {"first_success": explorer["first_success"] if explorer["standard"]["has_flag"] else None},
     }
-    if "hindsight" in recipe:
-        team["relabelling"] = {"hindsight": {"map": recipe["hindsight"]["map"], "mapped": 0}}
     return team
 
 

@@ -1,72 +1,126 @@
 import shutil
-from itertools import pairwise
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import icm
-from icm.experience.goal_map import MOST_SQUARES, GoalMap
+from icm.envs.goals import goal_outcomes
+from icm.envs.stepping.routes import Route
+from icm.experience.returns import Windows
 from tests.exploration.tasks import Yard
-from tests.support import outcome, rows, trainer_for
+from tests.support import outcome, trainer_for
 
-QUICK = {"rollout.num_steps": 512, "ppo.epochs": 4, "ppo.mini_batch_num": 4}
-
-
-def mapped(*corners):
-    """Walked in steps of 1, from the centre of one square to the next."""
-    legs = (np.linspace(one, two, np.abs(np.subtract(one, two)).sum(), False) for one, two in pairwise(corners))
-    path = np.concatenate([*legs, corners[-1:]]).round() + 0.5
-    goal_map = GoalMap(2)
-    goal_map.add(path[:-1], path[1:])
-    return goal_map
+QUICK = {"rollout.num_steps": 512, "ppo.epochs": 2, "ppo.mini_batch_num": 4, "replay.ratio": 8}
 
 
-def heading(goal_map, place, goal):
-    return goal_map.headings(np.array([place]), np.array([goal]), np.zeros(1, int))[0].tolist()
+class Ledge(gym.Env):
+    """Squares 5 to 14, and a goal on the last. A step costs 1 unless it lands on the goal. The second action falls."""
+
+    action_space = spaces.Discrete(3)
+    observation_space = spaces.Dict({name: spaces.Discrete(10, start=5) for name in ("achieved_goal", "desired_goal")})
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 0.0 if achieved_goal == desired_goal else -1.0
+
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return achieved_goal == desired_goal
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 5
+        return {"achieved_goal": 5, "desired_goal": 14}, {}
+
+    def step(self, action):
+        self.place += action == 0
+        obs = {"achieved_goal": self.place, "desired_goal": 14}
+        return obs, self.compute_reward(self.place, 14, {}), action == 1 or self.place == 14, False, {}
+
+
+def store(trainer, *episodes):
+    for actions in episodes:
+        trace = trainer.envs.call_one(0, "follow", Route(0, np.array(actions, np.float32)[:, None]))
+        trainer.team.store(trace._replace(replayed=False), "walks")
+    return trainer.team.replay.hindsight
 
 
 @pytest.mark.parametrize(
-    ("place", "goal", "expected"),
+    ("row", "square", "expected"),
     [
-        ((0.5, 0.5), (2.5, 0.5), [0, 1]),  # away from it, round the wall
-        ((0.5, 0.5), (9, 0.5), [0, 1]),  # a goal off the map counts as the nearest square
-        ((0.5, 4.5), (2.5, 0.5), [1, 0]),
-        ((0.5, 3.5), (0.5, 0.5), [0, -1]),  # back along the way that was walked
-        ((0.1, 0.1), (0.4, 0.5), [0.6, 0.8]),  # straight at it, once it is near
+        (0, 7, (-1, 0)),  # reached by the second step, which ends the episode
+        (0, 14, (-1.75, 0.125)),
+        (7, 13, (0, 0)),
+        (7, 6, (-1.5, 0.25)),  # the real goal no longer pays, or ends it
+        (10, 14, (-1.5, 0)),  # a fall does, under any goal
     ],
 )
-def test_headings_in_a_hairpin(place, goal, expected):
-    assert heading(mapped((0, 0), (0, 4), (2, 4), (2, 0)), place, goal) == pytest.approx(expected)
+def test_returns_under_another_goal(row, square, expected):
+    with trainer_for(Ledge, {}) as trainer:
+        hindsight = store(trainer, [0] * 9, [0, 1])
+        windows = Windows.of(trainer.experience, np.array([row]), 3)
+        drawn = windows.returns(*hindsight.outcomes(windows, np.array([[square - 5]], np.uint8)), 0.5)
+    assert (drawn.returns.item(), drawn.discounts.item()) == expected
 
 
-def test_a_goal_that_no_known_way_leads_to_gives_no_heading():
-    goal_map, island = mapped((0, 0), (0, 4)), np.array([[9.5, 9.5]])
-    goal_map.add(island, island)
-    assert heading(goal_map, (0.5, 0.5), island[0]) == [0, 0]
+def test_goals_come_from_later_in_the_episodes_that_got_somewhere():
+    with trainer_for(Ledge, {}) as trainer:
+        hindsight = store(trainer, *[[2] * 8 + [1]] * 20, [2, 2, 0, 0, 1])
+        rows, goals = hindsight.draw(500, np.random.default_rng(0))
+    pairs = set(zip((rows - 200).tolist(), goals[:, 0].tolist(), strict=True))
+    assert pairs == {(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (2, 1), (2, 2), (3, 2), (4, 2)}
 
 
-def test_a_long_way_widens_the_squares():
-    goal_map = mapped((-MOST_SQUARES, 0), (2 * MOST_SQUARES, 0))
-    assert goal_map.width == 4 and heading(goal_map, (2, 2), (-MOST_SQUARES, 2)) == [-1, 0]
-
-
-def test_it_learns_the_way_to_goals_behind_a_wall(tmp_path):
-    def successes(switch):
-        parts = {"hindsight": switch, "returning": False, "backward_starts": False, "imitation": False}
-        icm.train(Yard, 45_000, 0, tmp_path / switch, {"exploration": parts, "replay.ratio": 0})
-        return sum(float(row["return"]) for row in rows(tmp_path / switch / "episodes.csv"))
-
-    # Over the whole run, since the final rate turns on the processor's rounding.
-    assert successes("auto") > 1.3 * successes("false")
+class Nearness(gym.Env):
+    def __init__(self, rule):
+        self.compute_reward = lambda achieved_goal, desired_goal, info: rule(achieved_goal - desired_goal)
 
 
 @pytest.mark.parametrize(
-    ("settings", "relabels"),
-    [({}, True), ({"env.num_envs": 3}, True), ({"env.kwargs.delay": 2}, False), ({"env.frame_stack": 2}, False)],
+    "rule",
+    [
+        lambda gap: -np.abs(gap).sum(-1),
+        lambda gap: -float(np.abs(gap).sum()),
+        lambda gap: -np.abs(gap).sum(0),  # given a square batch, it answers in the right shape, wrongly
+        lambda gap: -sum(part if part > 0 else -part for part in gap),
+    ],
 )
-def test_only_steps_that_act_at_once_are_relabelled_and_a_resume_is_exact(tmp_path, settings, relabels):
-    icm.train(Yard, 8000, 0, tmp_path / "alone", QUICK | {"checkpoint": {"every_steps": 1, "keep": 99}} | settings)
-    assert any(row.get("exploration/hindsight_loss") for row in rows(tmp_path / "alone/progress.csv")) == relabels
+def test_a_rule_for_one_pair_gives_the_same_as_one_for_many(rule):
+    achieved, desired = np.random.default_rng(0).normal(size=(2, 20, 20))
+    rewards, terminates = goal_outcomes(Nearness(rule), achieved, desired)
+    assert rewards == pytest.approx(-np.abs(achieved - desired).sum(1)) and not terminates.any()
+
+
+class Bits(gym.Env):
+    """Flip 12 bits to match the goal (Andrychowicz et al., 2017). Random play seldom does."""
+
+    action_space = spaces.Discrete(12)
+    observation_space = spaces.Dict({name: spaces.MultiBinary(12) for name in ("achieved_goal", "desired_goal")})
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (achieved_goal == desired_goal).all(-1) - 1.0
+
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return (achieved_goal == desired_goal).all()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self.bits, self.goal), self.steps = self.np_random.integers(2, size=(2, 12), dtype=np.int8), 0
+        return {"achieved_goal": self.bits.copy(), "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.bits[action], self.steps = 1 - self.bits[action], self.steps + 1
+        won, obs = (self.bits == self.goal).all(), {"achieved_goal": self.bits.copy(), "desired_goal": self.goal}
+        return obs, won - 1.0, won, self.steps == 12, {"is_success": won}
+
+
+def test_it_learns_goals_of_many_bits(tmp_path):
+    agent = icm.train(Bits, 20_000, 0, tmp_path, {"replay.ratio": 64})
+    assert icm.evaluate(agent, 100, env=Bits).success_rate > 0.6
+
+
+@pytest.mark.parametrize("settings", [{}, {"env.num_envs": 3, "env.frame_stack": 2, "policy.action_repeat": 3}])
+def test_a_resume_is_exact(tmp_path, settings):
+    icm.train(Yard, 6000, 0, tmp_path / "alone", QUICK | {"checkpoint": {"every_steps": 2000, "keep": 9}} | settings)
     killed = shutil.copytree(tmp_path / "alone", tmp_path / "killed")
     for checkpoint in sorted((killed / "checkpoints").iterdir())[1:]:
         shutil.rmtree(checkpoint)
@@ -74,37 +128,19 @@ def test_only_steps_that_act_at_once_are_relabelled_and_a_resume_is_exact(tmp_pa
     assert outcome(killed) == outcome(tmp_path / "alone")
 
 
-class Rink(Yard):
-    """A puck with momentum, which rebounds from the sides."""
-
-    def reset(self, seed=None, options=None):
-        self.speed = np.zeros(2, np.float32)
-        return super().reset(seed)
-
-    def step(self, action):
-        self.speed = self.speed + 0.3 * action
-        self.speed = np.where(abs(self.place + self.speed - 5) > 5, -0.8 * self.speed, self.speed)
-        self.place, self.steps = (self.place + self.speed).clip(0, 10), self.steps + 1
-        return self.seen(), 0.0, False, self.steps == 100, {"is_success": False}
+class NeedsInfo(Yard):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return info["reward"]
 
 
-def test_a_rebound_is_not_taken_for_a_push_towards_the_goal():
-    with trainer_for(Rink, {"rollout.num_steps": 4096, "exploration.returning": False}) as trainer:
-        trainer.update()
-        chosen, vector = trainer.team.relabelling.hindsight.relabelled(1000, np.random.default_rng(0))
-        leaves = {leaf.name: leaf.columns for leaf in trainer.policy.spaces.observations.leaves}
-    towards = vector[:, leaves["desired_goal"]] - vector[:, leaves["achieved_goal"]]
-    assert ((towards * trainer.experience.steps.take("action", chosen).clip(-1, 1)).sum(1) > 0).mean() > 0.95
-
-
-@pytest.mark.parametrize("unit", [1e-25, 1, 1e20])
-def test_a_tiny_first_move_among_far_places_is_mapped_in_any_units(unit):
-    goal_map, places = GoalMap(3), np.array([[2, 0, 0], [0, 2, 1], [1, 1, 2]], np.float32) * np.float32(unit)
-    goal_map.add(places, places + np.array([[0, 0, 1e-9], [1e-9, 0, 0], [0, 0, 0]], np.float32) * np.float32(unit))
-    goal_map.add(places[:1], places[1:2])
-    assert heading(goal_map, places[0], places[1]) == pytest.approx([-2 / 3, 2 / 3, 1 / 3], abs=1e-4)
-
-
-def test_where_it_is_named_and_cannot_work_the_run_says_so(tmp_path, caplog):
-    icm.train(Yard, 2048, 0, tmp_path, QUICK | {"env.frame_stack": 2, "exploration.hindsight": True})
-    assert "exploration.hindsight stays off" in caplog.text
+@pytest.mark.parametrize(
+    ("task", "settings", "message"),
+    [
+        (lambda: gym.wrappers.TransformReward(Yard(), lambda reward: reward - 1), {}, "does not give the rewards"),
+        (NeedsInfo, {}, "when asked about another goal with KeyError"),
+        (Yard, {"replay.ratio": 0, "exploration.hindsight": True}, "exploration.hindsight stays off"),
+    ],
+)
+def test_where_it_cannot_work_the_run_says_so_and_goes_on(tmp_path, caplog, task, settings, message):
+    assert icm.train(task, 3000, 0, tmp_path, QUICK | settings).step >= 3000
+    assert message in caplog.text

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icm.experience.best import BestEpisodes
-from icm.experience.returns import n_step_returns
+from icm.experience.returns import Windows, stored_outcomes
 from icm.experience.ring import Piece, Ring
 from icm.experience.store import STEP
 from tests.experience.lines import new_store, walked
@@ -54,7 +54,8 @@ def test_n_step_returns_stop_at_an_ending_and_bootstrap_from_a_cut():
     store = new_store()
     store.add(walked([1] * 4, rewards=[1, 2, 4, 8], end="terminal"), "a")  # rows 0 to 4
     store.add(walked([1], rewards=[16], end="cut"), "a")  # rows 5 and 6
-    _, later, returns, discounts = n_step_returns(store, np.array([0, 1, 3, 5]), "reward", 0.5, 3)
+    windows = Windows.of(store, np.array([0, 1, 3, 5]), 3)
+    _, later, returns, discounts = windows.returns(*stored_outcomes(store, windows, "reward"), 0.5)
     assert later.tolist() == [3, 4, 4, 6]
     assert (returns.tolist(), discounts.tolist()) == ([3, 6, 8, 16], [0.125, 0, 0, 0.5])
 

@@ -81,15 +81,18 @@ class Field(gym.Env):
 
 
 class Yard(gym.Env):
-    """A wall splits it, but for a gap at the top. With `delay`, an action moves the agent that many steps later."""
+    """A wall splits it, but for a gap at the top."""
 
     action_space = spaces.Box(-1, 1, (2,))
     observation_space = spaces.Dict(
         {name: spaces.Box(0, 10, (2,)) for name in ("observation", "achieved_goal", "desired_goal")}
     )
 
-    def __init__(self, delay=0):
-        self.delay = delay
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return bool(np.linalg.norm(achieved_goal - desired_goal) < 0.7)
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (np.linalg.norm(achieved_goal - desired_goal, axis=-1) < 0.7).astype(float)
 
     def seen(self):
         return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
@@ -97,14 +100,13 @@ class Yard(gym.Env):
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
         self.place, self.goal = self.np_random.uniform([[0, 0], [6, 0]], [[4, 10], [10, 10]]).astype(np.float32)
-        self.steps, self.waiting = 0, [np.zeros(2, np.float32)] * self.delay
+        self.steps = 0
         return self.seen(), {}
 
     def step(self, action):
-        self.waiting.append(action)
-        wanted = (self.place + 0.5 * self.waiting.pop(0)).clip(0, 10)
+        wanted = (self.place + 0.5 * action).clip(0, 10)
         self.place, self.steps = self.place if 4 < wanted[0] < 6 and wanted[1] < 7 else wanted, self.steps + 1
-        won = bool(np.linalg.norm(self.place - self.goal) < 0.7)
+        won = Yard.compute_terminated(self, self.place, self.goal, {})
         return self.seen(), float(won), won, self.steps == 100, {"is_success": won}
 
 

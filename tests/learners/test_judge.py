@@ -98,7 +98,7 @@ def test_a_round_that_the_runs_end_cuts_short_does_not_count():
 @given(st.lists(st.floats(0.01, 1), min_size=3, max_size=3), *[st.floats(0, 0.75)] * 2, st.floats(0, 0.1))
 def test_shares_sum_to_one_and_leave_the_curious_policy_its_own(weights, to_curious, walks, trials):
     chances = dict(zip(("curious", "replay", "clone"), np.divide(weights, sum(weights)), strict=True))
-    shares = divide(chances, to_curious, walks, trials)
+    shares = divide(chances, {"curious": to_curious}, walks, trials)
     assert sum(shares.values()) == pytest.approx(1) and min(shares["replay"], shares["clone"]) > 0.02
     assert shares["curious"] >= CONSTANTS.curious_share
 

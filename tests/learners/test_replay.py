@@ -1,5 +1,7 @@
 """The replay critic: the kernels against autograd, and both against values that are known."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,31 +9,42 @@ import torch
 from gymnasium import spaces
 
 import icm
-from icm.experience.returns import NStepReturns, n_step_returns
+from icm.envs.stepping.routes import Route
 from tests.compiled.test_engines import TASKS
+from tests.exploration.tasks import Yard
 from tests.support import ENGINES, SMALL, trainer_for
 from tests.tiny_envs import Sampled
 
 
-def after_six_steps(task, engine, hidden):
-    with trainer_for(task, {"engine": engine, "policy.hidden": hidden, "replay.ratio": 0.001}) as trainer:
+def after_six_steps(task, engine, settings):
+    with trainer_for(task, {"engine": engine.replace("compiled", "auto"), "replay.ratio": 0.001} | settings) as trainer:
         rollout = trainer.collect()
         for trace in rollout.traces(0, *trainer.envs.call_one(0, "position")):
             trainer.team.store(trace, "curious")
+        replay, rng = trainer.team.replay, np.random.default_rng(0)
+        replay.begin(trainer.team.make_plan(100), rng)
+        batches = replay._batches(6, replay.plan, rng)._replace(returns=rng.normal(size=(6, 128)))
     trainer.policy.normalizer.update(rollout.obs)
-    steps, rng = trainer.team.replay._steps, np.random.default_rng(0)
-    for weights in (steps.critic.tower[-1].weight, steps.target.tower[-1].weight, steps.policy.actor[-1].weight):
-        weights.data.add_(torch.from_numpy(rng.normal(0, 0.2, weights.shape)).float())
-    drawn = n_step_returns(trainer.experience, trainer.experience.draw_steps(6 * 128, rng), "reward", 0.9, 2)
-    drawn = drawn._replace(returns=rng.normal(size=6 * 128))
+    steps = replay._steps
+    assert type(steps).__name__.lower() == f"{engine}steps"
+    for tower in (steps.critic.tower, steps.target.tower, steps.policy.actor):
+        tower[-1].weight.data.add_(torch.from_numpy(rng.normal(0, 0.2, tower[-1].weight.shape)).float())
     before = steps.target_weights.clone()
-    squares = steps(NStepReturns(*(part.reshape(6, 128) for part in drawn)), (-0.5, 0.5))
+    squares = steps(batches, (-0.5, 0.5), 1e-3)
     return torch.tensor(squares), steps.critic_optimizer.mean, steps.optimizer.mean, steps.target_weights - before
 
 
-@pytest.mark.parametrize(("task", "hidden"), [*((task, [19, 64]) for task in TASKS), ("mixture", [])])
-def test_the_kernels_match_autograd(task, hidden):
-    ours, reference = (after_six_steps(TASKS[task], engine, hidden) for engine in ENGINES)
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        *((task, {"policy.hidden": [19, 64]}) for task in TASKS.values()),
+        (TASKS["mixture"], {"policy.hidden": []}),
+        (Yard, {"policy.action_repeat": 2}),
+        (Yard, {"policy.actor_keys": ["desired_goal", "observation"], "policy.critic_keys": ["achieved_goal"]}),
+    ],
+)
+def test_the_kernels_match_autograd(task, settings):
+    ours, reference = (after_six_steps(task, engine, settings) for engine in ENGINES)
     for got, wanted in zip(ours, reference, strict=True):
         assert wanted.any()
         torch.testing.assert_close(got, wanted, rtol=0.01, atol=0.01 * float(wanted.abs().max()))
@@ -64,6 +77,18 @@ def test_the_critic_learns_the_tasks_own_values():
     values = (outputs[:, :1] + outputs[:, 1:]) * replay.figures()["replay/unit"]
     assert values.flatten().tolist()[:3] == pytest.approx([50, 50, 100], abs=10)
     assert values[1, 1] == pytest.approx(0, abs=60)
+
+
+def test_a_lucky_route_that_is_replayed_does_not_flatter_a_gamble():
+    with trainer_for(Fork, {}) as trainer:
+        episodes = partial(trainer.envs.call_one, 0, "follow")
+        traces = [episodes(Route(seed, np.ones((2, 1), np.float32))) for seed in range(200)]
+    lucky = next(trace for trace in traces if trace.rewards[-1] > 0)
+    for trace in [*(trace._replace(replayed=False) for trace in traces), *[lucky] * 600]:
+        trainer.team.store(trace, "walks")
+    drawn = trainer.experience.draw_steps(20_000, np.random.default_rng(0))
+    fair = np.mean([trace.rewards for trace in traces])
+    assert trainer.experience.steps.take("reward", drawn).mean() == pytest.approx(fair, abs=8)  # and not near 112
 
 
 class Dial(Sampled):

@@ -38,6 +38,8 @@ policy:
   actor_keys: []
   critic_keys: []
   distribution: gaussian
+  action_repeat: 1
+  activation: tanh
   log_std: 0.0
   zero_is_absent: auto
   grid_convolutions: false

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -52,6 +52,16 @@ class Leaf:
     def image_shape(self) -> tuple[int, int, int]:
         *channels, height, width = (self.shape[axis] for axis in self.axes)
         return math.prod(channels), height, width
+
+    def unpacked(self, rows: np.ndarray) -> np.ndarray:
+        """Rows of its columns, as the environment would give them. It is no image."""
+        values = rows + categories(self.space)[0] if self.kind == "categories" else rows
+        return values.reshape(len(rows), *self.shape).astype(self.space.dtype)
+
+
+class Goals(NamedTuple):
+    achieved: Leaf
+    desired: Leaf
 
 
 class ObservationLayout:
@@ -130,6 +140,15 @@ class ObservationLayout:
         for leaf in self._vectors:
             measured[leaf.columns] = leaf.kind == "vector"
         return np.tile(measured, self.frames)
+
+    @property
+    def goals(self) -> Goals | None:
+        """None too where a picture may show the true goal."""
+        named = {leaf.name: leaf for leaf in self.leaves}
+        achieved, desired = named.get("achieved_goal"), named.get("desired_goal")
+        if not (achieved and desired) or self.images:
+            return None
+        return Goals(achieved, desired) if (achieved.kind, achieved.shape) == (desired.kind, desired.shape) else None
 
     @property
     def ram_columns(self) -> np.ndarray:

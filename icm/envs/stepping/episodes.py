@@ -15,6 +15,7 @@ from icm.envs.carried_state import EpisodeStart, find_carried_state, start_of
 from icm.envs.coordinates import Coordinates, find_coordinates
 from icm.envs.factories import env_name
 from icm.envs.faults import ENV_FAILURES, env_error
+from icm.envs.goals import goal_outcomes
 from icm.envs.own_reward import OwnReward
 from icm.envs.rewards import COMPONENTS, read_reward
 from icm.envs.spaces.masks import MaskReader
@@ -140,6 +141,9 @@ class Episodes:
     def forget_positions(self, steps: int) -> None:
         """Of the last steps, which were not part of a rollout."""
         del self._positions[max(len(self._positions) - 1 - steps, 0) : -1]
+
+    def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return goal_outcomes(self.env, achieved, desired)
 
     def seconds_per_step(self) -> float:
         return float(np.median(self._durations))

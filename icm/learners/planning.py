@@ -1,0 +1,78 @@
+"""What the first steps decide about the replay learner: the action's repeat, the discount, and its arithmetic.
+
+A critic values every choice in one pass. It must climb towards a body's actions, which are all continuous, by their
+slope, and that takes a larger network, more rows and a clearer signal.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from icm.config import Settings
+from icm.config.constants import CONSTANTS
+from icm.experience.store import STEP, TERMINAL, Experience
+from icm.nets.encoders import hidden_sizes
+from icm.nets.policy import Policy
+
+FEWEST_MOVES = 100
+
+
+class Plan(NamedTuple):
+    hidden: tuple[int, ...]  # the critic's layers
+    ratio: float  # rows learned for each step
+    gamma: float  # for one step of the environment
+    action_repeat: int
+    noise_correlation: float  # from one decision to the next
+    n_step: int  # in decisions
+    learning_rate: float
+    steady_updates: float  # after so many, that rate falls as 1 / sqrt(updates), to average out luck
+    target_rate: float
+
+
+def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float) -> Plan:
+    """The store holds near-random play, whose episodes take so many steps as a rule."""
+    rows, own = np.arange(experience.first, experience.end), CONSTANTS
+    kinds = experience.steps.take("kind", rows)
+    change = np.inf
+    if policy.spaces.actions.num_continuous and "vector" in experience.seen.columns:
+        change = step_change(experience.seen.take("vector", rows), kinds == STEP)
+    hidden, is_cheap = hidden_sizes(policy.spaces.observations, settings.policy), settings.env.cost == "cheap"
+    repeat, gamma = policy.action_repeat, settings.gamma
+    if policy.spaces.actions.choices:
+        weights = int(np.dot([policy.critic_width.total, *hidden], [*hidden, 1]))
+        ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
+        rates = own.n_step, own.replay_learning_rate, own.steady_updates, own.target_rate
+    else:
+        if settings.policy.action_repeat == "auto" and not settings.init_from:
+            most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
+            repeat = int(max(min(round(own.change_per_decision / change), most), 1))
+        if settings.rollout.gamma == "auto":
+            gamma = (1 - 1 / _horizon(episode_steps / repeat, (kinds == TERMINAL).any())) ** (1 / repeat)
+        ratio = own.body_replay_ratio
+        rates = own.body_n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
+    ratio *= 1 if is_cheap else own.dear_arithmetic
+    ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn
+    if settings.replay.ratio != "auto":
+        ratio = settings.replay.ratio
+    return Plan(hidden, ratio, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates)
+
+
+def step_change(vectors: np.ndarray, is_step: np.ndarray) -> float:
+    """How far a step moves an amount, beside that amount's spread within an episode: the geometric mean over all.
+
+    About 1.4 if each step is a fresh draw. Amounts that seldom move are left out, and with none left it is infinite.
+    """
+    moves = np.diff(vectors, axis=0)[is_step[:-1]].astype(np.float64)
+    moving = (moves != 0).sum(0) >= max(len(moves) / 2, FEWEST_MOVES)
+    if not moving.any():
+        return np.inf
+    traces = np.split(vectors[:, moving].astype(np.float64), np.flatnonzero(~is_step[:-1]) + 1)
+    spread = np.concatenate([trace - trace.mean(0) for trace in traces]).std(0)
+    return float(np.exp(np.log(np.sqrt(np.square(moves[:, moving]).mean(0)) / spread).mean()))
+
+
+def _horizon(decisions: float, may_terminate: bool) -> float:
+    """In decisions. Where episodes end by themselves, their length so far says nothing of how long a good one takes."""
+    if may_terminate:
+        return CONSTANTS.open_horizon
+    return min(max(CONSTANTS.horizon_share * decisions, CONSTANTS.shortest_horizon), CONSTANTS.longest_horizon)
