@@ -22,7 +22,8 @@ class ExplorationSettings(Section):
     entropy: bool | Auto = Field("auto", description="Add 0.01 to `ppo.entropy_coef`.")
     sharpening: bool | Auto = Field("auto", description="Give PPO fewer, larger minibatches, and a higher rate.")
     hindsight: bool | Auto = Field(
-        "auto", description="Let the replay critic learn each step for [goals that were achieved later](recipe.md#goals)."
+        "auto",
+        description="Let the replay critic learn each step for [goals that were achieved later](recipe.md#goals).",
     )
     breakthroughs: bool = Field(False, description="On a grid, add a bonus for changes that are seldom undone.")
     memory_mb: float = Field(

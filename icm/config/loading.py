@@ -164,7 +164,7 @@ class SettingsDraft:
         if problem["type"] == "extra_forbidden":
             given = {problem["loc"][-1]: given}
         elif isinstance(given, str) and DECIMAL_COMMA.fullmatch(given):
-            hint = " Put a list in brackets: [64, 64]." if len(problem["loc"]) > 2 else f" {COMMA_ADVICE}"
+            hint = " Put a list in brackets: [64, 64]." if "tuple[" in str(field.annotation) else f" {COMMA_ADVICE}"
         elif problem["type"] == "literal_error" and len(problem["loc"]) <= 2:
             hint = did_you_mean(str(given), get_args(field.annotation))
         return f"{where}{name} must be {accepted_values(field)}, not {reprlib.repr(given)}.{hint}"

@@ -14,6 +14,7 @@ from icm.experience.store import Experience
 Outcomes = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as envs/goals.py gives them
 ROWS_CHECKED, LEAST_AGREEMENT = 512, 0.97  # rounding may move a step across the edge of its goal
 STEPS_BEFORE_A_MOVE = 10
+ROWS_FOR_STARTS, TRACES_FOR_STARTS = 50_000, 64  # the newest rows, and a sample of their traces
 CANDIDATES = 2  # for each pair of a step and a goal that is kept
 
 
@@ -42,7 +43,7 @@ class Hindsight:
         Until the agent moves an object, nearly all such goals are met from the start, and teach nothing. So rows come
         from the traces that got somewhere, and few have met their goal already. Those teach to stay.
         """
-        firsts, ends, _ = self._traces_that_moved()
+        firsts, ends, _ = self._that_moved(self._experience.traces(), count, rng)
         chosen = rng.choice(len(ends), CANDIDATES * count, p=(ends - firsts) / (ends - firsts).sum())
         rows = rng.integers(firsts[chosen], ends[chosen])
         goals = self._achieved(rng.integers(rows, ends[chosen]) + 1)
@@ -53,7 +54,7 @@ class Hindsight:
 
     def route_to_a_move(self, rng: np.random.Generator) -> Route | None:
         """To just before an episode began to move its achieved goal, as often as such episodes are rare."""
-        firsts, ends, share = self._traces_that_moved()
+        firsts, ends, share = self._that_moved(self._experience.traces(ROWS_FOR_STARTS), TRACES_FOR_STARTS, rng)
         if rng.random() >= CONSTANTS.move_start_share * (1 - share):
             return None
         chosen = rng.integers(len(firsts))
@@ -96,9 +97,12 @@ class Hindsight:
     def _ask(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._outcomes(self._goals.achieved.unpacked(achieved), self._goals.desired.unpacked(desired))
 
-    def _traces_that_moved(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """The first and last rows of those that ended far from where they began, or else of all; and their share."""
-        firsts, ends = self._experience.traces()
+    def _that_moved(
+        self, traces: tuple[np.ndarray, np.ndarray], most: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Of a sample of the traces, those that ended far from where they began, or else all; and their share."""
+        sample = rng.choice(len(traces[0]), min(most, len(traces[0])), replace=False)
+        firsts, ends = (rows[sample] for rows in traces)
         moved = ~self._is_met(firsts, self._achieved(ends))
         return (firsts[moved], ends[moved], moved.mean()) if moved.any() else (firsts, ends, 1.0)
 

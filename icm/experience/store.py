@@ -157,10 +157,12 @@ class Experience:
             rows = np.append(rows, drawn)
         return rows[:count]
 
-    def traces(self) -> tuple[np.ndarray, np.ndarray]:
-        """The first row of each run of steps that `draw_steps` draws from, and the row that ends it."""
-        is_step = np.roll(self.steps.columns["kind"][: self.end], -self.first)[: self.end - self.first] == STEP
-        edges = self.first + np.flatnonzero(np.diff(is_step, prepend=False))
+    def traces(self, newest: int = MOST_ROWS) -> tuple[np.ndarray, np.ndarray]:
+        """In so many rows: the first of each run of steps that `draw_steps` draws from, and the row that ends it."""
+        first, kinds = max(self.first, self.end - newest), self.steps.columns["kind"]
+        place, count = first % len(kinds), self.end - first
+        is_step = np.append(kinds[place : place + count], kinds[: max(place + count - len(kinds), 0)]) == STEP
+        edges = first + np.flatnonzero(np.diff(is_step, prepend=False))
         return edges[::2], edges[1::2]
 
     def state_dict(self) -> dict[str, Any]:

@@ -309,6 +309,7 @@ class Team:
         # Anyone's steps show what each choice is worth. A slope by continuous actions holds only near those taken.
         needs_own_steps = REPLAY in chances and not self.experience.spaces.actions.choices
         to_replay = CONSTANTS.body_replay_claim * self.gains.effort(REPLAY, step) * needs_own_steps
+        to_replay *= 1 - stall * (1 - shortfall)  # once it has learned what there is, the steps go to finding more
         claims = {REPLAY: to_replay, CURIOUS: (1 - to_replay) * to_curious}
         self.ledger.shares, self.ledger.last_share_out = divide(chances, claims, walks, trials), step
 

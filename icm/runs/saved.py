@@ -137,7 +137,7 @@ def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:
 def _require_same_inputs(ours: Settings, run: SavedRun, source: str) -> None:
     """Weights of the right shape may still have been trained on something else."""
     theirs, layout = run.settings, run.spaces.observations
-    for key in ("env.normalize_obs", "policy.standardize_images", "policy.image_activation"):
+    for key in ("env.normalize_obs", "policy.standardize_images", "policy.image_activation", "policy.activation"):
         if (wanted := attrgetter(key)(theirs)) != attrgetter(key)(ours):
             raise InputError(f"init_from: the weights in {source} need {key}={str(wanted).lower()}.")
     if (absent := zero_is_absent(layout, theirs.policy)) != zero_is_absent(layout, ours.policy):

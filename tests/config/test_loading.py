@@ -58,7 +58,7 @@ def test_a_file_as_people_type_it_reads_like_the_clean_one(load, typed):
         ("env:\n  kwargs:\n    gravity: 9,81", "line 3: .* without commas"),
         ("ppo:\n  epohcs: 3", "line 2: unknown setting 'ppo.epohcs'. Did you mean 'ppo.epochs'"),
         ("gamma: 0.9", "line 1: unknown setting 'gamma'. Did you mean 'rollout.gamma'"),
-        ("rollout:\n  gamma: 1.5", "line 2: rollout.gamma must be a number between 0 and 1, not 1.5"),
+        ("rollout:\n  gamma: 1.5", "line 2: rollout.gamma must be a number between 0 and 1, or auto, not 1.5"),
         ("ppo: {lr: .nan}", "line 1: ppo.lr must be a number"),
         ("seed: true", "line 1: seed must be a whole number"),
         ("total_steps: 1.5", "line 1: total_steps must be a whole number"),

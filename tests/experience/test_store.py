@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from icm.experience.best import BestEpisodes
 from icm.experience.returns import Windows, stored_outcomes
 from icm.experience.ring import Piece, Ring
-from icm.experience.store import STEP
+from icm.experience.store import REPLAYED, STEP
 from tests.experience.lines import new_store, walked
 from tests.support import trainer_for
 from tests.tiny_envs import Counter
@@ -103,7 +103,7 @@ def test_every_step_is_stored_with_the_tasks_own_reward(env):
         while not trainer.finished:
             update = trainer.update()
     steps = trainer.experience.steps.since(0).columns
-    taken = steps["kind"] == STEP
+    taken = np.isin(steps["kind"], (STEP, REPLAYED))
     assert taken.sum() == update.step - trainer.envs.probe_steps
     assert (steps["reward"][taken] == 1000 * steps["action"][taken, 0]).all()
     assert set(trainer.team.ledger.steps) == {"walks", "replay", "clone", "trials"}

@@ -85,8 +85,8 @@ def test_the_objective_ranks_and_the_other_figure_breaks_ties(objective, best):
 
 
 @pytest.mark.parametrize(("steps", "kept"), [(40, "old"), (400, "new")])
-def test_an_equal_replaces_the_agent_only_after_enough_rounds(steps, kept):
-    assert winner([Scripted("old", sure(1))], [Scripted("new", sure(1))], steps=steps) == kept
+def test_an_equal_with_a_worse_record_replaces_the_agent_only_after_enough_rounds(steps, kept):
+    assert winner([Scripted("old", sure(1), [1])], [Scripted("new", sure(1), [0])], steps=steps) == kept
 
 
 def test_a_round_that_the_runs_end_cuts_short_does_not_count():
