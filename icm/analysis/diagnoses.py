@@ -10,7 +10,6 @@ from icm.analysis.scores import WINDOW, first_return, recent_means
 from icm.analysis.stalls import stall
 from icm.config.constants import CONSTANTS
 from icm.config.exploration import CLASSIC_SCALE
-from icm.learners.players import CURIOUS
 
 _FEWEST_UPDATES = 4  # before which nothing has settled
 _DROWNING_RATIO = 3.0
@@ -67,7 +66,7 @@ def _no_reward(run: Run) -> Diagnosis | None:
 
 
 def _bonus_drowns(run: Run) -> Diagnosis | None:
-    if run.summary.get("agent") and run.summary["agent"]["source"] != CURIOUS:  # it learned with no bonus
+    if run.summary.get("agent") and run.summary["agent"]["source"] != "curious":  # it learned with no bonus
         return None
     names = ("curiosity/bonus_abs_mean", "reward/trained_abs_mean", "reward/max")
     bonus, reward, largest = (_last_part(_while_bonus_lasted(run, name), 2) for name in names)

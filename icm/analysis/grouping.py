@@ -113,10 +113,12 @@ def split_groups(runs: Iterable[Run], rename: Callable[[str], str] = str) -> lis
     for values, members in groups:
         by_label[members[0].settings.label or None].append(values)
     varied = {label: differing(alike) for label, alike in by_label.items()}
+    methods = {(values["curiosity.kind"], values["policy.activation"]) for values, _ in groups}
+    implied = ["policy.activation"] if len(dict(methods)) == len(methods) else []  # each method chose its own
     labelled, defaults = [], settings_text(Settings())
     for values, members in groups:
         label = members[0].settings.label or None
-        keys = [key for key in varied[label] if label or key != "curiosity.kind"]
+        keys = [key for key in varied[label] if label or key not in ("curiosity.kind", *implied)]
         if len(keys) > _MOST_KEYS_WITH_DEFAULTS:
             keys = [key for key in keys if values.get(key) != defaults.get(key)]
         shown = {rename(key): values[key] for key in keys if key in values}

@@ -63,7 +63,9 @@ class BestEpisodes:
         leading = [episode for episode in self._episodes if self.score(episode) >= middle]
         if len(leading) >= CONSTANTS.common_episodes:
             leading = self._episodes
-        return [episode for episode in leading if self.score(episode) > nothing and self.score(episode) != self.lowest]
+        # Nor may a crowd that settled for a trifle outvote them.
+        trifle = CONSTANTS.least_gain * best if best > 0 else nothing
+        return [episode for episode in leading if self.score(episode) > trifle and self.score(episode) != self.lowest]
 
     def part_of_a_route(self, rng: np.random.Generator) -> Route | None:
         """The first steps of one of the leading episodes."""

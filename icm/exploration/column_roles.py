@@ -5,7 +5,7 @@ import numpy as np
 FEWEST_POSITIONS, MOST_LIVES = 24, 9
 BURST = 32  # steps
 BURST_VALUES = 8
-LIKE_CHANCE = 0.85  # of the gap between unrelated rows. A slip to one of three squares comes to less
+LIKE_CHANCE = 0.8  # of the gap after a like action elsewhere. A slip to one of three squares comes to less
 
 
 def follows_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -30,7 +30,7 @@ def is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discret
         return np.where(discrete, first != second, np.abs(first - second)).mean(0)
 
     rng = np.random.default_rng(0)
-    restless = gap(before, after) > LIKE_CHANCE * gap(before[rng.permutation(len(before))], after)
+    restless = gap(before, after) > 0.85 * gap(before[rng.permutation(len(before))], after)
     twins, alike = _earlier_equal(np.concatenate([before, actions], axis=1)), _earlier_equal(actions, rng)
     rows = np.flatnonzero((twins >= 0) & (alike >= 0))
     if len(rows) < 30:

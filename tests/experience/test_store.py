@@ -107,3 +107,7 @@ def test_every_step_is_stored_with_the_tasks_own_reward(env):
     assert taken.sum() == update.step - trainer.envs.probe_steps
     assert (steps["reward"][taken] == 1000 * steps["action"][taken, 0]).all()
     assert set(trainer.team.ledger.steps) == {"walks", "replay", "clone", "trials"}
+
+
+def test_a_crowd_that_settled_for_a_trifle_does_not_join_many_good_episodes():
+    assert len(best_of([0, *[0.5, 0.5, 25] * 200, 4], 1000)) == 201

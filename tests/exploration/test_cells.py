@@ -11,10 +11,9 @@ from tests.support import trainer_for
 READ = {"rollout.num_steps": 1600, "ppo.epochs": 1}
 
 
-def cells_of(env, settings=None, updates=1):
+def cells_of(env, settings=None):
     with trainer_for(env, READ | (settings or {})) as trainer:
-        for _ in range(updates):
-            trainer.update()
+        trainer.update()
     return trainer.aids.visits.cells
 
 
@@ -27,7 +26,10 @@ def test_a_clock_and_noise_are_left_out_and_amounts_are_two_steps_wide(settings)
 
 
 def test_noise_that_is_switched_on_later_is_left_out_then():
-    cells = cells_of(Field, updates=8)
+    cells, rng = cells_of(Field), np.random.default_rng(0)
+    assert not cells.noise[4]
+    rows = np.concatenate([rng.uniform(-1, 1, (1000, 3)).cumsum(0), rng.normal(size=(1000, 2))], axis=1, dtype="f")
+    cells.note(rows[:-1], rows[1:])
     assert cells.noise.tolist() == [0, 0, 0, 1, 1]
 
 
