@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from icm.envs.faults import ENV_FAILURES, env_error
+from icm.errors import EnvError
 
 CHECKED_ROWS = 8
 
@@ -16,6 +17,8 @@ def goal_outcomes(env: gym.Env, achieved: np.ndarray, desired: np.ndarray) -> tu
 
     No step's `info` is stored, so the task is given an empty one.
     """
+    if not env.has_wrapper_attr("compute_reward"):
+        raise EnvError("The environment has no compute_reward(achieved_goal, desired_goal, info).")
     try:
         rewards = _for_each_pair(env.get_wrapper_attr("compute_reward"), achieved, desired)
         if not env.has_wrapper_attr("compute_terminated"):

@@ -10,6 +10,7 @@ import numpy as np
 
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
+from icm.config.settings import USUAL_GAMMA
 from icm.experience.store import STEP, TERMINAL, Experience
 from icm.nets.encoders import hidden_sizes
 from icm.nets.policy import Policy
@@ -36,25 +37,30 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
     change = np.inf
     if policy.spaces.actions.num_continuous and "vector" in experience.seen.columns:
         change = step_change(experience.seen.take("vector", rows), kinds == STEP)
-    hidden, is_cheap = hidden_sizes(policy.spaces.observations, settings.policy), settings.env.cost == "cheap"
-    repeat, gamma = policy.action_repeat, settings.gamma
+    repeat, gamma = policy.action_repeat, USUAL_GAMMA
     if policy.spaces.actions.choices:
-        weights = int(np.dot([policy.critic_width.total, *hidden], [*hidden, 1]))
-        ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
         rates = own.n_step, own.replay_learning_rate, own.steady_updates, own.target_rate
     else:
         if settings.policy.action_repeat == "auto" and not settings.init_from:
             most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
             repeat = int(max(min(round(own.change_per_decision / change), most), 1))
-        if settings.rollout.gamma == "auto":
-            gamma = (1 - 1 / _horizon(episode_steps / repeat, (kinds == TERMINAL).any())) ** (1 / repeat)
-        ratio = own.body_replay_ratio
+        gamma = (1 - 1 / _horizon(episode_steps / repeat, (kinds == TERMINAL).any())) ** (1 / repeat)
         rates = own.body_n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
-    ratio *= 1 if is_cheap else own.dear_arithmetic
-    ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn
-    if settings.replay.ratio != "auto":
-        ratio = settings.replay.ratio
-    return Plan(hidden, ratio, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates)
+    hidden = hidden_sizes(policy.spaces.observations, settings.policy)
+    return as_set(Plan(hidden, 0.0, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates), settings, policy)
+
+
+def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:
+    """With what follows from settings that may be edited before a resume."""
+    own, ratio = CONSTANTS, settings.replay.ratio
+    if ratio == "auto":
+        ratio = own.body_replay_ratio
+        if policy.spaces.actions.choices:
+            weights = int(np.dot([policy.critic_width.total, *plan.hidden], [*plan.hidden, 1]))
+            ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
+        ratio *= 1 if settings.env.cost == "cheap" else own.dear_arithmetic
+        ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn
+    return plan._replace(ratio=ratio, gamma=plan.gamma if settings.rollout.gamma == "auto" else settings.gamma)
 
 
 def step_change(vectors: np.ndarray, is_step: np.ndarray) -> float:

@@ -92,3 +92,29 @@ class Gains:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+
+
+@dataclass
+class Ledger:
+    """Each mapping is by the name of whoever takes the steps."""
+
+    shares: dict[str, float] = field(default_factory=lambda: {CURIOUS: 1.0})
+    credit: dict[str, float] = field(default_factory=dict)  # the steps that it may still take
+    steps: dict[str, int] = field(default_factory=dict)  # that it has taken. The curious policy has the rest
+    longest_episode: int = 0
+    usual_episode: float = 0.0  # the mean length of recent ones
+    first_success: int | None = None
+    shown_steps: int = 0  # of demonstrations, which the store counts and the run does not
+    last_adoption: int = 0
+    last_share_out: int = 0
+    normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
+
+    def earn_credit(self, curious_steps: int) -> None:
+        for name, share in self.shares.items():
+            self.credit[name] = self.credit.get(name, 0.0) + curious_steps * share / self.shares[CURIOUS]
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

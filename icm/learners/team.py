@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ from icm.learners.judge import Judge
 from icm.learners.planning import Plan
 from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
 from icm.learners.replay import ReplayLearner
-from icm.learners.shares import TRIALS, WALKS, Gains, chances_of_being_best, divide
+from icm.learners.shares import TRIALS, WALKS, Gains, Ledger, chances_of_being_best, divide
 from icm.rollout.collector import Collector
 from icm.rollout.course import Course
 from icm.rollout.rollout import Rollout
@@ -37,28 +36,6 @@ class Permits(NamedTuple):
     walks: bool = False
     backward_starts: bool = False
     trials: bool = False
-
-
-@dataclass
-class Ledger:
-    """Each mapping is by the name of whoever takes the steps."""
-
-    shares: dict[str, float] = field(default_factory=lambda: {CURIOUS: 1.0})
-    credit: dict[str, float] = field(default_factory=dict)  # the steps that it may still take
-    steps: dict[str, int] = field(default_factory=dict)  # that it has taken. The curious policy has the rest
-    longest_episode: int = 0
-    usual_episode: float = 0.0  # the mean length of recent ones
-    first_success: int | None = None
-    shown_steps: int = 0  # of demonstrations, which the store counts and the run does not
-    last_adoption: int = 0
-    last_share_out: int = 0
-    normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
-
-    def state_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
 
 
 class Team:
@@ -99,18 +76,10 @@ class Team:
 
     def take_turn(self, finished: Ending, course: Course) -> None:
         self._note_episode(self.curious, finished, course.step)
-        if (
-            self.ledger.last_share_out
-            and course.step >= self.ledger.last_share_out + CONSTANTS.steps_between_share_outs
-        ):
+        if 0 < self.ledger.last_share_out <= course.step - CONSTANTS.steps_between_share_outs:
             self._share_out(course.step)
-        self._earn_credit(finished.length)
+        self.ledger.earn_credit(finished.length)
         self._spend_credit(course)
-
-    def _earn_credit(self, curious_steps: int) -> None:
-        ledger = self.ledger
-        for name, share in ledger.shares.items():
-            ledger.credit[name] = ledger.credit.get(name, 0.0) + curious_steps * share / ledger.shares[CURIOUS]
 
     def _spend_credit(self, course: Course) -> None:
         """Each plays until it is in debt."""
@@ -156,7 +125,7 @@ class Team:
         if not self._collector.envs.can_replay:  # a batch has had no turns
             for ending in [*rollout.endings.values(), *(ending for _, ending in rollout.later_endings)]:
                 self._note_episode(self.curious, ending, step)
-            self._earn_credit(rollout.env_steps)
+            self.ledger.earn_credit(rollout.env_steps)
         if step < CONSTANTS.warm_up_steps:
             self.begin(update + 1)
             return {}
@@ -299,11 +268,9 @@ class Team:
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
         need = 1 - CONSTANTS.shortfall_discount * shortfall
         walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
-        trials = (
-            CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret)
-            if self.permits.trials and self.followers
-            else 0.0
-        )
+        trials = 0.0
+        if self.permits.trials and self.followers:
+            trials = CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret)
         # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
         to_curious = CONSTANTS.most_given_way * shortfall * (1 - (1 - stall) * (1 - self.explorer.new_starts))
         # Anyone's steps show what each choice is worth. A slope by continuous actions holds only near those taken.

@@ -16,7 +16,7 @@ from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
-from icm.learners.planning import Plan, make_plan
+from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
 from icm.ppo.ppo import PPO
@@ -117,6 +117,8 @@ class Learner(Trainer):
             self.team.begin(self.progress.updates)
             if self.settings.env.cost == "auto" and "cost" in state:
                 self._take_cost(state["cost"], self.team)
+            if (replay := self.team.replay) and replay.plan:
+                replay.plan = as_set(replay.plan, self.settings, self.policy)
 
     def collect(self) -> Rollout:
         rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()

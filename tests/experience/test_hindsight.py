@@ -128,6 +128,16 @@ def test_a_resume_is_exact(tmp_path, settings):
     assert outcome(killed) == outcome(tmp_path / "alone")
 
 
+class Mute(gym.Env):
+    observation_space, action_space = Ledge.observation_space, Ledge.action_space
+
+    def reset(self, *, seed=None, options=None):
+        return {"achieved_goal": 5, "desired_goal": 14}, {}
+
+    def step(self, action):
+        return self.reset()[0], 0.0, True, False, {}
+
+
 class NeedsInfo(Yard):
     def compute_reward(self, achieved_goal, desired_goal, info):
         return info["reward"]
@@ -137,6 +147,7 @@ class NeedsInfo(Yard):
     ("task", "settings", "message"),
     [
         (lambda: gym.wrappers.TransformReward(Yard(), lambda reward: reward - 1), {}, "does not give the rewards"),
+        (Mute, {}, "has no compute_reward"),
         (NeedsInfo, {}, "when asked about another goal with KeyError"),
         (Yard, {"replay.ratio": 0, "exploration.hindsight": True}, "exploration.hindsight stays off"),
     ],

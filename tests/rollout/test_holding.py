@@ -136,3 +136,12 @@ def test_what_auto_comes_to(tmp_path, kwargs, settings, repeat, horizon):
     plan = read_summary(tmp_path)["plan"]
     assert plan["action_repeat"] == icm.load(tmp_path)._policy.action_repeat == repeat
     assert 1 / (1 - plan["gamma"] ** repeat) == pytest.approx(horizon)
+
+
+def test_a_resume_keeps_the_plan_but_for_what_was_edited(tmp_path):
+    icm.train(Sled, 2048, 0, tmp_path, {"replay.ratio": 4})
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("gamma: auto", "gamma: 0.5").replace("ratio: 4.0", "ratio: 2.0"))
+    icm.resume(tmp_path, 2049)
+    plan = read_summary(tmp_path)["plan"]
+    assert (plan["action_repeat"], plan["gamma"], plan["ratio"]) == (4, 0.5, 2)
