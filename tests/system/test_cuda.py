@@ -9,6 +9,7 @@ from gymnasium import spaces
 import icm
 from icm.errors import EnvError
 from icm.system.frames import FramePool
+from tests.exploration.tasks import Yard
 from tests.support import SMALL, summary, trainer_for
 from tests.tensor_simulator import Corridors
 from tests.tiny_envs import Sampled
@@ -133,3 +134,16 @@ def test_a_simulator_on_the_gpu_is_learned_there_and_resumed(tmp_path, mode):
 def test_a_fault_in_an_observation_on_the_gpu_is_named():
     with pytest.raises(EnvError, match="'place' is not finite"):
         icm.train(partial(Corridors, "cuda", spoiled_at=3), settings={"device": "cuda"})
+
+
+TEAM = {"device": "cuda", "rollout.num_steps": 512, "replay.ratio": 8, "env.cost": "cheap"}
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"), [("Pendulum-v1", {"policy.action_repeat": 2}), ("CartPole-v1", {}), (Yard, {}), (pictures, {})]
+)
+def test_the_whole_team_learns_on_the_gpu_and_resumes_on_the_cpu(tmp_path, env, settings):
+    icm.train(env, 6000, 0, tmp_path, SMALL | TEAM | settings)
+    config = tmp_path / "config.yaml"
+    config.write_text(config.read_text().replace("device: cuda", "device: cpu"))
+    assert icm.resume(tmp_path, steps=7000, env=None if isinstance(env, str) else env).step >= 7000
