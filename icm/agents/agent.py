@@ -33,7 +33,7 @@ class PolicyRunner:
         self.policy, self.spaces, self._actor_only = policy, policy.spaces, actor_only
         self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
         self._frames = FrameStack(self.spaces.observations.frames)
-        self.state = torch.zeros(1, policy.state_size, device=policy.device)
+        self.state = policy.first_state(1)
         self.held = nothing_held(self.spaces.actions, 1)
         self.rng = np.random.default_rng(seed)
 
@@ -88,7 +88,7 @@ class Agent:
         return self._policy.spaces.actions.space
 
     def reset(self, seed: int | None = None) -> None:
-        """Clear the memory, the frames and any held action, as an episode starts. `seed` fixes stochastic actions."""
+        """Clear all that it keeps of earlier steps, as an episode starts. `seed` fixes stochastic actions."""
         self._runner = PolicyRunner(self._policy, seed, actor_only=True)
 
     def act(self, obs: Any, *, action_mask: Any = None, stochastic: bool = False) -> Any:
@@ -113,7 +113,7 @@ class Agent:
     ) -> tuple[Any, State | None]:
         """The actions for a batch of observations, or for one, and the state to pass next time, as in SB3.
 
-        The state holds the memory, the stacked frames and a held action, or is None. `episode_start` clears it.
+        The state holds all that the agent keeps of earlier steps, or is None. `episode_start` clears it.
         """
         self._require_mask(action_masks, "predict(obs, action_masks=masks), as sb3-contrib's evaluate_policy does")
         try:

@@ -64,7 +64,8 @@ class _Graph(nn.Module):
         self.observations, self.actions = policy.actor_view.layout, policy.spaces.actions
         self.input_names = [_name("obs", leaf) for leaf in self.observations.leaves]
         self.input_names += [name for name in self.mask_inputs if name not in self.input_names]
-        self.has_memory = bool(policy.memory) or policy.action_repeat > 1  # a held action is the last part of it
+        self.state_size = policy.first_state(1).shape[1]
+        self.has_memory = self.state_size > 0 or policy.action_repeat > 1  # a held action is the last part of it
         self.input_names += ["action_mask"] * masked + ["memory"] * self.has_memory
         self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
         self.output_names += ["next_memory"] * self.has_memory
@@ -73,8 +74,8 @@ class _Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_names, inputs, strict=True))
-        size, memory = self.policy.state_size, given.get("memory")
-        state = inputs[0] if memory is None else memory[:, :size]
+        size, memory = self.state_size, given.get("memory")
+        state = torch.zeros(1, 0) if memory is None else memory[:, :size]
         if self.mean is not None and self.std is not None:
             given["obs"] = (given["obs"] - self.mean) / self.std
         allowed = self._allowed(given)

@@ -40,7 +40,7 @@ def predict(
         taken = part[:, 1:].copy()
     chosen = decode_actions(actions, taken) if axes else actions.decode(taken[0])
     frames = tuple(stacks.values()) if layout.frames > 1 else ()
-    return chosen, (as_array(next_memory), *held, *frames) if policy.memory or held or frames else None
+    return chosen, (as_array(next_memory), *held, *frames) if memory.size or held or frames else None
 
 
 def _carried_on(
@@ -48,10 +48,10 @@ def _carried_on(
 ) -> tuple[np.ndarray, list[np.ndarray], Packed]:
     """The memory before this step, what is held if anything is, and the frames. A first frame fills its whole stack."""
     frames = policy.spaces.observations.frames
-    memory = np.zeros((count, policy.state_size), np.float32)
+    memory = as_array(policy.first_state(count))
     held = [nothing_held(policy.spaces.actions, count)] * (policy.action_repeat > 1)
     stacks = {name: np.concatenate([part] * frames, axis=1) for name, part in newest.items()}
-    if state is None or not (policy.memory or held or frames > 1):
+    if state is None or not (memory.size or held or frames > 1):
         return memory, held, stacks
     fresh = [memory, *held, *(stacks.values() if frames > 1 else ())]
     if [np.shape(part) for part in state] != [part.shape for part in fresh]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy import ndarray as Array
+from torch import Tensor
 
 from icm.compiled.acting import act, remember, select
 from icm.compiled.binding import workspace_for
@@ -17,6 +18,7 @@ from icm.envs.spaces.observations import Packed
 from icm.nets.adam import FlatAdam
 from icm.nets.continuous import beta_quantiles
 from icm.nets.distributions import draw_noise, noise_rows
+from icm.nets.loops import break_loops, history_size
 from icm.nets.policy import Policy
 from icm.rollout.course import Decide
 from icm.rollout.holding import holding
@@ -70,10 +72,10 @@ class CompiledActor:
     def values(self) -> None:
         """Acting leaves the critic out."""
 
-    def episode(self, rng: np.random.Generator | None = None) -> Decide:
+    def episode(self, rng: np.random.Generator | None = None, breaks_loops: bool = False) -> Decide:
         slots, layout = self._lone_slots(), self.policy.spaces.actions
         noise = np.zeros((1, 1, layout.size), np.float32)
-        act_on_step = self._acting(slots, self._lone_space, None if rng is None else noise)
+        act_on_step = self._acting(slots, self._lone_space, None if rng is None else noise, breaks_loops)
         draws = rng and noise_rows(layout, 1, self.policy.noise_correlation, rng)
 
         def decide(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
@@ -97,7 +99,7 @@ class CompiledActor:
         allowed = np.ones((1, 1, actions.num_choices), bool)
         return _Slots(vector, np.zeros((1, 1, *shape), dtype), allowed, memory, action, log_prob)
 
-    def _acting(self, slots: _Slots, space: Workspace, noise: Array | None) -> Stage:
+    def _acting(self, slots: _Slots, space: Workspace, noise: Array | None, breaks_loops: bool = False) -> Stage:
         """Without `noise`, it takes the likeliest action."""
         policy, network, codes = self.policy, self._network, slots.codes
         statistics, weights, vector = policy.normalizer.table(), network.buffers.weights, slots.vector
@@ -117,7 +119,10 @@ class CompiledActor:
         stages.append(self._bound(act, weights, network.actor, network.edges, *inputs, *results, network.gaussians))
         outputs = space.activations[len(network.actor), : len(space.hot) * network.actor[-1, 3]]
         outputs = outputs.reshape(len(space.hot), -1)
-        if noise is None and len(network.edges) > 1:
+        if noise is None and (breaks_loops or policy.breaks_loops):
+            history = torch.zeros(1, history_size(policy.distribution.coder))
+            stages.append(partial(self._break_loops, *map(torch.from_numpy, (outputs, slots.action[0])), history))
+        elif noise is None and len(network.edges) > 1:
             stages.append(partial(_take_likeliest, np.split(outputs[0], network.edges[1:])[:-1], slots.action))
         if betas_of(policy):
             normal = None if noise is None else noise[..., sampled:]
@@ -130,6 +135,9 @@ class CompiledActor:
         if entry not in self._entries:
             self._entries[entry] = bind(entry, *arguments, 0)
         return partial(self._entries[entry], *arguments)
+
+    def _break_loops(self, outputs: Tensor, actions: Tensor, history: Tensor, step: int) -> None:
+        actions[:], history[:] = break_loops(self.policy.distribution.coder, outputs, None, actions, history)
 
     def _note_action(self, actions: Array, previous: Array, step: int) -> None:
         layout, edges, encoded = self.policy.spaces.actions, self._network.edges, previous[step + 1]

@@ -197,6 +197,9 @@ class PolicySettings(Section):
         "auto",
         description="For how many steps an action is held. `auto`: [by what a step changes](robots.md#what-is-chosen).",
     )
+    break_loops: bool = Field(
+        True, description="The judge may choose an agent that [tires of a choice which leads nowhere](recipe.md#loops)."
+    )
     log_std: float = Field(0.0, ge=-10, le=5, description="Starting log spread of Gaussian actions.")
     zero_is_absent: bool | Auto = Field(
         "auto",

@@ -13,6 +13,7 @@ from icm.rollout.course import Course
 from icm.system.seeding import episode_seed
 
 AGENT = "agent"
+MatchScores = dict[tuple[str, bool], list[tuple[float, float]]]  # by entry: each episode's ranking
 
 
 class Verdict(NamedTuple):
@@ -53,10 +54,10 @@ class Judge:
         The `last` match does not end early, since its steps have no other use.
         """
         entrants = [players[0], *([self.agent] if self.verdict else []), *players[1:]]
-        scores: dict[str, list[tuple[float, float]]] = {player.name: [] for player in entrants}
+        scores: MatchScores = {player.entry: [] for player in entrants}
         until = course.step + steps
         while self._play_round(course, entrants, scores, most_steps):
-            rounds = len(scores[entrants[0].name])
+            rounds = len(scores[entrants[0].entry])
             contenders = self._not_clearly_beaten(entrants, scores)
             if len(contenders) > 1 or not last:
                 entrants = contenders
@@ -64,9 +65,9 @@ class Judge:
                 break
         self.last_match = course.step
         self.matches += 1
-        if scores[entrants[0].name]:
+        if scores[entrants[0].entry]:
             winner = self._winner(entrants, scores, course.step)
-            self._crown(winner, np.array(scores[winner.name]), course.step)
+            self._crown(winner, np.array(scores[winner.entry]), course.step)
 
     def appoint(self, player: Player | None, step: int) -> None:
         """Without trials, on the evidence of its training episodes."""
@@ -90,7 +91,7 @@ class Judge:
         self.knows_success, self.matches = state["knows_success"], state["matches"]
         self.agent.load_state_dict(state["agent"])
 
-    def _play_round(self, course: Course, entrants: list[Player], scores: dict[str, list], most_steps: int) -> bool:
+    def _play_round(self, course: Course, entrants: list[Player], scores: MatchScores, most_steps: int) -> bool:
         """False if the run's steps were used up first. Then the round does not count."""
         seed, played = episode_seed(self._seeds, self._rounds), []
         self._rounds += 1
@@ -101,7 +102,7 @@ class Judge:
             if any(outcome.ending is None and outcome.length < most_steps for outcome in played[-1]):
                 return False
         for player, outcomes in zip(entrants, played, strict=True):
-            own = scores[player.name]
+            own = scores[player.entry]
             for outcome in outcomes:
                 own.append(ranking(self._objective, outcome.episode_return, outcome.success))
                 player.trial_scores.add(course.step, own[-1])
@@ -109,34 +110,36 @@ class Judge:
                 self._saw_luck |= not math.isclose(own[-1][0], own[0][0])
         return True
 
-    def _lead(self, first: Player, second: Player, scores: dict[str, list], margin: float) -> float:
+    def _lead(self, first: Player, second: Player, scores: MatchScores, margin: float) -> float:
         """The mean difference on the shared seeds, less `margin` standard errors.
 
         A few rounds may miss a rare disaster. So the spread that training has shown counts as one more round's.
         """
-        gaps = np.subtract(scores[first.name], scores[second.name])[:, 0]
+        gaps = np.subtract(scores[first.entry], scores[second.entry])[:, 0]
         shown = [player.scores.table()[:, 1] for player in (first, second) if len(player.scores)]
         unseen = max((float(own.var()) for own in shown), default=0.0) if self._saw_luck else 0.0
         return float(gaps.mean() - margin * math.sqrt(len(gaps) * gaps.var() + unseen) / len(gaps))
 
-    def _not_clearly_beaten(self, entrants: list[Player], scores: dict[str, list]) -> list[Player]:
-        if len(scores[entrants[0].name]) < 2:
+    def _not_clearly_beaten(self, entrants: list[Player], scores: MatchScores) -> list[Player]:
+        if len(scores[entrants[0].entry]) < 2:
             return entrants
-        best = max(entrants, key=lambda player: sum(score for score, _ in scores[player.name]))
+        best = max(entrants, key=lambda player: sum(score for score, _ in scores[player.entry]))
         return [player for player in entrants if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0]
 
-    def _winner(self, entrants: list[Player], scores: dict[str, list], step: int) -> Player:
+    def _winner(self, entrants: list[Player], scores: MatchScores, step: int) -> Player:
         """Each must beat those before it by more than luck explains. Exact ties go to the other figure.
 
         The favourite comes first, as the one that has learned longest. A few rounds show less than training has, so
         then they come in the order of all their recent episodes.
         """
-        if len(scores[entrants[0].name]) < CONSTANTS.rounds_to_tie:
+        if len(scores[entrants[0].entry]) < CONSTANTS.rounds_to_tie:
             entrants = sorted(entrants, key=lambda player: -player.recent_scores(step).mean())
         winner = entrants[0]
         for player in entrants[1:]:
-            gap, tie_breaker = np.subtract(scores[player.name], scores[winner.name]).mean(0)
-            if self._lead(player, winner, scores, CONSTANTS.winning_margin) > 0 or (gap == 0 and tie_breaker > 0):
+            gap, tie_breaker = np.subtract(scores[player.entry], scores[winner.entry]).mean(0)
+            # An agent that breaks loops must be reset for each episode, so that has to be clearly worth it.
+            margin = CONSTANTS.clear_margin if player.breaks_loops > winner.breaks_loops else CONSTANTS.winning_margin
+            if self._lead(player, winner, scores, margin) > 0 or (gap == 0 and tie_breaker > 0):
                 winner = player
         return winner
 
@@ -148,6 +151,7 @@ class Judge:
         else:
             source = winner.name
             self.agent.policy.load_state_dict(winner.policy.state_dict())
+            self.agent.policy.breaks_loops = winner.breaks_loops
             self.agent.load_state_dict(winner.state_dict())
         self.verdict = Verdict(
             source, step, len(scores), mean_return, success_rate if self.knows_success else None, was_tried

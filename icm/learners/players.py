@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +80,27 @@ class Player:
     actor: Actor
     scores: Scores = field(default_factory=Scores)  # of episodes with sampled actions
     trial_scores: Scores = field(default_factory=Scores)  # of those with the likeliest
+    loop_breaker: "Player | None" = None  # the same policy, as it plays when it breaks loops
+    breaks_loops: bool = False
+
+    @property
+    def entry(self) -> tuple[str, bool]:
+        return self.name, self.breaks_loops
+
+    def allow_breaking_loops(self) -> None:
+        self.loop_breaker = replace(self, trial_scores=Scores(), breaks_loops=True)
+
+    def entrants(self, step: int, both: bool) -> list["Player"]:
+        """Itself, unless its likeliest actions do worse than sampled ones. Then the better way to play, or both."""
+        breaker = self.loop_breaker
+        if not (breaker and len(self.scores) and len(self.trial_scores)) or self.policy.action_repeat > 1:
+            return [self]
+        plain = self.trial_scores.recent(step).mean()
+        if plain >= self.scores.recent(step).mean():
+            return [self]
+        if both:
+            return [self, breaker]
+        return [self if len(breaker.trial_scores) and breaker.trial_scores.recent(step).mean() <= plain else breaker]
 
     def recent_scores(self, step: int) -> np.ndarray:
         return np.append(self.scores.recent(step), self.trial_scores.recent(step))
@@ -95,15 +116,20 @@ class Player:
     def decider(self, course: Course, rng: np.random.Generator | None = None) -> Decide:
         """For one episode in each of its copies. Without `rng`, it takes the likeliest actions."""
         if isinstance(course, BatchCourse):
-            return batch_episode(self.policy, course.copies, rng)
-        return self.actor.episode(rng)
+            return batch_episode(self.policy, course.copies, rng, self.breaks_loops)
+        return self.actor.episode(rng, self.breaks_loops)
 
     def act_like(self, other: Policy) -> None:
         self.policy.load_state_dict(self.policy.state_dict() | acting_weights(other.state_dict()))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"scores": self.scores.table(), "trial_scores": self.trial_scores.table()}
+        return {name: scores.table() for name, scores in self._tables().items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.scores.load(state["scores"])
-        self.trial_scores.load(state["trial_scores"])
+        for name, scores in self._tables().items():
+            if name in state:  # breaking loops may have been allowed since
+                scores.load(state[name])
+
+    def _tables(self) -> dict[str, Scores]:
+        breaking = {"loop_breaking_scores": self.loop_breaker.trial_scores} if self.loop_breaker else {}
+        return {"scores": self.scores, "trial_scores": self.trial_scores} | breaking

@@ -255,7 +255,8 @@ class Team:
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
-        players, regret = [self.curious, *self.followers], 0.0
+        players = [self.curious, *self.followers]
+        regret = leaders_regret = 0.0
         estimates = {player.name: player.estimate(step) for player in players}
         chances = chances_of_being_best(estimates, self._rng)
         leader = max(
@@ -263,14 +264,15 @@ class Team:
         )
         if leader and self.best.highest is not None:
             self.gains.note(step, leader, self.best.highest, chances)
-            regret = self.gains.regret(min(leader.mean, self.judge.score))
+            leaders_regret = self.gains.regret(leader.mean)
+            regret = max(leaders_regret, self.gains.regret(self.judge.score))
         stall, shortfall = self.gains.stall(step), min(2 * regret, 1)
         # While far better episodes are known than any policy plays, the need is to learn them, and not to find more.
         need = 1 - CONSTANTS.shortfall_discount * shortfall
         walks = self.explorer.share_of_steps(stall * need) if self.permits.walks else 0.0
         trials = 0.0
         if self.permits.trials and self.followers:
-            trials = CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * regret)
+            trials = CONSTANTS.trial_share * (1 - CONSTANTS.shortfall_discount * leaders_regret)
         # A leader that is stuck far below those episodes, or has only learned starts that never recur, gives way.
         to_curious = CONSTANTS.most_given_way * shortfall * (1 - (1 - stall) * (1 - self.explorer.new_starts))
         # Anyone's steps show what each choice is worth. A slope by continuous actions holds only near those taken.
@@ -293,13 +295,15 @@ class Team:
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
         players = self._by_standing(course.step)
         is_short = steps < CONSTANTS.rounds_to_tie * self._round_steps()
-        if is_short if last else self.judge.matches % 3:  # those far behind are left out, since their episodes are long
+        is_open = not (is_short if last else self.judge.matches % 3)
+        if not is_open:  # those far behind are left out, since their episodes are long
             players = [
                 player
                 for player in players
                 if not is_far_ahead(players[0].estimate(course.step), player.estimate(course.step), self.gains)
             ]
-        self.judge.hold_match(course, players, steps, self._most_steps(course), last)
+        entrants = [entrant for player in players for entrant in player.entrants(course.step, both=is_open)]
+        self.judge.hold_match(course, entrants, steps, self._most_steps(course), last)
 
     def _most_steps(self, course: Course) -> int:
         """A policy may never end an episode, where the task sets no limit."""

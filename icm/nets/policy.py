@@ -19,6 +19,7 @@ from icm.nets.dense import MLP, Features, seeded_torch
 from icm.nets.distributions import ActionDistribution
 from icm.nets.encoders import Encoder, build_encoder, hidden_sizes
 from icm.nets.estimator import Estimator
+from icm.nets.loops import break_loops, history_size
 from icm.nets.memory import Memory
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.reluctance import ReluctantActor, tried_columns
@@ -51,6 +52,7 @@ class Policy(nn.Module):
         self._repeat_is_set = own.action_repeat != "auto"
         self.action_repeat = 1 if own.action_repeat == "auto" else own.action_repeat  # those who play do the holding
         self.noise_correlation = 0.0  # from one decision to the next, when it plays as a follower
+        self.breaks_loops = False  # only the judge's choice may
         whole, estimating = spaces.observations, bool(estimator.keys)
         self.normalizer = ObservationNormalizer(whole, normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, own.log_std, own.distribution)
@@ -98,6 +100,11 @@ class Policy(nn.Module):
         actors = actors.joined(recalled)
         return actors, critics.joined(recalled) if self.critic_encoder else actors
 
+    def first_state(self, rows: int, breaks_loops: bool = False) -> Tensor:
+        """For `act`, as an episode starts: the memory, and after it the history by which any loops are broken."""
+        history = history_size(self.distribution.coder) if breaks_loops or self.breaks_loops else 0
+        return torch.zeros(rows, self.state_size + history, device=self.device)
+
     def act(
         self, obs: Observations, state: Tensor, allowed: Tensor | None, noise: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,8 +112,14 @@ class Policy(nn.Module):
 
         `obs` holds only what `actor_view` keeps, so nothing else can reach an action.
         """
-        features, state = self.perceive(obs, state)
-        return self.decide(features, state, allowed, noise)
+        if state.shape[1] == self.state_size:
+            return self.decide(*self.perceive(obs, state), allowed, noise)
+        features, recalled = self.perceive(obs, state[:, : self.state_size])
+        actions, outputs, _ = self.decide(features, recalled, allowed, noise)
+        history = state[:, self.state_size :]
+        if noise is None:
+            actions, history = break_loops(self.distribution.coder, outputs, allowed, actions, history)
+        return actions, outputs, torch.cat([self._with_action(recalled, actions), history], dim=1)
 
     def perceive(self, obs: Observations, state: Tensor) -> tuple[Features, Tensor]:
         """The first half of `act`: what the actor's tower reads, and the recurrent part of the next state."""
@@ -164,12 +177,14 @@ class Policy(nn.Module):
         return {
             "action_repeat": self.action_repeat,
             "noise_correlation": self.noise_correlation,
+            "breaks_loops": self.breaks_loops,
             "relative_goal": self.normalizer.relative_goal,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.normalizer.relative_goal = state["relative_goal"]
         self.noise_correlation = state["noise_correlation"]
+        self.breaks_loops = state["breaks_loops"]
         if not self._repeat_is_set:
             self.action_repeat = state["action_repeat"]
 

@@ -67,8 +67,8 @@ class TorchActor:
         features, self._features = self._features, []
         return self.policy.critic(*Features.stacked(features)).cpu() if features else None
 
-    def episode(self, rng: np.random.Generator | None = None) -> Decide:
-        decide = batch_episode(self.policy, 1, rng)
+    def episode(self, rng: np.random.Generator | None = None, breaks_loops: bool = False) -> Decide:
+        decide = batch_episode(self.policy, 1, rng, breaks_loops)
 
         def decide_for_one(obs: Packed, allowed: np.ndarray | None) -> np.ndarray:
             return decide({name: part[None] for name, part in obs.items()}, None if allowed is None else allowed[None])[
@@ -78,10 +78,10 @@ class TorchActor:
         return decide_for_one
 
 
-def batch_episode(policy: Policy, copies: int, rng: np.random.Generator | None) -> Decide:
+def batch_episode(policy: Policy, copies: int, rng: np.random.Generator | None, breaks_loops: bool = False) -> Decide:
     """The same for rows of copies that begin an episode together."""
     device = policy.device
-    state = torch.zeros(copies, policy.state_size, device=device)
+    state = policy.first_state(copies, breaks_loops)
     draws = rng and noise_rows(policy.spaces.actions, copies, policy.noise_correlation, rng)
 
     @torch.no_grad()

@@ -40,7 +40,7 @@ class Actor(Protocol):
     def values(self) -> Tensor | None:
         """The value of each row of the rollout, if acting has left them cheap to work out."""
 
-    def episode(self, rng: np.random.Generator | None = None) -> Decide:
+    def episode(self, rng: np.random.Generator | None = None, breaks_loops: bool = False) -> Decide:
         """For one episode outside of the rollout: each action in turn. Without `rng`, the likeliest."""
 
 

@@ -92,6 +92,7 @@ class Learner(Trainer):
         """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
         if self.settings.init_from:
             take_weights(self, self.settings, self.settings.init_from)
+            self.policy.breaks_loops = False
         if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
             store = self.team.store if self.team else self.experience.add
             traces = assembly.read_dataset(self.envs.spaces, self.settings)

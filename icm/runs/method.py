@@ -147,6 +147,9 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
     if settings.exploration.hindsight is True and not (replay and replay.hindsight):
         log.warning(NO_HINDSIGHT)
+    if settings.policy.break_loops and trainer.policy.spaces.actions.choices:
+        for player in (curious, *(learner.player for learner in (replay, clone) if learner)):
+            player.allow_breaking_loops()
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
     team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)

@@ -48,7 +48,12 @@ def _to_format_3(state: State, step: int) -> None:
     tries = explorer.get("deterministic")
     state["deterministic_success"] = fmean(tries) if tries else None
     for weights in (state["policy"], state["collector"].get("acting", {})):
-        weights["_extra_state"] = {"action_repeat": 1, "noise_correlation": 0.0, "relative_goal": False}
+        weights["_extra_state"] = {
+            "action_repeat": 1,
+            "noise_correlation": 0.0,
+            "breaks_loops": False,
+            "relative_goal": False,
+        }
     state["collector"]["held"] = 0
     envs = state["collector"]["envs"]
     envs[:] = [without_replay(env) if env.get("replayed") else env for env in envs]  # it is no whole episode

@@ -8,6 +8,8 @@ from icm.learners.judge import Verdict
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner
 
+BREAKS_LOOPS = " It breaks loops, so call agent.reset() as each episode starts."
+
 
 class Status:
     def __init__(self, learner: Learner) -> None:
@@ -55,7 +57,7 @@ class Status:
             if last.success_rate is not None:
                 result += f" Success rate: {last.success_rate:.0%}."
             if (team := self._learner.team) and (verdict := team.judge.verdict):
-                result += f" {_agent_text(verdict)}"
+                result += f" {_agent_text(verdict)}{BREAKS_LOOPS * team.judge.agent.policy.breaks_loops}"
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."

@@ -39,6 +39,7 @@ policy:
   critic_keys: []
   distribution: gaussian
   action_repeat: 1
+  break_loops: false
   activation: tanh
   log_std: 0.0
   zero_is_absent: auto

@@ -1,0 +1,136 @@
+"""Breaking loops: the rule, when the judge tries it, and each way of using an agent that does it."""
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium import spaces
+
+import icm
+from icm.agents.export import export_onnx
+from icm.envs.spaces.actions import ActionLayout
+from icm.nets.distributions import ActionCoder
+from icm.nets.loops import WINDOW, break_loops, history_size
+from tests.learners.test_judge import Scripted, sure, winner
+from tests.support import ENGINES, SMALL, trainer_for
+
+
+def chosen(space, *outputs, allowed=None):
+    coder, taken = ActionCoder(ActionLayout(space)), []
+    history = torch.zeros(1, history_size(coder))
+    for row in outputs:
+        likeliest = torch.full((1, coder.num_segments + coder.num_continuous), 0.5)
+        actions, history = break_loops(coder, torch.tensor([row]).float(), allowed, likeliest, history)
+        taken.append(actions[0].tolist())
+    return np.squeeze(taken).tolist()
+
+
+def test_a_lead_outlasts_as_many_repeats_as_the_formula_says():
+    # 3 log 3 = 3.3 and 3 log 4 = 4.2, so a lead of 4 lasts for three tries.
+    assert chosen(spaces.Discrete(2), *[[4, 0]] * 5) == [0, 0, 0, 1, 0]
+    assert chosen(spaces.Discrete(2), *[[15, 0]] * 2 * WINDOW) == [0] * 2 * WINDOW
+
+
+def test_only_the_same_input_counts_and_only_lately():
+    others = [[1 + step / 100, 0] for step in range(1, WINDOW + 1)]
+    assert chosen(spaces.Discrete(2), [1, 0], *others[1:], [1, 0]) == [0] * WINDOW + [1]
+    assert chosen(spaces.Discrete(2), [1, 0], *others, [1, 0]) == [0] * (WINDOW + 2)
+
+
+def test_masks_hold_and_each_choice_tires_by_itself():
+    assert set(chosen(spaces.Discrete(3), *[[1, 9, 0]] * 50, allowed=torch.tensor([[True, False, True]]))) == {0, 2}
+    mixed = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (1,))])
+    assert chosen(mixed, *[[1, 0, 0, 0, 9, 0.5]] * 2) == [[0, 2, 0.5], [1, 2, 0.5]]
+
+
+class Lock(gym.Env):
+    """It looks the same until both keys have been pressed, so no fixed choice opens it."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.pressed = []
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        self.pressed.append(int(action))
+        is_open = len(set(self.pressed)) == 2
+        return np.ones(1, np.float32), float(is_open), is_open, len(self.pressed) == 12, {"is_success": is_open}
+
+
+class Button(Lock):
+    def step(self, action):
+        return np.ones(1, np.float32), float(action), True, False, {}
+
+
+@pytest.fixture(scope="module")
+def lock_run(tmp_path_factory):
+    return icm.train(Lock, 8000, 0, tmp_path_factory.mktemp("lock")).folder
+
+
+def test_act_predict_evaluate_and_onnx_all_open_the_lock(lock_run, tmp_path):
+    agent, env, state = icm.load(lock_run), Lock(), None
+    assert icm.evaluate(agent, 3, env=Lock).returns == [1, 1, 1]
+    export_onnx(agent, False, tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    for _ in range(2):
+        obs, kept, taken = env.reset()[0], np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32), []
+        agent.reset()
+        for step in range(12):
+            taken.append(agent.act(obs))
+            predicted, state = agent.predict(obs, state, [step == 0])
+            exported, kept = session.run(None, {"obs": obs[None], "memory": kept})
+            assert predicted == exported[0] == taken[-1]
+        assert set(taken) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"), [(Button, {}), (Lock, {"policy.break_loops": False}), (Lock, {"curiosity.kind": "none"})]
+)
+def test_an_agent_keeps_no_state_where_that_earns_nothing_or_is_not_allowed(tmp_path, lock_run, task, settings):
+    agent = icm.train(task, 8000, 0, tmp_path, settings | {"init_from": str(lock_run)})
+    assert agent.predict(np.ones(1))[1] is None
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("memory", ["none", "gru"])
+def test_trials_play_as_the_agent_does(engine, memory):
+    with trainer_for(Lock, SMALL | {"engine": engine, "policy.memory": memory}) as trainer:
+        decide, agent = trainer.agent_player.actor.episode(None, True), trainer.agent()
+        agent._policy.breaks_loops = True
+        agent.reset()
+        tried = [int(decide({"vector": np.ones(1, np.float32)}, None)[0]) for _ in range(40)]
+    assert tried == [agent.act([1]) for _ in range(40)] and set(tried) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("plain", "breaking", "both", "expected"),
+    [
+        ([], [], True, [False]),
+        ([1], [], True, [False]),
+        ([0], [], True, [False, True]),
+        ([0], [], False, [True]),
+        ([0.5], [0.9], False, [True]),
+        ([0.5], [0.5], False, [False]),
+    ],
+)
+def test_it_is_tried_where_the_likeliest_actions_lag_behind_sampled_ones(plain, breaking, both, expected):
+    with trainer_for(Lock, {}) as trainer:
+        player = trainer.team.curious
+    for scores, values in (
+        (player.scores, [1]),
+        (player.trial_scores, plain),
+        (player.loop_breaker.trial_scores, breaking),
+    ):
+        for value in values:
+            scores.add(0, (value, 0))
+    assert [entrant.breaks_loops for entrant in player.entrants(0, both)] == expected
+
+
+@pytest.mark.parametrize(("gain", "best"), [(0.15, "plain"), (1, "breaker")])
+def test_it_must_win_by_a_clear_margin(gain, best):
+    signs = iter([1, -1] * 100)  # so the standard error is 0.1 after 100 rounds
+    breaker = Scripted("breaker", lambda seed: (gain + next(signs), False))
+    breaker.breaks_loops = True
+    assert winner([Scripted("plain", sure(0)), breaker]) == best
