@@ -33,7 +33,7 @@ def measure(case: Case, changes: list[str], seed: int) -> dict[str, Any]:
             update = learner.update()
         figures = {"steps": update.step, "seconds": round(time.process_time() - began, 1)}
         if case.scored_by == "exact":
-            return figures | {"score": RandomTask(**case.env["kwargs"]).score(learner.agent().act)}
+            return figures | {"score": RandomTask(**case.env["kwargs"]).score(learner.agent())}
         if case.scored_by == "training":
             return figures | {"score": update.success_rate}
         with fresh_episodes(learner.settings) as fresh:

@@ -3,12 +3,18 @@
 Each has a goal some way off, and some of: slips, pits, tolls, gambles, a small sure reward, a cost of time and a flag.
 """
 
+import copy
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+
+import icm
+
+EPISODES_WITH_STATE = 2000
 
 
 class RandomTask(gym.Env):
@@ -71,11 +77,16 @@ class RandomTask(gym.Env):
         info = {"is_success": outcome == self._goal} if self._has_flag else {}
         return self._state, reward, ended, self._time >= self.limit, info
 
-    def score(self, act: Callable[[int], int]) -> float:
-        """By dynamic programming: 0 is random play, and 1 the best policy, even one that watches the clock."""
+    def score(self, agent: icm.Agent) -> float:
+        """By dynamic programming: 0 is random play, and 1 the best policy, even one that watches the clock.
+
+        An agent that keeps a state has no table of actions. Its return is the mean of many episodes.
+        """
         states = np.arange(self._goal)
-        chosen = [act(state) for state in states.tolist()]
+        chosen, kept = agent.predict(states)
         own = self._expected_return(lambda values: values[states, chosen])
+        if kept is not None:
+            own = fmean(icm.evaluate(agent, EPISODES_WITH_STATE, env=lambda: copy.deepcopy(self)).returns)
         random = self._expected_return(lambda values: values.mean(1))
         best = self._expected_return(lambda values: values.max(1))
         return (own - random) / (best - random)

@@ -19,7 +19,7 @@ def exact_score(number, factor):
         learner.start()
         while not learner.finished:
             learner.update()
-    return RandomTask(number, factor).score(learner.agent().act)
+    return RandomTask(number, factor).score(learner.agent())
 
 
 def test_random_tasks_are_played_near_their_best_in_any_unit():
