@@ -29,6 +29,7 @@ from icm.agents.trajectories import Trajectory, record_episode
 from icm.config.secret_values import hidden
 from icm.config.starts import Start
 from icm.curiosity.curiosity import Curiosity
+from icm.envs.batched.first_copy import FirstCopy
 from icm.envs.starts import check_starts
 from icm.errors import InputError, RunError
 from icm.system.interrupts import Interrupts
@@ -46,7 +47,8 @@ def free_dataset_id(name: str) -> str:
         parse_dataset_id(dataset_id)
     except (ValueError, TypeError):
         raise InputError(
-            f"'{name[:80]}' is not a Minari id. Use letters, digits, - and _, as in expert-v0 or cartpole/expert-v0."
+            f"'{name[:80]}' is not a Minari id. Use letters, digits, - and _, as in expert-v0 or cartpole/expert-v0. "
+            "A name before a slash needs two characters or more."
         ) from None
     if "data" in dataset_id.split("/"):  # Minari would list what holds such a folder as one dataset
         raise InputError("Minari keeps the name `data` for itself. Choose another namespace.")
@@ -77,7 +79,8 @@ def collect_dataset(
                 trajectory, bonus = record_episode(player, episode, start, curiosity)
                 if episode == 0 and trajectory.states is None:
                     log.warning("%s shows no simulator state, so the dataset has none.", player.agent._env.id)
-                seed = start.get("seed", player.seed_of(episode))
+                # No seed repeats one copy of a batch by itself.
+                seed = None if isinstance(player.env, FirstCopy) else start.get("seed", player.seed_of(episode))
                 batch.add(trajectory, _as_buffer(trajectory, bonus, storage, seed, start))
                 interrupts.check()
         finally:
@@ -181,7 +184,7 @@ def _keys(values: list[Any], space: spaces.Dict) -> list[Any]:
 
 
 def _as_buffer(
-    trajectory: Trajectory, bonus: np.ndarray, storage: MinariStorage, seed: int, start: Start
+    trajectory: Trajectory, bonus: np.ndarray, storage: MinariStorage, seed: int | None, start: Start
 ) -> EpisodeBuffer:
     is_last = np.arange(len(bonus)) == len(bonus) - 1
     # In Minari, infos line up with the observations, so the first belongs to the reset.

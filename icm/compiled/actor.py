@@ -121,7 +121,7 @@ class CompiledActor:
         outputs = outputs.reshape(len(space.hot), -1)
         if noise is None and (breaks_loops or policy.breaks_loops):
             history = torch.zeros(1, history_size(policy.distribution.coder))
-            stages.append(partial(self._break_loops, *map(torch.from_numpy, (outputs, slots.action[0])), history))
+            stages.append(partial(self._break_loops, slots, torch.from_numpy(outputs), history))
         elif noise is None and len(network.edges) > 1:
             stages.append(partial(_take_likeliest, np.split(outputs[0], network.edges[1:])[:-1], slots.action))
         if betas_of(policy):
@@ -136,8 +136,12 @@ class CompiledActor:
             self._entries[entry] = bind(entry, *arguments, 0)
         return partial(self._entries[entry], *arguments)
 
-    def _break_loops(self, outputs: Tensor, actions: Tensor, history: Tensor, step: int) -> None:
-        actions[:], history[:] = break_loops(self.policy.distribution.coder, outputs, None, actions, history)
+    def _break_loops(self, slots: _Slots, outputs: Tensor, history: Tensor, step: int) -> None:
+        policy = self.policy
+        obs = {name: torch.from_numpy(getattr(slots, name)[step]) for name in policy.spaces.observations.parts}
+        log_probs = policy.distribution.coder.log_probabilities(outputs)
+        choices, history[:] = break_loops(policy.present(obs), log_probs, history)
+        slots.action[step, :, : choices.shape[1]] = choices.numpy()
 
     def _note_action(self, actions: Array, previous: Array, step: int) -> None:
         layout, edges, encoded = self.policy.spaces.actions, self._network.edges, previous[step + 1]

@@ -27,6 +27,7 @@ class Constants:
     most_steps_between_matches: int = 50_000
     most_rounds: int = 100
     rounds_to_tie: int = 8  # from which the agent gives way to a favourite that is as good
+    rounds_to_trust_a_tie: int = 50  # against the record of training
     winning_margin: float = 1.0
     clear_margin: float = 2.5
     least_gain: float = 0.1  # as a share of the way from random play to the best episode
@@ -71,6 +72,7 @@ class Constants:
     body_target_rate: float = 0.01
     body_n_step: int = 3  # unless goals are relabelled
     change_per_decision: float = 1.0  # as a share of an amount's spread
+    surprise_per_decision: float = 0.35  # the most variance that may arrive unanswered, as a share of an input's own
     most_action_repeat: int = 4
     fewest_decisions: int = 75  # in an episode
     horizon_share: float = 0.4  # of an episode. Horizons are in decisions

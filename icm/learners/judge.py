@@ -25,6 +25,7 @@ class Verdict(NamedTuple):
     mean_return: float
     success_rate: float | None
     was_tried: bool  # False if those are training episodes, with sampled actions
+    breaks_loops: bool
 
 
 class Judge:
@@ -58,7 +59,7 @@ class Judge:
         until = course.step + steps
         while self._play_round(course, entrants, scores, most_steps):
             rounds = len(scores[entrants[0].entry])
-            contenders = self._not_clearly_beaten(entrants, scores)
+            contenders = self._not_clearly_beaten(entrants, scores, course.step)
             if len(contenders) > 1 or not last:
                 entrants = contenders
             if course.step >= until or (not last and (len(entrants) == 1 or rounds >= CONSTANTS.most_rounds)):
@@ -88,6 +89,7 @@ class Judge:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.last_match, self._rounds, self._saw_luck = state["last_match"], state["rounds"], state["saw_luck"]
         self.verdict = state["verdict"] and Verdict(**state["verdict"])
+        self.agent.breaks_loops = bool(self.verdict and self.verdict.breaks_loops)
         self.knows_success, self.matches = state["knows_success"], state["matches"]
         self.agent.load_state_dict(state["agent"])
 
@@ -120,28 +122,45 @@ class Judge:
         unseen = max((float(own.var()) for own in shown), default=0.0) if self._saw_luck else 0.0
         return float(gaps.mean() - margin * math.sqrt(len(gaps) * gaps.var() + unseen) / len(gaps))
 
-    def _not_clearly_beaten(self, entrants: list[Player], scores: MatchScores) -> list[Player]:
-        if len(scores[entrants[0].entry]) < 2:
+    def _not_clearly_beaten(self, entrants: list[Player], scores: MatchScores, step: int) -> list[Player]:
+        """A few lucky rounds must not put out a player with a better record, since it cannot come back."""
+        rounds = len(scores[entrants[0].entry])
+        if rounds < 2:
             return entrants
         best = max(entrants, key=lambda player: sum(score for score, _ in scores[player.entry]))
-        return [player for player in entrants if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0]
+        record = best.recent_scores(step).mean() if rounds < CONSTANTS.rounds_to_tie else math.inf
+        return [
+            player
+            for player in entrants
+            if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0
+            or player.recent_scores(step).mean() > record
+        ]
 
     def _winner(self, entrants: list[Player], scores: MatchScores, step: int) -> Player:
-        """Each must beat those before it by more than luck explains. Exact ties go to the other figure.
+        """Each must beat those before it by more than luck explains.
 
-        The favourite comes first, as the one that has learned longest. A few rounds show less than training has, so
-        then they come in the order of all their recent episodes.
+        The favourite comes first, as the one that has learned longest. New loop breakers come last, since their users
+        must reset them. A few rounds show less than training has, so then all come in the order of their records.
         """
+        entrants = sorted(entrants, key=lambda player: player.breaks_loops and player is not self.agent)
         if len(scores[entrants[0].entry]) < CONSTANTS.rounds_to_tie:
             entrants = sorted(entrants, key=lambda player: -player.recent_scores(step).mean())
         winner = entrants[0]
         for player in entrants[1:]:
-            gap, tie_breaker = np.subtract(scores[player.entry], scores[winner.entry]).mean(0)
-            # An agent that breaks loops must be reset for each episode, so that has to be clearly worth it.
-            margin = CONSTANTS.clear_margin if player.breaks_loops > winner.breaks_loops else CONSTANTS.winning_margin
-            if self._lead(player, winner, scores, margin) > 0 or (gap == 0 and tie_breaker > 0):
+            adds_state = player.breaks_loops and not (winner.breaks_loops or player is self.agent)
+            margin = CONSTANTS.clear_margin if adds_state else CONSTANTS.winning_margin
+            if self._lead(player, winner, scores, margin) > 0 or self._wins_tie(player, winner, scores, step):
                 winner = player
         return winner
+
+    def _wins_tie(self, player: Player, holder: Player, scores: MatchScores, step: int) -> bool:
+        """By the other figure, unless the tie is so short that a worse record makes it look like luck."""
+        gap, tie_breaker = np.subtract(scores[player.entry], scores[holder.entry]).mean(0)
+        if gap != 0 or tie_breaker <= 0:
+            return False
+        own, theirs = player.estimate(step), holder.estimate(step)
+        is_doubtful = own and theirs and theirs.lead_over(own, CONSTANTS.winning_margin) > 0
+        return not is_doubtful or len(scores[player.entry]) >= CONSTANTS.rounds_to_trust_a_tie
 
     def _crown(self, winner: Player, scores: np.ndarray, step: int, was_tried: bool = True) -> None:
         mean_return, success_rate = scores.mean(0)[:: -1 if self._objective == "success" else 1].tolist()
@@ -151,8 +170,7 @@ class Judge:
         else:
             source = winner.name
             self.agent.policy.load_state_dict(winner.policy.state_dict())
-            self.agent.policy.breaks_loops = winner.breaks_loops
+            self.agent.breaks_loops = self.agent.policy.breaks_loops = winner.breaks_loops
             self.agent.load_state_dict(winner.state_dict())
-        self.verdict = Verdict(
-            source, step, len(scores), mean_return, success_rate if self.knows_success else None, was_tried
-        )
+        known_rate = success_rate if self.knows_success else None
+        self.verdict = Verdict(source, step, len(scores), mean_return, known_rate, was_tried, winner.breaks_loops)

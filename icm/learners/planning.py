@@ -16,6 +16,7 @@ from icm.nets.encoders import hidden_sizes
 from icm.nets.policy import Policy
 
 FEWEST_MOVES = 100
+TINY = 1e-12
 
 
 class Plan(NamedTuple):
@@ -44,6 +45,8 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
         if settings.policy.action_repeat == "auto" and not settings.init_from:
             most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
             repeat = int(max(min(round(own.change_per_decision / change), most), 1))
+            if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
+                repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
         gamma = (1 - 1 / _horizon(episode_steps / repeat, (kinds == TERMINAL).any())) ** (1 / repeat)
         rates = own.body_n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
     hidden = hidden_sizes(policy.spaces.observations, settings.policy)
@@ -75,6 +78,18 @@ def step_change(vectors: np.ndarray, is_step: np.ndarray) -> float:
     traces = np.split(vectors[:, moving].astype(np.float64), np.flatnonzero(~is_step[:-1]) + 1)
     spread = np.concatenate([trace - trace.mean(0) for trace in traces]).std(0)
     return float(np.exp(np.log(np.sqrt(np.square(moves[:, moving]).mean(0)) / spread).mean()))
+
+
+def _surprise(experience: Experience, rows: np.ndarray) -> float:
+    """The largest share of any input's variance that is new in a step: no linear function of the last one gives it."""
+
+    def inputs(places: np.ndarray) -> np.ndarray:
+        return np.concatenate([part for part in experience.observations(places).values() if part.ndim == 2], axis=1)
+
+    actions = experience.steps.take("action", rows).clip(*experience.spaces.actions.continuous_limits)
+    before, after = (side.astype(np.float64) for side in (np.hstack([inputs(rows), actions]), inputs(rows + 1)))
+    before, after = ((side - side.mean(0)) / (side.std(0) + TINY) for side in (before, after))
+    return float((after - before @ np.linalg.lstsq(before, after)[0]).var(0).max()) + TINY
 
 
 def _horizon(decisions: float, may_terminate: bool) -> float:

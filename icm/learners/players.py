@@ -91,10 +91,12 @@ class Player:
         self.loop_breaker = replace(self, trial_scores=Scores(), breaks_loops=True)
 
     def entrants(self, step: int, both: bool) -> list["Player"]:
-        """Itself, unless its likeliest actions do worse than sampled ones. Then the better way to play, or both."""
+        """Itself, if its likeliest actions do as well as sampled ones. Otherwise the better way to play, or both."""
         breaker = self.loop_breaker
-        if not (breaker and len(self.scores) and len(self.trial_scores)) or self.policy.action_repeat > 1:
+        if not (breaker and len(self.scores)) or self.policy.action_repeat > 1:
             return [self]
+        if not len(self.trial_scores):
+            return [self, breaker]
         plain = self.trial_scores.recent(step).mean()
         if plain >= self.scores.recent(step).mean():
             return [self]

@@ -1,5 +1,6 @@
 """All who take steps beside the curious policy's rollouts: walks, the followers, and the judge's trials."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -28,6 +29,8 @@ from icm.system.seeding import stream_seed
 SHORTEST_LIMIT = 1000  # steps, after which an episode that may never end is left
 EPISODES_BETWEEN_BATCH_TURNS = 3
 LAST_MATCH_LIMIT = 0.2  # of the run
+
+log = logging.getLogger(__name__)
 
 
 class Permits(NamedTuple):
@@ -132,6 +135,8 @@ class Team:
         if self.replay and self.replay.plan is None:
             plan = self.make_plan(ledger.usual_episode or step / self._collector.envs.settings.num_envs)
             self.replay.begin(plan, self._rng)
+            if plan.action_repeat > self.curious.policy.action_repeat:
+                log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)
             self.curious.policy.action_repeat = plan.action_repeat
             self.curious.policy.noise_correlation = plan.noise_correlation
         self._update_normalizer()

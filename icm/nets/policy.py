@@ -90,7 +90,7 @@ class Policy(nn.Module):
         With `lengths`, rows form sequences, and gradients flow back through the memory along them.
         """
         raw, obs = obs, self.normalizer(obs)
-        actors = self._present(self.actor_view.forward(obs))
+        actors = self._encoded(self.actor_view.forward(obs))
         if self.bits:
             actors = actors.joined(self.bits.forward(self.actor_view.forward(raw)))
         critics = self.critic_encoder(self.critic_view(obs)) if self.critic_encoder else actors
@@ -114,19 +114,26 @@ class Policy(nn.Module):
         """
         if state.shape[1] == self.state_size:
             return self.decide(*self.perceive(obs, state), allowed, noise)
-        features, recalled = self.perceive(obs, state[:, : self.state_size])
+        present, history = self.present(obs), state[:, self.state_size :]
+        features, recalled = self._with_past(present, state[:, : self.state_size])
         actions, outputs, _ = self.decide(features, recalled, allowed, noise)
-        history = state[:, self.state_size :]
         if noise is None:
-            actions, history = break_loops(self.distribution.coder, outputs, allowed, actions, history)
+            log_probs = self.distribution.coder.log_probabilities(outputs, allowed)
+            choices, history = break_loops(present, log_probs, history)
+            actions = torch.cat([choices, actions[:, choices.shape[1] :]], dim=1)
         return actions, outputs, torch.cat([self._with_action(recalled, actions), history], dim=1)
 
     def perceive(self, obs: Observations, state: Tensor) -> tuple[Features, Tensor]:
         """The first half of `act`: what the actor's tower reads, and the recurrent part of the next state."""
+        return self._with_past(self.present(obs), state)
+
+    def present(self, obs: Observations) -> Features:
+        """What the actor reads of this observation alone."""
         view = self.actor_view
-        features = self._present(self.normalizer.forward(obs, None if view.is_whole else view.vector))
-        if self.bits:
-            features = features.joined(self.bits.forward(obs))
+        features = self._encoded(self.normalizer.forward(obs, None if view.is_whole else view.vector))
+        return features.joined(self.bits.forward(obs)) if self.bits else features
+
+    def _with_past(self, features: Features, state: Tensor) -> tuple[Features, Tensor]:
         if self.memory is None:
             return features, state
         recalled, state = self.memory.step(features, state)
@@ -156,7 +163,7 @@ class Policy(nn.Module):
             return torch.cat([state, self.distribution.coder.encode(actions)], dim=1)
         return state
 
-    def _present(self, obs: Observations) -> Features:
+    def _encoded(self, obs: Observations) -> Features:
         if self.estimator is None:
             return self.encoder.forward(obs)
         with torch.no_grad():  # PPO's losses do not train the estimator

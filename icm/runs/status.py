@@ -57,7 +57,7 @@ class Status:
             if last.success_rate is not None:
                 result += f" Success rate: {last.success_rate:.0%}."
             if (team := self._learner.team) and (verdict := team.judge.verdict):
-                result += f" {_agent_text(verdict)}{BREAKS_LOOPS * team.judge.agent.policy.breaks_loops}"
+                result += f" {_agent_text(verdict)}{BREAKS_LOOPS * verdict.breaks_loops}"
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."

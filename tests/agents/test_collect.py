@@ -134,3 +134,15 @@ def test_whichever_write_fails_or_is_the_last_the_dataset_opens(pole, datasets, 
         ]
         assert (found, (root / "full-v0").exists()) == (expected, bool(expected))
     assert list(datasets.rglob("part-*")) == []
+
+
+def two_poles():
+    return gym.make_vec("CartPole-v1", 2, "sync")
+
+
+def test_a_batched_simulators_episodes_claim_no_seed(tmp_path):
+    run = icm.train(two_poles, 64, out=tmp_path / "run", settings=QUICK).folder
+    assert cli("collect", run, "--dataset", "poles-v0", "--episodes", 2).exit_code == 0
+    assert [one.get("seed") for one in minari.load_dataset("poles-v0").storage.get_episode_metadata([0, 1])] == [
+        None
+    ] * 2

@@ -89,6 +89,20 @@ def test_an_equal_with_a_worse_record_replaces_the_agent_only_after_enough_round
     assert winner([Scripted("old", sure(1), [1])], [Scripted("new", sure(1), [0])], steps=steps) == kept
 
 
+@pytest.mark.parametrize(("steps", "best"), [(200, "sound"), (2000, "quick")])
+def test_a_short_tie_is_not_broken_against_the_record(steps, best):
+    players = [Scripted("sound", sure(0, True), [1] * 30), Scripted("quick", sure(1, True), [1, 1, 0] * 10)]
+    assert winner(players, objective="success", steps=steps) == best
+
+
+def test_two_lucky_rounds_do_not_put_out_a_sure_gain():
+    def gambler(name):
+        luck = iter([10, 10] + [-10, -10, 10] * 100)
+        return Scripted(name, lambda seed: (next(luck), False), [-10, -10, 10] * 5)
+
+    assert winner([Scripted("sure", sure(1), [1] * 15), gambler("one"), gambler("another")]) == "sure"
+
+
 def test_a_round_that_the_runs_end_cuts_short_does_not_count():
     judge, field = Judge(Scripted("agent"), "return", 0), Field(steps_left=35)
     judge.hold_match(field, [Scripted("a", sure(1)), Scripted("b", sure(1))], 1000, 100, last=True)

@@ -9,39 +9,42 @@ from gymnasium import spaces
 
 import icm
 from icm.agents.export import export_onnx
-from icm.envs.spaces.actions import ActionLayout
-from icm.nets.distributions import ActionCoder
-from icm.nets.loops import WINDOW, break_loops, history_size
+from icm.nets.dense import Features
+from icm.nets.distributions import RULED_OUT
+from icm.nets.loops import MARKS, WINDOW, break_loops
 from tests.learners.test_judge import Scripted, sure, winner
 from tests.support import ENGINES, SMALL, trainer_for
 
 
-def chosen(space, *outputs, allowed=None):
-    coder, taken = ActionCoder(ActionLayout(space)), []
-    history = torch.zeros(1, history_size(coder))
-    for row in outputs:
-        likeliest = torch.full((1, coder.num_segments + coder.num_continuous), 0.5)
-        actions, history = break_loops(coder, torch.tensor([row]).float(), allowed, likeliest, history)
-        taken.append(actions[0].tolist())
+def chosen(log_probs, *observations):
+    """Each observation is a number, or a list of the positions of its categories."""
+    log_probs, taken = torch.tensor([log_probs]).float(), []
+    history = torch.zeros(1, WINDOW * (MARKS + log_probs.shape[1]))
+    for obs in observations:
+        seen = torch.tensor([obs])
+        present = Features(torch.zeros(1, 0), seen) if isinstance(obs, list) else Features(seen[None].float())
+        choices, history = break_loops(present, log_probs, history)
+        taken.append(choices[0].tolist())
     return np.squeeze(taken).tolist()
 
 
 def test_a_lead_outlasts_as_many_repeats_as_the_formula_says():
     # 3 log 3 = 3.3 and 3 log 4 = 4.2, so a lead of 4 lasts for three tries.
-    assert chosen(spaces.Discrete(2), *[[4, 0]] * 5) == [0, 0, 0, 1, 0]
-    assert chosen(spaces.Discrete(2), *[[15, 0]] * 2 * WINDOW) == [0] * 2 * WINDOW
+    assert chosen([[0, -4]], *[0] * 5) == [0, 0, 0, 1, 0]
+    assert chosen([[0, -15]], *[0] * 2 * WINDOW) == [0] * 2 * WINDOW
 
 
-def test_only_the_same_input_counts_and_only_lately():
-    others = [[1 + step / 100, 0] for step in range(1, WINDOW + 1)]
-    assert chosen(spaces.Discrete(2), [1, 0], *others[1:], [1, 0]) == [0] * WINDOW + [1]
-    assert chosen(spaces.Discrete(2), [1, 0], *others, [1, 0]) == [0] * (WINDOW + 2)
+def test_only_the_same_observation_counts_and_only_lately():
+    others = [step / 100 for step in range(1, WINDOW + 1)]
+    assert chosen([[0, -1]], 0, *others[1:], 0) == [0] * WINDOW + [1]
+    assert chosen([[0, -1]], 0, *others, 0) == [0] * (WINDOW + 2)
+    squares = [[x, 11 + y] for x in range(11) for y in range(11)]
+    assert chosen([[0, -1]], *squares, squares[7]) == [0] * 121 + [1]
 
 
-def test_masks_hold_and_each_choice_tires_by_itself():
-    assert set(chosen(spaces.Discrete(3), *[[1, 9, 0]] * 50, allowed=torch.tensor([[True, False, True]]))) == {0, 2}
-    mixed = spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(-1, 1, (1,))])
-    assert chosen(mixed, *[[1, 0, 0, 0, 9, 0.5]] * 2) == [[0, 2, 0.5], [1, 2, 0.5]]
+def test_masks_hold_and_every_combination_gets_its_turn():
+    assert set(chosen([[0, RULED_OUT, -1]], *[0] * 50)) == {0, 2}
+    assert chosen([[0, -0.1]] * 2, *[0] * 4) == [[0, 0], [1, 0], [0, 1], [1, 1]]
 
 
 class Lock(gym.Env):
@@ -107,7 +110,7 @@ def test_trials_play_as_the_agent_does(engine, memory):
 @pytest.mark.parametrize(
     ("plain", "breaking", "both", "expected"),
     [
-        ([], [], True, [False]),
+        ([], [], False, [False, True]),
         ([1], [], True, [False]),
         ([0], [], True, [False, True]),
         ([0], [], False, [True]),
@@ -133,4 +136,4 @@ def test_it_must_win_by_a_clear_margin(gain, best):
     signs = iter([1, -1] * 100)  # so the standard error is 0.1 after 100 rounds
     breaker = Scripted("breaker", lambda seed: (gain + next(signs), False))
     breaker.breaks_loops = True
-    assert winner([Scripted("plain", sure(0)), breaker]) == best
+    assert winner([breaker, Scripted("plain", sure(0))]) == best

@@ -138,6 +138,16 @@ def test_what_auto_comes_to(tmp_path, kwargs, settings, repeat, horizon):
     assert 1 / (1 - plan["gamma"] ** repeat) == pytest.approx(horizon)
 
 
+@pytest.mark.parametrize("signal", [spaces.Discrete(2), spaces.Box(0, 1, ())])
+def test_nothing_is_held_beside_a_signal_that_is_new_at_each_step(tmp_path, signal):
+    def signalled():
+        env = Sled()
+        space = spaces.Tuple([spaces.Box(-np.inf, np.inf, (9,)), signal])
+        return gym.wrappers.TransformObservation(env, lambda speed: (speed.repeat(9), env.np_random.integers(2)), space)
+
+    assert icm.train(signalled, 2048, 0, tmp_path, {"replay.ratio": 4})._policy.action_repeat == 1
+
+
 def test_a_resume_keeps_the_plan_but_for_what_was_edited(tmp_path):
     icm.train(Sled, 2048, 0, tmp_path, {"replay.ratio": 4})
     config = tmp_path / "config.yaml"
