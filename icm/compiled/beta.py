@@ -2,14 +2,14 @@
 
 import math
 
-from icm.compiled.jit import exact_kernel
+from icm.compiled.jit import kernel
 from icm.nets.continuous import MARGIN
 
 LOG_TWO = math.log(2)
 Triple = tuple[float, float, float]  # a figure, and its derivatives by the two outputs
 
 
-@exact_kernel
+@kernel
 def beta_log_prob(first: float, second: float, value: float) -> Triple:
     a, b = _parameter(first), _parameter(second)
     x = min(max(0.5 * value + 0.5, MARGIN), 1 - MARGIN)
@@ -22,7 +22,7 @@ def beta_log_prob(first: float, second: float, value: float) -> Triple:
     )
 
 
-@exact_kernel
+@kernel
 def beta_kl(first: float, second: float, other_a: float, other_b: float) -> Triple:
     """KL(ours, other)."""
     a, b = _parameter(first), _parameter(second)
@@ -36,29 +36,29 @@ def beta_kl(first: float, second: float, other_a: float, other_b: float) -> Trip
     )
 
 
-@exact_kernel
+@kernel
 def beta_entropy(first: float, second: float) -> Triple:
     """That of the uniform distribution, less the KL from it."""
     kl, by_first, by_second = beta_kl(first, second, 1.0, 1.0)
     return LOG_TWO - kl, -by_first, -by_second
 
 
-@exact_kernel
+@kernel
 def _parameter(output: float) -> float:
     return 1.0 + max(output, 0.0) + math.log1p(math.exp(-abs(output)))
 
 
-@exact_kernel
+@kernel
 def _sigmoid(output: float) -> float:
     return 1.0 / (1.0 + math.exp(-output))
 
 
-@exact_kernel
+@kernel
 def _log_beta(a: float, b: float) -> float:
     return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
 
 
-@exact_kernel
+@kernel
 def _digamma(x: float) -> float:
     """By its recurrence up to 6, and its asymptotic series from there. So too the next."""
     total = 0.0
@@ -69,7 +69,7 @@ def _digamma(x: float) -> float:
     return total + math.log(x) - 0.5 / x - s * (1 / 12 - s * (1 / 120 - s / 252))
 
 
-@exact_kernel
+@kernel
 def _trigamma(x: float) -> float:
     total = 0.0
     while x < 6:

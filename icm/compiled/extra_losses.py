@@ -6,7 +6,7 @@ from typing import NamedTuple
 from numpy import ndarray as Array
 
 from icm.compiled.beta import beta_kl
-from icm.compiled.jit import exact_kernel
+from icm.compiled.jit import kernel
 
 
 class Imitation(NamedTuple):
@@ -25,7 +25,7 @@ class Priors(NamedTuple):
     pairs: Array
 
 
-@exact_kernel
+@kernel
 def surplus_slopes(values: Array, slopes: Array, returns: Array, rows: Array, imitation: Imitation) -> float:
     """dL/dV = -value_weight * A. Returns the mean of A."""
     total = 0.0
@@ -41,7 +41,7 @@ def surplus_slopes(values: Array, slopes: Array, returns: Array, rows: Array, im
     return total
 
 
-@exact_kernel
+@kernel
 def add_prior_slopes(
     outputs: Array, slopes: Array, gaussian: tuple[Array, Array, Array], edges: Array, rows: Array, priors: Priors
 ) -> float:

@@ -16,7 +16,7 @@ from icm.compiled.adam import Buffers, adam_step
 from icm.compiled.binding import buffers_of, inputs_of, tower_of, workspace_for
 from icm.compiled.dense import Inputs, Workspace, backward, forward, gather, input_slopes, matrix
 from icm.compiled.distributions import softmax_segments
-from icm.compiled.jit import announcing_compilation, entry_kernel, exact_kernel, kernel
+from icm.compiled.jit import announcing_compilation, entry_kernel, kernel
 from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import RMS_FLOOR, Features
@@ -100,7 +100,7 @@ def run_epoch(model: Model, inputs: Inputs, actions: Array, order: Array, steps:
     return steps
 
 
-@exact_kernel
+@kernel
 def _normalize(features: Array, inverse_rms: Array) -> None:
     rows, size = features.shape
     for b in range(rows):
@@ -112,7 +112,7 @@ def _normalize(features: Array, inverse_rms: Array) -> None:
             features[b, i] *= scale
 
 
-@exact_kernel
+@kernel
 def _through_normalization(grads: Array, features: Array, inverse_rms: Array) -> None:
     """For f = x / rms(x): dL/dx = (dL/df - f * mean(f * dL/df)) / rms(x)."""
     rows, size = features.shape

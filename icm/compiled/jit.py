@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import event
 from numba.core.caching import IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -63,28 +66,38 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**options)(function)
 
 
-def exact_kernel(function: Callable[..., Any]) -> Any:
-    """The same, with its arithmetic in the order written.
-
-    A process that has just compiled a kernel calls its first build, and later ones the copy that was optimised again
-    inside the cached entry. Use this where the two would round differently, or a resume would not be exact.
-    """
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "fastmath": False}
-    return numba.njit(**options)(function)
-
-
 def entry_kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is cached together with all that it calls."""
     config: Any = numba.config
     folder, users_choice = cache_folder(), config.CACHE_DIR
     config.CACHE_DIR = str(folder or "")  # read once, when the function is decorated
     try:
-        entry: Any = numba.njit(cache=folder is not None, **_OPTIONS)(function)
+        entry: Any = numba.njit(cache=folder is not None, pipeline_class=_EntryCompiler, **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = users_choice
     if folder is not None and not config.DISABLE_JIT:
         entry._cache._cache_file.__class__ = _CheckedFiles  # Numba has no setting for this
     return entry
+
+
+class _SelfContained(JITCodeLibrary):
+    """An entry calls its own copies of the kernels, which were optimised again inside it and so round differently.
+
+    Left as weak symbols, they would give way to whichever build the process met first, and a run would not repeat.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _EntryCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _SelfContained(self.state.targetctx.codegen(), "entry")
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
 
 
 class _CheckedFiles(IndexDataCacheFile):

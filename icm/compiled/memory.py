@@ -6,7 +6,7 @@ from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from icm.compiled.dense import Inputs, Workspace, backward, forward, gather, input_slopes, sum_gradient
-from icm.compiled.jit import exact_kernel
+from icm.compiled.jit import kernel
 from icm.compiled.matmul import matmul, transpose
 from icm.compiled.recurrent import Tape, roll_back, unroll
 
@@ -29,7 +29,7 @@ class Sequences(NamedTuple):
     starts: Array
 
 
-@exact_kernel
+@kernel
 def advance(memory: Recurrence, weights: Array, usual: Array, rows: int) -> None:
     """From the tanh layer's input in its workspace, to the tape's `after`."""
     space, tape = memory.space, memory.tape
@@ -40,7 +40,7 @@ def advance(memory: Recurrence, weights: Array, usual: Array, rows: int) -> None
     unroll(tape, memory.transposed[1], weights[memory.biases_at[1] :], rows)
 
 
-@exact_kernel
+@kernel
 def load_state(tape: Tape, place: int, state: Array) -> None:
     size = tape.before.shape[2]
     for part in range(tape.gates.shape[1] // size - 2):  # a GRU has no cell
@@ -48,7 +48,7 @@ def load_state(tape: Tape, place: int, state: Array) -> None:
             tape.before[part, place, i] = state[part * size + i]
 
 
-@exact_kernel
+@kernel
 def recall(memory: Recurrence, sequences: Sequences, weights: Array, rows: Array, towers: Array, width: int) -> None:
     """Fill in the end of each row of `towers`, their dense input."""
     tape = memory.tape
@@ -67,7 +67,7 @@ def recall(memory: Recurrence, sequences: Sequences, weights: Array, rows: Array
             target[i], grads[i] = output[i], 0
 
 
-@exact_kernel
+@kernel
 def take_grads(memory: Recurrence, weights: Array, tower: Array, space: Workspace, rows: int) -> None:
     """After a tower's backward pass."""
     size, width = memory.tape.before.shape[2], tower[0, 2]
@@ -78,7 +78,7 @@ def take_grads(memory: Recurrence, weights: Array, tower: Array, space: Workspac
             grads[i] += source[i]
 
 
-@exact_kernel
+@kernel
 def learn_memory(memory: Recurrence, weights: Array, gradient: Array, usual: Array, rows: int) -> None:
     """Fill its part of `gradient`, once every tower has given its grads."""
     space, tape = memory.space, memory.tape

@@ -11,7 +11,7 @@ from numpy import float32 as f32
 from numpy import ndarray as Array
 
 from icm.compiled.dense import tanh_in_place
-from icm.compiled.jit import exact_kernel
+from icm.compiled.jit import kernel
 from icm.compiled.matmul import matmul
 
 
@@ -36,7 +36,7 @@ def new_tape(rows: int, size: int, has_cell: bool) -> Tape:
     )
 
 
-@exact_kernel
+@kernel
 def unroll(tape: Tape, transposed: Array, bias: Array, rows: int) -> None:
     size, width = tape.before.shape[2], tape.gates.shape[1]
     for row in range(rows):
@@ -66,7 +66,7 @@ def unroll(tape: Tape, transposed: Array, bias: Array, rows: int) -> None:
             new_h[i] = fourth[i] * s[i]
 
 
-@exact_kernel
+@kernel
 def roll_back(tape: Tape, weight: Array, rows: int) -> None:
     """Each row adds to the `grads` of the one before it."""
     size, width = tape.before.shape[2], tape.gates.shape[1]
@@ -83,7 +83,7 @@ def roll_back(tape: Tape, weight: Array, rows: int) -> None:
             matmul(earlier, tape.sum_grads[row], weight, earlier, (1, width, size), (width, 1, 0))
 
 
-@exact_kernel
+@kernel
 def _gru_grads(tape: Tape, row: int, size: int) -> None:
     gates, by_x, by_s, by_h = tape.gates[row], tape.input_grads[row], tape.sum_grads[row], tape.grads[0, row]
     r, z, n, s3, h = gates[:size], gates[size:], gates[2 * size :], tape.sums[row, 2 * size :], tape.before[0, row]
@@ -102,7 +102,7 @@ def _gru_grads(tape: Tape, row: int, size: int) -> None:
         earlier[i] += by_h[i] * z[i]
 
 
-@exact_kernel
+@kernel
 def _lstm_grads(tape: Tape, row: int, size: int) -> None:
     gates, by_x, by_h, by_c = tape.gates[row], tape.input_grads[row], tape.grads[0, row], tape.grads[1, row]
     entry, f, g, o, squashed = gates[:size], gates[size:], gates[2 * size :], gates[3 * size :], tape.sums[row]
@@ -120,7 +120,7 @@ def _lstm_grads(tape: Tape, row: int, size: int) -> None:
         earlier[i] = by_c[i] * f[i]
 
 
-@exact_kernel
+@kernel
 def _sigmoid_in_place(values: Array) -> None:
     for i in range(len(values)):
         values[i] *= f32(0.5)
