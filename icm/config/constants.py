@@ -49,7 +49,7 @@ class Constants:
     least_replay_ratio: float = 1.0
     replay_weights_per_step: float = 400_000.0  # a larger critic gets a lower ratio
     replay_copies: int = 64  # and so do more copies than this
-    dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
+    dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap, or is a lesson for many goals
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
     steady_updates: float = 4000.0
@@ -61,8 +61,12 @@ class Constants:
     action_decay: float = 0.005  # a pull towards the middle. At a bound, half of the exploring noise is lost
     follower_noise: float = 0.5  # on continuous actions, while a follower explores
     least_noise_share: float = 0.1  # of that
-    hindsight_share: float = 0.6  # of the rows, which get another goal
-    met_goal_share: float = 0.5  # of those, the most that have met it already, while there are others
+    hindsight_noise: float = 1.0  # in place of `follower_noise`. A miss teaches as much as a hit
+    most_relabelled: float = 0.9  # of the rows, which get another goal. That is while no episode reaches its own
+    least_relabelled: float = 0.3
+    swapped_goal_share: float = 0.25  # of those. The rest get one that was achieved later
+    met_goal_share: float = 0.5  # of the rest, the most that have met it already, while there are others
+    blurred_goals_met: float = 0.88  # of the achieved goals, after they have been moved a little
     move_start_share: float = 0.6  # the most of the replay policy's episodes that begin just before a goal moved
 
     # In place of those, for a body, whose actions are all continuous
@@ -70,15 +74,15 @@ class Constants:
     body_learning_rate: float = 2e-3
     body_steady_updates: float = 16_000.0
     body_target_rate: float = 0.01
-    body_n_step: int = 3  # unless goals are relabelled
+    body_n_step: int = 3  # the most. A row with another goal has 1
+    n_step_share: float = 0.07  # of the horizon
     change_per_decision: float = 1.0  # as a share of an amount's spread
     surprise_per_decision: float = 0.35  # the most variance that may arrive unanswered, as a share of an input's own
     most_action_repeat: int = 4
     fewest_decisions: int = 75  # in an episode
-    horizon_share: float = 0.4  # of an episode. Horizons are in decisions
+    horizon_share: float = 0.2  # of an episode. Horizons are in decisions
     shortest_horizon: float = 10.0
-    longest_horizon: float = 50.0
-    open_horizon: float = 100.0  # where episodes end by themselves
+    longest_horizon: float = 100.0
 
     # Cloning
     best_episodes: int = 1024

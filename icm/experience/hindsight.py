@@ -14,7 +14,8 @@ from icm.experience.store import Experience
 Outcomes = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]  # as envs/goals.py gives them
 ROWS_CHECKED, LEAST_AGREEMENT = 512, 0.97  # rounding may move a step across the edge of its goal
 STEPS_BEFORE_A_MOVE = 10
-ROWS_FOR_STARTS, TRACES_FOR_STARTS = 50_000, 64  # the newest rows, and a sample of their traces
+RECENT_ROWS, TRACES_FOR_STARTS = 50_000, 64
+BLUR_SIZES = np.geomspace(0.5, 0.01, 14, dtype=np.float32)
 CANDIDATES = 2  # for each pair of a step and a goal that is kept
 
 
@@ -37,7 +38,23 @@ class Hindsight:
             return "compute_reward(achieved_goal, desired_goal, {}) does not give the rewards that step() paid."
         return None
 
+    def share_of_rows(self, rng: np.random.Generator) -> float:
+        """That get another goal. It falls as episodes reach their own, whose longer returns carry further."""
+        ends = rng.permutation(self._experience.traces(RECENT_ROWS)[1])[:ROWS_CHECKED]
+        reached = self._is_met(ends, self.desired(ends - 1)).mean() if len(ends) else 0.0
+        return max(CONSTANTS.most_relabelled * (1 - reached), CONSTANTS.least_relabelled)
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and a goal for each: one near what was achieved later, or one that another episode was set.
+
+        The second kind shows what is not reached, and keeps a goal from giving away which episode a row is from.
+        """
+        swapped = self._experience.draw_steps(int(CONSTANTS.swapped_goal_share * count), rng)
+        rows, goals = self.draw_achieved(count - len(swapped), rng)
+        goals = np.concatenate([self._blurred(goals, rng), rng.permutation(self.desired(swapped))])
+        return np.append(rows, swapped), goals
+
+    def draw_achieved(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Rows, each with a goal that was achieved later in its trace.
 
         Until the agent moves an object, nearly all such goals are met from the start, and teach nothing. So rows come
@@ -52,9 +69,15 @@ class Hindsight:
         kept = np.argsort(comes_last, kind="stable")[:count]
         return rows[kept], goals[kept]
 
+    def draw_vectors(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        rows, goals = self.draw(count, rng)
+        obs = self._experience.observations(rows)
+        self.with_goals(obs, goals)
+        return obs["vector"]
+
     def route_to_a_move(self, rng: np.random.Generator) -> Route | None:
         """To just before an episode began to move its achieved goal, as often as such episodes are rare."""
-        firsts, ends, share = self._that_moved(self._experience.traces(ROWS_FOR_STARTS), TRACES_FOR_STARTS, rng)
+        firsts, ends, share = self._that_moved(self._experience.traces(RECENT_ROWS), TRACES_FOR_STARTS, rng)
         if rng.random() >= CONSTANTS.move_start_share * (1 - share):
             return None
         chosen = rng.integers(len(firsts))
@@ -64,14 +87,13 @@ class Hindsight:
         return self._experience.route_through(last) if last >= rows[0] else None
 
     def outcomes(self, windows: Windows, goals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each step's reward under those goals, and whether it terminates. A fall or a crash does under any goal."""
-        shape, after = windows.is_step.shape, windows.rows[:, 1:]
-        rewards, terminates = self._ask(self._achieved(after.ravel()), goals.repeat(shape[1], axis=0))
-        rewards, terminates = rewards.reshape(shape), terminates.reshape(shape)
-        _, ended = stored_outcomes(self._experience, windows, "reward")
-        if ended.any():
-            terminates[ended] |= ~self._ask(self._achieved(after[ended]), self.desired(after[ended] - 1))[1]
-        return rewards, terminates
+        """Each step's reward under those goals, and whether it terminates. A crash costs and ends under any goal."""
+        shape, before, after = windows.is_step.shape, windows.rows[:, :-1], windows.rows[:, 1:]
+        achieved = self._achieved(after.ravel())
+        own_rewards, own_ends = (part.reshape(shape) for part in self._ask(achieved, self.desired(before.ravel())))
+        rewards, ends = (part.reshape(shape) for part in self._ask(achieved, goals.repeat(shape[1], axis=0)))
+        paid, ended = stored_outcomes(self._experience, windows, "reward")
+        return rewards + (paid - own_rewards), ends | (ended & ~own_ends)
 
     def desired(self, rows: np.ndarray) -> np.ndarray:
         return self._newest(self._goals.desired, rows)
@@ -81,10 +103,20 @@ class Hindsight:
         leaf = self._goals.desired
         obs[leaf.part].reshape(len(goals), self._frames, -1)[:, :, leaf.columns] = goals[:, None]
 
-    def mix_goals(self, obs: dict[str, np.ndarray], rows: np.ndarray) -> None:
-        """Every other row gets the goal that it achieved, so that statistics of the observations cover both kinds."""
-        if self._goals.desired.part in obs:
-            self.with_goals(obs, np.where(rows[:, None] % 2, self._achieved(rows), self.desired(rows)))
+    def _blurred(self, goals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Moved as the task's own goals vary, and as far as leaves nearly all of them met.
+
+        A goal that is hit exactly tells the critic that this was a lucky episode, whatever the action.
+        """
+        if self._goals.desired.kind != "vector":
+            return goals
+        own = self.desired(self._experience.draw_steps(len(goals), rng))
+        blur, some = own - rng.permutation(own), goals[:ROWS_CHECKED]
+        best = self._ask(some, some)[0]
+        for size in BLUR_SIZES:
+            if (self._ask(some, some + size * blur[:ROWS_CHECKED])[0] >= best).mean() >= CONSTANTS.blurred_goals_met:
+                return goals + size * blur
+        return goals
 
     def _achieved(self, rows: np.ndarray) -> np.ndarray:
         return self._newest(self._goals.achieved, rows)

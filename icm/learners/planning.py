@@ -4,6 +4,7 @@ A critic values every choice in one pass. It must climb towards a body's actions
 slope, and that takes a larger network, more rows and a clearer signal.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
     target_rate: float
 
 
-def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float) -> Plan:
+def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float, relabels: bool) -> Plan:
     """The store holds near-random play, whose episodes take so many steps as a rule."""
     rows, own = np.arange(experience.first, experience.end), CONSTANTS
     kinds = experience.steps.take("kind", rows)
@@ -47,13 +48,15 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
             repeat = int(max(min(round(own.change_per_decision / change), most), 1))
             if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
                 repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
-        gamma = (1 - 1 / _horizon(episode_steps / repeat, (kinds == TERMINAL).any())) ** (1 / repeat)
-        rates = own.body_n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
+        horizon = _horizon(episode_steps / repeat, (kinds == TERMINAL).any())
+        gamma, n_step = (1 - 1 / horizon) ** (1 / repeat), min(math.ceil(own.n_step_share * horizon), own.body_n_step)
+        rates = n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
     hidden = hidden_sizes(policy.spaces.observations, settings.policy)
-    return as_set(Plan(hidden, 0.0, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates), settings, policy)
+    plan = Plan(hidden, 0.0, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates)
+    return as_set(plan, settings, policy, relabels)
 
 
-def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:
+def as_set(plan: Plan, settings: Settings, policy: Policy, relabels: bool) -> Plan:
     """With what follows from settings that may be edited before a resume."""
     own, ratio = CONSTANTS, settings.replay.ratio
     if ratio == "auto":
@@ -61,7 +64,7 @@ def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:
         if policy.spaces.actions.choices:
             weights = int(np.dot([policy.critic_width.total, *plan.hidden], [*plan.hidden, 1]))
             ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
-        ratio *= 1 if settings.env.cost == "cheap" else own.dear_arithmetic
+        ratio *= 1 if settings.env.cost == "cheap" and not relabels else own.dear_arithmetic
         ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn
     return plan._replace(ratio=ratio, gamma=plan.gamma if settings.rollout.gamma == "auto" else settings.gamma)
 
@@ -95,5 +98,5 @@ def _surprise(experience: Experience, rows: np.ndarray) -> float:
 def _horizon(decisions: float, may_terminate: bool) -> float:
     """In decisions. Where episodes end by themselves, their length so far says nothing of how long a good one takes."""
     if may_terminate:
-        return CONSTANTS.open_horizon
+        return CONSTANTS.longest_horizon
     return min(max(CONSTANTS.horizon_share * decisions, CONSTANTS.shortest_horizon), CONSTANTS.longest_horizon)

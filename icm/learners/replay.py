@@ -48,11 +48,15 @@ class ReplayLearner:
     def is_ready(self) -> bool:
         return self._loss is not None
 
-    def begin(self, plan: Plan, rng: np.random.Generator) -> None:
-        self._follow(plan)
+    def begin(self, make_plan: Callable[[bool], Plan], rng: np.random.Generator) -> Plan:
+        """`make_plan` is told whether rows get other goals."""
         if self.hindsight and (objection := self.hindsight.objection(rng)):
             log.warning("Steps are not learned from for other goals. %s", objection)
             self.hindsight = None
+        if self.hindsight:
+            self.player.policy.distribution.log_std.data.fill_(math.log(CONSTANTS.hindsight_noise))
+        self._follow(plan := make_plan(bool(self.hindsight)))
+        return plan
 
     def learn(self, effort: float, rng: np.random.Generator) -> None:
         """From `effort` * the plan's ratio of rows, for each step that has been stored since the last time."""
@@ -108,17 +112,16 @@ class ReplayLearner:
     def _batches(self, count: int, plan: Plan, rng: np.random.Generator) -> Batches | None:
         """None if the store has nothing to give."""
         experience, hindsight, size = self._experience, self.hindsight, CONSTANTS.replay_batch_size
-        relabelled = int(CONSTANTS.hindsight_share * count * size) if hindsight else 0
+        relabelled = int(hindsight.share_of_rows(rng) * count * size) if hindsight else 0
         rows, goals = self._draw(count * size - relabelled, rng), None
         if not len(rows):
             return None
-        n_step = 1 if hindsight else plan.n_step  # the later actions were not meant for another goal
-        windows = Windows.of(experience, rows, n_step * plan.action_repeat)
+        windows = Windows.of(experience, rows, plan.n_step * plan.action_repeat)
         column = "success" if self._objective == "success" and not hindsight else "reward"
         drawn = windows.returns(*stored_outcomes(experience, windows, column), plan.gamma)
         if hindsight:
             more_rows, goals = hindsight.draw(relabelled, rng)
-            windows = Windows.of(experience, more_rows, n_step * plan.action_repeat)
+            windows = Windows.of(experience, more_rows, plan.action_repeat)  # later actions were meant for another goal
             rewards, terminates = hindsight.outcomes(windows, goals)
             self._imagined.take_in(rewards[windows.is_step], terminates[windows.is_step])
             more = windows.returns(rewards, terminates, plan.gamma)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from icm.system.seeding import stream_seed
 
 SHORTEST_LIMIT = 1000  # steps, after which an episode that may never end is left
 EPISODES_BETWEEN_BATCH_TURNS = 3
+ROWS_FOR_STATISTICS = 4096
 LAST_MATCH_LIMIT = 0.2  # of the run
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,7 @@ class Team:
         self.replay, self.clone = replay, clone
         self.experience, self._collector, self._seed = best.experience, collector, seed
         self.permits, self.ledger = Permits(), Ledger()
-        self.make_plan: Callable[[float], Plan]  # from the usual length of an episode
+        self.make_plan: Callable[[float, bool], Plan]  # from the usual length of an episode, and whether goals change
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
         self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
         self.begin(0)
@@ -133,8 +135,8 @@ class Team:
             self.begin(update + 1)
             return {}
         if self.replay and self.replay.plan is None:
-            plan = self.make_plan(ledger.usual_episode or step / self._collector.envs.settings.num_envs)
-            self.replay.begin(plan, self._rng)
+            episode_steps = ledger.usual_episode or step / self._collector.envs.settings.num_envs
+            plan = self.replay.begin(partial(self.make_plan, episode_steps), self._rng)
             if plan.action_repeat > self.curious.policy.action_repeat:
                 log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)
             self.curious.policy.action_repeat = plan.action_repeat
@@ -249,14 +251,19 @@ class Team:
             self.replay.learn(self.gains.effort(REPLAY, step), self._rng)
 
     def _update_normalizer(self) -> None:
-        """All policies share it, and the followers go where the curious one may never have been."""
+        """All policies share it, and the followers go where the curious one may never have been.
+
+        Under hindsight it follows the relabelled rows. What is rare in the store, such as a moving object, fills those.
+        """
         experience, normalizer = self.experience, self.curious.policy.normalizer
         rows = np.arange(max(self.ledger.normalized_rows, experience.first), experience.end)
         if normalizer.active and len(rows):
-            obs = {"vector": experience.seen.take("vector", rows)}
             if self.replay and self.replay.hindsight:
-                self.replay.hindsight.mix_goals(obs, rows)
-            normalizer.update({"vector": torch.from_numpy(obs["vector"])})
+                vectors = self.replay.hindsight.draw_vectors(ROWS_FOR_STATISTICS, self._rng)
+                normalizer.moments.count = min(normalizer.moments.count, ROWS_FOR_STATISTICS // 2)
+            else:
+                vectors = experience.seen.take("vector", rows)
+            normalizer.update({"vector": torch.from_numpy(vectors)})
         self.ledger.normalized_rows = experience.end
 
     def _share_out(self, step: int) -> None:
