@@ -9,8 +9,8 @@ from statistics import median
 import numpy as np
 
 from benchmarks.results import markdown_table, read_results, steps_text
-from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS
-from benchmarks.suite_groups import GROUPS
+from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS, Case
+from benchmarks.suite_groups import BY_HAND, GROUPS, PEER
 from icm.analysis.statistics import estimate, probability_of_improvement
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipe-results.md"
@@ -61,6 +61,42 @@ def _scores(runs: list[dict[str, str]]) -> np.ndarray:
     return np.array([float(run["score"]) for run in runs])
 
 
+def _median(runs: list[dict[str, str]], column: str) -> float:
+    return median(float(run[column]) for run in runs)
+
+
+def _score_text(case: Case, scores: np.ndarray) -> str:
+    form = ".0%" if case.mean_return is None else ".4g"
+    return f"**{np.median(scores):{form}}** ({'; '.join(format(score, form) for score in scores)})"
+
+
+def _beside_the_peer() -> str:
+    rows, lines = _suite_rows("suite"), []
+    for name, case in GROUPS["suite"].items():
+        if peers := rows.get((name, PEER)):
+            ours = _score_text(case, _scores(rows[name, "defaults"]))
+            theirs = _score_text(case, _scores(peers)), steps_text(_median(peers, "steps"))
+            lines.append([name, f"{_median(peers, 'seconds'):.0f}", ours, steps_text(case.steps), *theirs])
+    return markdown_table(["Task", "Seconds", "The defaults", "Steps", "SB3", "Steps"], lines)
+
+
+def _automatic_choices() -> str:
+    """For each setting, what `auto` came to, and then the median score of each value that was set by hand."""
+    rows, lines = _suite_rows("suite"), []
+    keys = list(dict.fromkeys(change.partition("=")[0] for change in BY_HAND))
+    for name, case in GROUPS["suite"].items():
+        if (name, PEER) not in rows:
+            continue
+        form, runs = ".0%" if case.mean_return is None else ".0f", rows[name, "defaults"]
+        cells = [name, format(_median(runs, "score"), form)]
+        for key in keys:
+            tried = [change for change in BY_HAND if change.startswith(key) and (name, change) in rows]
+            scores = [f"{one.partition('=')[2]} → {_median(rows[name, one], 'score'):{form}}" for one in tried]
+            cells.append("; ".join([f"**{_median(runs, key.partition('.')[2]):.3g}**", *scores]))
+        lines.append(cells)
+    return markdown_table(["Task", "Score", *(f"`{key}`" for key in keys)], lines)
+
+
 def _beside_plain_ppo(group: str) -> str:
     """The cases that have been run. With ten seeds, also the chance that one of ours beats one of PPO's."""
     rows, lines = _suite_rows(group), []
@@ -69,15 +105,10 @@ def _beside_plain_ppo(group: str) -> str:
             continue
         ours, plain = _scores(rows[name, "defaults"]), _scores(rows[name, "plain PPO"])
         mark = f"{case.success_rate:.0%}" if case.mean_return is None else f"{case.mean_return:g}"
-        form = ".0%" if case.mean_return is None else ".4g"
-        cells = [
-            f"**{np.median(one):{form}}** ({'; '.join(format(score, form) for score in one)})" for one in (ours, plain)
-        ]
+        cells = [_score_text(case, ours), _score_text(case, plain)]
         if min(len(ours), len(plain)) >= 10:
             cells[0] += ", wins {:.2f} ({:.2f} to {:.2f})".format(*estimate(probability_of_improvement, ours, plain))
-        seconds = [
-            f"{median(float(run['seconds']) for run in rows[name, one]):.0f}" for one in ("defaults", "plain PPO")
-        ]
+        seconds = [f"{_median(rows[name, one], 'seconds'):.0f}" for one in ("defaults", "plain PPO")]
         lines.append([name, steps_text(case.steps), mark.replace("-inf", ""), *cells, "; ".join(seconds)])
     return markdown_table(["Task", "Steps", "Mark", "The defaults", "Plain PPO", "Seconds of each"], lines)
 
@@ -113,6 +144,7 @@ def with_tables(page: str) -> str:
     groups = {"tuning": TUNING, "unseen": UNSEEN, "third-party": THIRD_PARTY}
     blocks = {name: _solved(rows, list(cases)) for name, cases in groups.items()}
     blocks |= {"parts": _parts(rows), "random": _random_tasks(), "sb3": _sb3(_rows("sb3"))}
+    blocks |= {"peer": _beside_the_peer(), "choices": _automatic_choices()}
     blocks |= {group: _beside_plain_ppo(group) for group in ("suite", "sealed", "rewards", "dense")}
     for name, block in (blocks | {variant: _head_start(rows, variant) for variant in HEAD_STARTS}).items():
         page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)

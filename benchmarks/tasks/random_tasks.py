@@ -86,7 +86,7 @@ class RandomTask(gym.Env):
         chosen, kept = agent.predict(states)
         own = self._expected_return(lambda values: values[states, chosen])
         if kept is not None:
-            own = fmean(icm.evaluate(agent, EPISODES_WITH_STATE, env=lambda: copy.deepcopy(self)).returns)
+            own = fmean(icm.evaluate(agent, EPISODES_WITH_STATE, env=lambda **_: copy.deepcopy(self)).returns)
         random = self._expected_return(lambda values: values.mean(1))
         best = self._expected_return(lambda values: values.max(1))
         return (own - random) / (best - random)

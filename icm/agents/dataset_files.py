@@ -87,7 +87,9 @@ class DatasetFiles:
 
 
 def _write_episode(group: h5py.Group, number: int, episode: EpisodeBuffer) -> None:
-    group.attrs.update({"id": number, "seed": episode.seed, "total_steps": len(episode.rewards)})
+    group.attrs.update({"id": number, "total_steps": len(episode.rewards)})
+    if episode.seed is not None:
+        group.attrs["seed"] = episode.seed
     if episode.options:
         _write_attributes(group, "options", episode.options)
     for name in _FIELDS:

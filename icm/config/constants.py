@@ -49,7 +49,7 @@ class Constants:
     least_replay_ratio: float = 1.0
     replay_weights_per_step: float = 400_000.0  # a larger critic gets a lower ratio
     replay_copies: int = 64  # and so do more copies than this
-    dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap, or is a lesson for many goals
+    dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
     steady_updates: float = 4000.0
@@ -70,19 +70,20 @@ class Constants:
     move_start_share: float = 0.6  # the most of the replay policy's episodes that begin just before a goal moved
 
     # In place of those, for a body, whose actions are all continuous
-    body_replay_ratio: float = 64.0
+    body_replay_ratio: float = 128.0
     body_learning_rate: float = 2e-3
     body_steady_updates: float = 16_000.0
-    body_target_rate: float = 0.01
-    body_n_step: int = 3  # the most. A row with another goal has 1
-    n_step_share: float = 0.07  # of the horizon
+    body_target_rate: float = 0.015
+    body_averaged_updates: float = 1000.0
     change_per_decision: float = 1.0  # as a share of an amount's spread
     surprise_per_decision: float = 0.35  # the most variance that may arrive unanswered, as a share of an input's own
     most_action_repeat: int = 4
     fewest_decisions: int = 75  # in an episode
     horizon_share: float = 0.2  # of an episode. Horizons are in decisions
-    shortest_horizon: float = 10.0
-    longest_horizon: float = 100.0
+    horizons: tuple[float, float] = (10.0, 50.0)  # the shortest and the longest
+    body_n_step: int = 2  # or 1, at the shortest
+    open_horizon: float = 100.0  # where episodes end by themselves
+    open_n_step: int = 3  # there, since the outcome is far off. A row with another goal has 1
 
     # Cloning
     best_episodes: int = 1024

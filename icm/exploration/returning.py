@@ -28,9 +28,11 @@ class Returning:
         if (route := archive.route_to(cell)) is None:
             archive.lengths[cell] = UNREACHED
             return
-        trace = course.follow(route)
-        key = cells.keys(cells.rows({name: part[-1:] for name, part in trace.obs.items()})).item()
-        arrived = key == archive.keys[cell]
+        key, trace = archive.keys[cell], course.follow(route)
+        if key not in archive.index:  # the replay has been stored, and a full archive then drops and renumbers cells
+            return
+        cell = archive.index[key]
+        arrived = key == cells.keys(cells.rows({name: part[-1:] for name, part in trace.obs.items()})).item()
         if archive.lengths[cell] < UNREACHED:
             self._arrivals.append(arrived)
         if not arrived:

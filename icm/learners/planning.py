@@ -30,9 +30,10 @@ class Plan(NamedTuple):
     learning_rate: float
     steady_updates: float  # after so many, that rate falls as 1 / sqrt(updates), to average out luck
     target_rate: float
+    averaged_updates: float  # over which the policy's weights are averaged for playing
 
 
-def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float, relabels: bool) -> Plan:
+def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float) -> Plan:
     """The store holds near-random play, whose episodes take so many steps as a rule."""
     rows, own = np.arange(experience.first, experience.end), CONSTANTS
     kinds = experience.steps.take("kind", rows)
@@ -41,22 +42,25 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
         change = step_change(experience.seen.take("vector", rows), kinds == STEP)
     repeat, gamma = policy.action_repeat, USUAL_GAMMA
     if policy.spaces.actions.choices:
-        rates = own.n_step, own.replay_learning_rate, own.steady_updates, own.target_rate
+        rates = own.n_step, own.replay_learning_rate, own.steady_updates, own.target_rate, 0.0
     else:
         if settings.policy.action_repeat == "auto" and not settings.init_from:
             most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
             repeat = int(max(min(round(own.change_per_decision / change), most), 1))
             if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
                 repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
-        horizon = _horizon(episode_steps / repeat, (kinds == TERMINAL).any())
-        gamma, n_step = (1 - 1 / horizon) ** (1 / repeat), min(math.ceil(own.n_step_share * horizon), own.body_n_step)
-        rates = n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate
+        horizon = float(np.clip(own.horizon_share * episode_steps / repeat, *own.horizons))
+        n_step = min(math.ceil(horizon / own.horizons[0]), own.body_n_step)
+        if (kinds == TERMINAL).any():  # their length so far then says nothing of how long a good episode takes
+            horizon, n_step = own.open_horizon, own.open_n_step
+        gamma = (1 - 1 / horizon) ** (1 / repeat)
+        rates = n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate, own.body_averaged_updates
     hidden = hidden_sizes(policy.spaces.observations, settings.policy)
     plan = Plan(hidden, 0.0, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates)
-    return as_set(plan, settings, policy, relabels)
+    return as_set(plan, settings, policy)
 
 
-def as_set(plan: Plan, settings: Settings, policy: Policy, relabels: bool) -> Plan:
+def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:
     """With what follows from settings that may be edited before a resume."""
     own, ratio = CONSTANTS, settings.replay.ratio
     if ratio == "auto":
@@ -64,7 +68,7 @@ def as_set(plan: Plan, settings: Settings, policy: Policy, relabels: bool) -> Pl
         if policy.spaces.actions.choices:
             weights = int(np.dot([policy.critic_width.total, *plan.hidden], [*plan.hidden, 1]))
             ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
-        ratio *= 1 if settings.env.cost == "cheap" and not relabels else own.dear_arithmetic
+        ratio *= 1 if settings.env.cost == "cheap" else own.dear_arithmetic
         ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn
     return plan._replace(ratio=ratio, gamma=plan.gamma if settings.rollout.gamma == "auto" else settings.gamma)
 
@@ -93,10 +97,3 @@ def _surprise(experience: Experience, rows: np.ndarray) -> float:
     before, after = (side.astype(np.float64) for side in (np.hstack([inputs(rows), actions]), inputs(rows + 1)))
     before, after = ((side - side.mean(0)) / (side.std(0) + TINY) for side in (before, after))
     return float((after - before @ np.linalg.lstsq(before, after)[0]).var(0).max()) + TINY
-
-
-def _horizon(decisions: float, may_terminate: bool) -> float:
-    """In decisions. Where episodes end by themselves, their length so far says nothing of how long a good one takes."""
-    if may_terminate:
-        return CONSTANTS.longest_horizon
-    return min(max(CONSTANTS.horizon_share * decisions, CONSTANTS.shortest_horizon), CONSTANTS.longest_horizon)

@@ -2,10 +2,12 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from icm.config.constants import CONSTANTS
 from icm.experience.hindsight import Hindsight
@@ -18,6 +20,7 @@ from icm.learners.replay_steps import Batches, TorchSteps
 FEWEST_BATCHES, MOST_BATCHES = 32, 128  # in one call. Fewer cost more to draw than to learn from
 LEAST_UNIT = 0.1  # of the largest reward. Early on the targets are nearly all 0, and their RMS says nothing
 LONGEST_HORIZON = 1e6
+AVERAGED_SHARE = 0.1  # the most of all updates so far
 
 log = logging.getLogger(__name__)
 
@@ -43,20 +46,19 @@ class ReplayLearner:
         self._counted = 0  # of the experience's steps, those that rows have been granted for
         self._rows_due = 0.0
         self._loss: float | None = None
+        self._latest: Tensor | None = None  # the policy's weights, as they were last learned
 
     @property
     def is_ready(self) -> bool:
         return self._loss is not None
 
-    def begin(self, make_plan: Callable[[bool], Plan], rng: np.random.Generator) -> Plan:
-        """`make_plan` is told whether rows get other goals."""
+    def begin(self, plan: Plan, rng: np.random.Generator) -> None:
+        self._follow(plan)
         if self.hindsight and (objection := self.hindsight.objection(rng)):
             log.warning("Steps are not learned from for other goals. %s", objection)
             self.hindsight = None
         if self.hindsight:
             self.player.policy.distribution.log_std.data.fill_(math.log(CONSTANTS.hindsight_noise))
-        self._follow(plan := make_plan(bool(self.hindsight)))
-        return plan
 
     def learn(self, effort: float, rng: np.random.Generator) -> None:
         """From `effort` * the plan's ratio of rows, for each step that has been stored since the last time."""
@@ -78,7 +80,7 @@ class ReplayLearner:
         counts = {"unit": self._unit, "counted": self._counted, "rows_due": self._rows_due, "loss": self._loss}
         chosen = {"plan": self.plan and self.plan._asdict(), "relabels": bool(self.hindsight)}
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | counts | chosen | {"imagined": vars(self._imagined).copy()}
+        return parts | counts | chosen | {"imagined": vars(self._imagined).copy(), "latest": self._latest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["plan"]:
@@ -87,7 +89,7 @@ class ReplayLearner:
             part.load_state_dict(state[name])
         self.hindsight = self.hindsight if state["relabels"] else None
         self._unit, self._loss, self._imagined = state["unit"], state["loss"], RewardRange(**state["imagined"])
-        self._counted, self._rows_due = state["counted"], state["rows_due"]
+        self._counted, self._rows_due, self._latest = state["counted"], state["rows_due"], state["latest"]
 
     def _follow(self, plan: Plan) -> None:
         self.plan, self._steps = plan, self._build_steps(plan)
@@ -150,9 +152,23 @@ class ReplayLearner:
         highest = (horizon * rewards.high + rewards.last_high) / self._unit
         age = max(self._steps.critic_optimizer.steps / plan.steady_updates, 1)
         rate = plan.learning_rate / math.sqrt(age)
-        squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
+        with self._averaging(plan, len(batches.places)):
+            squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
         self._loss = 0.5 * squares.error
         self._change_unit(max(self._unit * math.sqrt(0.9 + 0.1 * squares.target), least_unit))
+
+    @contextmanager
+    def _averaging(self, plan: Plan, updates: int) -> Iterator[None]:
+        """The policy plays a running mean of the weights that it learns, since the latest jump about."""
+        weights = self._steps.optimizer.weights
+        mean = weights.clone()
+        if self._latest is not None:
+            weights.copy_(self._latest)
+        yield
+        window = min(plan.averaged_updates, AVERAGED_SHARE * self._steps.critic_optimizer.steps)
+        if window:
+            self._latest = weights.clone()
+            weights.lerp_(mean, math.exp(-updates / window))
 
     def _change_unit(self, unit: float) -> None:
         if self._unit and unit != self._unit:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +29,7 @@ from icm.system.seeding import stream_seed
 SHORTEST_LIMIT = 1000  # steps, after which an episode that may never end is left
 EPISODES_BETWEEN_BATCH_TURNS = 3
 ROWS_FOR_STATISTICS = 4096
-LAST_MATCH_LIMIT = 0.2  # of the run
+LAST_MATCH_LIMIT = 0.1  # of the run
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ class Team:
         self.replay, self.clone = replay, clone
         self.experience, self._collector, self._seed = best.experience, collector, seed
         self.permits, self.ledger = Permits(), Ledger()
-        self.make_plan: Callable[[float, bool], Plan]  # from the usual length of an episode, and whether goals change
+        self.make_plan: Callable[[float], Plan]  # from the usual length of an episode
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
         self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
         self.begin(0)
@@ -135,8 +134,8 @@ class Team:
             self.begin(update + 1)
             return {}
         if self.replay and self.replay.plan is None:
-            episode_steps = ledger.usual_episode or step / self._collector.envs.settings.num_envs
-            plan = self.replay.begin(partial(self.make_plan, episode_steps), self._rng)
+            plan = self.make_plan(ledger.usual_episode or step / self._collector.envs.settings.num_envs)
+            self.replay.begin(plan, self._rng)
             if plan.action_repeat > self.curious.policy.action_repeat:
                 log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)
             self.curious.policy.action_repeat = plan.action_repeat

@@ -119,7 +119,7 @@ class Learner(Trainer):
             if self.settings.env.cost == "auto" and "cost" in state:
                 self._take_cost(state["cost"], self.team)
             if (replay := self.team.replay) and replay.plan:
-                replay.plan = as_set(replay.plan, self.settings, self.policy, bool(replay.hindsight))
+                replay.plan = as_set(replay.plan, self.settings, self.policy)
 
     def collect(self) -> Rollout:
         rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
@@ -216,9 +216,9 @@ class Learner(Trainer):
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
 
-    def _make_plan(self, episode_steps: float, relabels: bool) -> Plan:
+    def _make_plan(self, episode_steps: float) -> Plan:
         assert self.experience
-        return make_plan(self.settings, self.policy, self.experience, episode_steps, relabels)
+        return make_plan(self.settings, self.policy, self.experience, episode_steps)
 
     def _take_cost(self, cost: Any, team: Team) -> None:
         env = self.settings.env.model_copy(update={"cost": cost})

@@ -1,3 +1,5 @@
+import re
+
 import numba
 import pytest
 
@@ -6,6 +8,12 @@ from icm.compiled import jit
 
 def double(number):
     return 2 * number
+
+
+@jit.kernel
+def fibonacci(number):
+    """Recursion keeps it from being inlined away."""
+    return number if number < 2 else fibonacci(number - 1) + fibonacci(number - 2)
 
 
 def zero_the_code(content):
@@ -35,3 +43,11 @@ def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch, suffix, damage):
     (file,) = tmp_path.rglob(f"*.{suffix}")
     file.write_bytes(DAMAGE[damage](file.read_bytes()))
     assert [compilations(), compilations()] == [1, 0]
+
+
+def test_an_entry_shares_no_kernel_with_other_builds(monkeypatch):
+    """A weak symbol would give way to the process's first build of that kernel, which may round differently."""
+    monkeypatch.setattr(jit, "cache_folder", lambda: None)
+    entry = jit.entry_kernel(lambda number: fibonacci(number) + 1)
+    assert entry(10) == 56
+    assert not re.search("define (linkonce|weak)", entry.inspect_llvm((numba.int64,)))

@@ -65,9 +65,62 @@ def test_returns_under_another_goal(row, square, expected):
 def test_goals_come_from_later_in_the_episodes_that_got_somewhere():
     with trainer_for(Ledge, {}) as trainer:
         hindsight = store(trainer, *[[2] * 8 + [1]] * 20, [2, 2, 0, 0, 1])
-        rows, goals = hindsight.draw(500, np.random.default_rng(0))
+        rows, goals = hindsight.draw_achieved(500, np.random.default_rng(0))
     pairs = set(zip((rows - 200).tolist(), goals[:, 0].tolist(), strict=True))
     assert pairs == {(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (2, 1), (2, 2), (3, 2), (4, 2)}
+
+
+class CostlyFall(Ledge):
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        return obs, reward - 50 * (action == 1), *rest
+
+
+def test_a_cost_that_no_goal_explains_is_paid_under_every_goal():
+    with trainer_for(CostlyFall, {}) as trainer:
+        hindsight = store(trainer, [0, 1])
+        rewards, _ = hindsight.outcomes(Windows.of(trainer.experience, np.array([0]), 2), np.array([[1]], np.uint8))
+    assert rewards.tolist() == [[0, -50]]
+
+
+@pytest.mark.parametrize(("wins", "share"), [(0, 0.9), (2, 0.45), (4, 0.3)])
+def test_fewer_rows_get_another_goal_as_episodes_reach_their_own(wins, share):
+    with trainer_for(Ledge, {}) as trainer:
+        hindsight = store(trainer, *[[0] * 9] * wins, *[[0, 1]] * (4 - wins))
+        assert hindsight.share_of_rows(np.random.default_rng(0)) == pytest.approx(share)
+
+
+class Rail(gym.Env):
+    """One step to (1, 7). Goals vary along the rail alone, and are met within `tolerance`."""
+
+    action_space = spaces.Discrete(1)
+    observation_space = spaces.Dict({name: spaces.Box(-9, 9, (2,)) for name in ("achieved_goal", "desired_goal")})
+
+    def __init__(self, tolerance):
+        self.tolerance = tolerance
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 1.0 * (np.linalg.norm(achieved_goal - desired_goal, axis=-1) <= self.tolerance)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = np.float32([self.np_random.uniform(3, 5), 7])
+        return {"achieved_goal": np.float32([0, 7]), "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        return {"achieved_goal": np.float32([1, 7]), "desired_goal": self.goal}, 0.0, False, True, {}
+
+
+@pytest.mark.parametrize("tolerance", [0, 0.05, 0.3])
+def test_an_achieved_goal_is_blurred_as_far_as_the_task_forgives_and_others_are_the_tasks_own(tolerance):
+    with trainer_for(lambda: Rail(tolerance), {}) as trainer:
+        for seed in range(200):
+            trace = trainer.envs.call_one(0, "follow", Route(seed, np.zeros((1, 1), np.float32)))
+            trainer.team.store(trace._replace(replayed=False), "walks")
+        _, goals = trainer.team.replay.hindsight.draw(4000, np.random.default_rng(0))
+    blur, swapped = np.abs(goals[:3000, 0] - 1), goals[3000:, 0]
+    assert (goals[:, 1] == 7).all() and swapped.min() >= 3
+    assert (blur <= tolerance).mean() > 0.8 and blur.max() >= tolerance / 2
 
 
 class Nearness(gym.Env):

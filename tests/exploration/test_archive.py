@@ -1,3 +1,5 @@
+from array import array
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -9,6 +11,7 @@ from icm.envs.spaces.spaces import Spaces
 from icm.experience.store import Experience
 from icm.exploration.archive import Archive
 from icm.exploration.cells import Cells, Columns
+from icm.exploration.returning import Returning
 from icm.learners.lessons import direct_rows
 from tests.experience.lines import LINE, new_store, walked
 
@@ -91,3 +94,21 @@ def test_a_new_cell_is_not_kept_waiting_where_observations_are_wide():
         add_trace(archive, trace)
         picked = [archive.pick(rng) for _ in range(10)]
     assert 3 in picked
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_return_is_judged_rightly_when_its_own_replay_makes_the_archive_shrink(seed):
+    archive = new_archive()
+    for place in range(1, 9):
+        add(archive, [place])
+    archive.visits[:3] = array("q", [2, 2, 2])
+
+    class ShrinkingCourse:
+        steps_left = 0
+
+        def follow(self, route):
+            archive._shrink()
+            return walked(route.actions[:, 0].astype(int).tolist(), route.seed)
+
+    Returning(archive, archive._experience.spaces.actions).excursion(ShrinkingCourse(), 9, np.random.default_rng(seed))
+    assert len(archive) == 6 and max(archive.lengths) == 1

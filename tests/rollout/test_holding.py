@@ -125,9 +125,9 @@ def test_the_change_of_a_step_in_any_units(kept):
 @pytest.mark.parametrize(
     ("kwargs", "settings", "repeat", "horizon"),
     [
-        ({}, {}, 4, 40),
+        ({}, {}, 4, 20),
         ({"inertia": 0}, {}, 1, 50),
-        ({"length": 30}, {}, 1, 12),
+        ({"length": 30}, {}, 1, 10),
         ({}, {"policy.action_repeat": 1, "rollout.gamma": 0.5}, 1, 2),
     ],
 )
