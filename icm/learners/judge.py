@@ -52,7 +52,7 @@ class Judge:
     def hold_match(self, course: Course, players: Sequence[Player], steps: float, most_steps: int, last: bool) -> None:
         """In rounds of one seed each, for about so many `steps`. `players` begin with the favourite.
 
-        The `last` match does not end early, since its steps have no other use.
+        The `last` match does not end early, and keeps the favourite in, since its steps have no other use.
         """
         entrants = [players[0], *([self.agent] if self.verdict else []), *players[1:]]
         scores: MatchScores = {player.entry: [] for player in entrants}
@@ -60,6 +60,8 @@ class Judge:
         while self._play_round(course, entrants, scores, most_steps):
             rounds = len(scores[entrants[0].entry])
             contenders = self._not_clearly_beaten(entrants, scores, course.step)
+            if last and contenders[0] is not entrants[0]:
+                contenders.insert(0, entrants[0])
             if len(contenders) > 1 or not last:
                 entrants = contenders
             if course.step >= until or (not last and (len(entrants) == 1 or rounds >= CONSTANTS.most_rounds)):
@@ -112,15 +114,17 @@ class Judge:
                 self._saw_luck |= not math.isclose(own[-1][0], own[0][0])
         return True
 
-    def _lead(self, first: Player, second: Player, scores: MatchScores, margin: float) -> float:
+    def _lead(self, first: Player, second: Player, scores: MatchScores, margin: float, wary: bool = False) -> float:
         """The mean difference on the shared seeds, less `margin` standard errors.
 
         A few rounds may miss a rare disaster. So the spread that training has shown counts as one more round's.
+        If `wary`, it is the least for every round, since a gamble on a lucky streak shows none of its own.
         """
         gaps = np.subtract(scores[first.entry], scores[second.entry])[:, 0]
         shown = [player.scores.table()[:, 1] for player in (first, second) if len(player.scores)]
         unseen = max((float(own.var()) for own in shown), default=0.0) if self._saw_luck else 0.0
-        return float(gaps.mean() - margin * math.sqrt(len(gaps) * gaps.var() + unseen) / len(gaps))
+        variance = max(gaps.var() + unseen / len(gaps), unseen * wary)
+        return float(gaps.mean() - margin * math.sqrt(variance / len(gaps)))
 
     def _not_clearly_beaten(self, entrants: list[Player], scores: MatchScores, step: int) -> list[Player]:
         """A few lucky rounds must not put out a player with a better record, since it cannot come back."""
@@ -132,7 +136,7 @@ class Judge:
         return [
             player
             for player in entrants
-            if self._lead(best, player, scores, CONSTANTS.clear_margin) <= 0
+            if self._lead(best, player, scores, CONSTANTS.clear_margin, wary=True) <= 0
             or player.recent_scores(step).mean() > record
         ]
 

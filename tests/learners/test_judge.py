@@ -135,3 +135,15 @@ def test_a_learner_that_trails_for_long_gets_less_arithmetic_until_a_find():
 def test_only_a_follower_near_the_best_episode_is_adopted(score, is_adopted):
     curious, follower = Scripted("curious", shown=[0] * 8), Scripted("clone", shown=[score] * 8)
     assert (proven_follower(curious, [follower], Gains(0.0, 1.0), 1) is follower) == is_adopted
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("streak", [2, 5, 9])
+def test_a_gamble_on_a_lucky_streak_does_not_put_out_a_sure_gain(streak, last):
+    """It pays 130 six times in ten and otherwise costs 190, which is worth 2 beside a sure 32."""
+    draws = iter([130] * streak + [-190, -190, 130, 130, 130] * 200)
+    gamble = Scripted("clone", lambda seed: (next(draws), False), shown=[-190, -190, 130, 130, 130] * 20 + [130] * 5)
+    safe, judge = Scripted("replay", sure(32), shown=[32] * 20), Judge(Scripted("agent"), "return", 0)
+    judge._saw_luck = True
+    judge.hold_match(Field(), [safe, gamble], 2000, 100, last)
+    assert judge.verdict.source == "replay"

@@ -127,3 +127,17 @@ def test_a_named_ratio_runs_in_torch_on_pictures_and_is_refused_with_a_memory(tm
         assert trainer.update().metrics["replay/loss"] > 0
     with pytest.raises(icm.InputError, match="cannot teach a policy with a memory"):
         icm.train(Fork, 64, 0, tmp_path, SMALL | {"replay.ratio": 8, "policy.memory": "gru"})
+
+
+def test_a_body_plays_the_running_mean_of_the_weights_that_it_learns():
+    with trainer_for("Pendulum-v1", {"rollout.num_steps": 2048, "replay.ratio": 8}) as trainer:
+        trainer.update()
+    replay = trainer.team.replay
+    replay._steps.critic_optimizer.steps = 10**6
+    played, latest = replay._steps.optimizer.weights, replay._latest.clone()
+    before = played.clone()
+    with replay._averaging(replay.plan._replace(averaged_updates=100 / np.log(4 / 3)), 100):
+        assert torch.equal(played, latest) and not torch.equal(played, before)
+        played += 1
+    torch.testing.assert_close(replay._latest, latest + 1)
+    torch.testing.assert_close(played, 0.75 * before + 0.25 * (latest + 1))
