@@ -84,12 +84,13 @@ class _SelfContained(JITCodeLibrary):
     """An entry calls its own copies of the kernels, which were optimised again inside it and so round differently.
 
     Left as weak symbols, they would give way to whichever build the process met first, and a run would not repeat.
+    Merely internal ones are still listed by the JIT, and other code would call them, though their arguments changed.
     """
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
+                function.linkage = Linkage.private
         super()._optimize_final_module()
 
 

@@ -50,4 +50,5 @@ def test_an_entry_shares_no_kernel_with_other_builds(monkeypatch):
     monkeypatch.setattr(jit, "cache_folder", lambda: None)
     entry = jit.entry_kernel(lambda number: fibonacci(number) + 1)
     assert entry(10) == 56
-    assert not re.search("define (linkonce|weak)", entry.inspect_llvm((numba.int64,)))
+    assert numba.njit(lambda number: fibonacci(number))(10) == 55
+    assert not re.search("define (linkonce|weak|internal)", entry.inspect_llvm((numba.int64,)))

@@ -242,7 +242,8 @@ class TwoDoors(Lock):
 
 
 def test_where_only_sampling_succeeds_every_command_says_so(tmp_path):
-    trained = cli("train", "--env", f"{__name__}:TwoDoors", "--steps", "12k", "--out", tmp_path)
+    flags = "--steps", "12k", "--set", "policy.break_loops=false"
+    trained = cli("train", "--env", f"{__name__}:TwoDoors", *flags, "--out", tmp_path)
     assert "With its likeliest actions, only 0% did" in trained.stderr
     for command in (["evaluate"], ["play", "--gif", tmp_path / "a.gif"], ["export", "--onnx", tmp_path / "a.onnx"]):
         assert "with the likeliest ones it succeeds in 0%" in cli(command[0], tmp_path, *command[1:]).stderr
