@@ -18,7 +18,12 @@ def test_the_policy_sees_the_goal_and_curiosity_does_not():
         policy, pairs, results = trainer.policy, Transitions(*trainer.storage.icm_tuple()), []
         (goal,) = (leaf.columns for leaf in policy.spaces.observations.leaves if leaf.name == "desired_goal")
         for _ in range(2):
-            results.append((trainer.curiosity.model_scores(pairs)[0], policy.act(pairs.obs, None, None, None)[0]))
+            results.append(
+                (
+                    trainer.curiosity.model_scores(pairs)[0],
+                    policy.act(pairs.obs, torch.zeros(len(pairs.action), 0), None, None)[0],
+                )
+            )
             pairs.obs["vector"][:, goal] += 1
             pairs.next_obs["vector"][:, goal] -= 1
     (scores, actions), (other_scores, other_actions) = results

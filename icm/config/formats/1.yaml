@@ -31,7 +31,7 @@ trackers: []
 rollout: {overlap: false}
 schedule: {entropy: [], clip: [], bonus: []}
 imitation: {dataset: null}
-policy: {actor_keys: [], critic_keys: [], encoder: null}
+policy: {actor_keys: [], critic_keys: [], encoder: null, break_loops: false}
 estimator:
   {keys: [], hidden: [128, 64], latent_size: 16, latent_weight: 1.0, prototypes: 32, iterations: 3, temperature: 0.1}
 ppo: {noise_scale: false}
