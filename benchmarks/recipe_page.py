@@ -37,7 +37,7 @@ def _solved(rows: Rows, names: list[str]) -> str:
     lines = []
     for name in names:
         runs = rows[name, "defaults"]
-        seconds = f"{median(float(run['seconds']) for run in runs):.0f}" if runs else ""
+        seconds = f"{_median(runs, 'seconds'):.0f}" if runs else ""
         scores = "; ".join(f"{float(run['score']):.3g}" for run in runs if run["solved"] == "0")
         baselines = [_steps(rows[name, variant]) for variant in BASELINES]
         lines.append([name, steps_text(CASES[name].steps), _steps(runs), seconds, scores, *baselines])
