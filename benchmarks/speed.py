@@ -96,7 +96,8 @@ def on_gpu() -> Path:
 
     runners = {"SB3, 8 subprocesses": on(SB3, "env.subprocesses=true")}
     runners |= {"icm, ale-py's 8, no graphs": batched(8, "cuda_graphs=false")}
-    runners |= {f"icm, ale-py's {copies}": batched(copies, "cuda_graphs=true") for copies in (8, 32)}
+    runners |= {f"icm, ale-py's {copies}": batched(copies) for copies in (8, 128)}
+    runners |= {"icm, two of ale-py's 64": batched(64, "env.num_envs=128")}
     return Path("Pong on a GPU", runners, 1)
 
 

@@ -421,7 +421,7 @@ class Settings(Section):
     )
     device: str = Field("auto", description="`auto`, `cpu`, `cuda`, `cuda:N` or `mps`.")
     cuda_graphs: bool = Field(
-        False, description="On a GPU, replay acting and minibatches as [CUDA graphs](architecture.md#gpus)."
+        True, description="On a GPU, replay acting and minibatches as [CUDA graphs](architecture.md#gpus)."
     )
     threads: int = Field(1, ge=1, le=1024, description="CPU threads for torch and BLAS.")
     init_from: str | None = Field(None, description="A run folder, or agent file, whose weights this run starts from.")

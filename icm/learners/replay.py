@@ -11,6 +11,7 @@ from torch import Tensor
 
 from icm.config.constants import CONSTANTS
 from icm.experience.hindsight import Hindsight
+from icm.experience.mirror import Mirror
 from icm.experience.returns import NStepReturns, Windows, held_actions, stored_outcomes
 from icm.experience.store import Experience, RewardRange
 from icm.learners.planning import Plan
@@ -40,6 +41,7 @@ class ReplayLearner:
     ) -> None:
         self.player, self.hindsight = player, hindsight
         self._build_steps, self._experience, self._objective = build_steps, experience, objective
+        self._mirror = Mirror(experience.seen, player.policy.device)
         self.plan: Plan | None = None
         self._imagined = RewardRange()  # under other goals
         self._unit = 0.0
@@ -134,11 +136,13 @@ class ReplayLearner:
             return None
         order = np.resize(rng.permutation(np.flatnonzero(is_held)), count * size)
         rows, later, returns, discounts, actions = (part[order] for part in (*drawn, actions))
-        seen, places = experience.seen.columns, np.stack([rows, later]) % experience.seen.capacity
+        places = np.stack([rows, later]) % experience.seen.capacity
         if hindsight and goals is not None:
-            seen = {name: part[places.ravel()] for name, part in seen.items()}
+            seen = {name: part[places.ravel()] for name, part in experience.seen.columns.items()}
             hindsight.with_goals(seen, np.concatenate([goals[order]] * 2))
             places = np.arange(places.size).reshape(places.shape)
+        else:
+            seen = self._mirror.columns()
         parts = *places, actions, returns, discounts
         return Batches(seen, *(part.reshape(count, size, *part.shape[1:]) for part in parts))
 

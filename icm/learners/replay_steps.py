@@ -10,7 +10,7 @@ values:      its own * (1 - action_decay) + action_step * dQ/du / RMS(dQ/du), wi
 """
 
 import copy
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ from icm.nets.adam import FlatAdam
 from icm.nets.dense import RMS_FLOOR, Features
 from icm.nets.policy import Policy
 from icm.nets.q_network import QNetwork
+from icm.system.graphs import Replayed
+from icm.system.nested import sent, take_rows
 
 if TYPE_CHECKING:
     from icm.compiled.replay import Seen
@@ -32,7 +34,7 @@ FURTHEST_ACTION = 10.0  # where the environment sets no bound
 class Batches(NamedTuple):
     """The target of the observation at `places` is returns + discounts * V(that at `later_places`)."""
 
-    seen: dict[str, np.ndarray]  # observations and their masks, by place. Each of the rest is [minibatches, rows, ...]
+    seen: dict[str, Any]  # observations and their masks, by place. Each of the rest is [minibatches, rows, ...]
     places: np.ndarray
     later_places: np.ndarray
     actions: np.ndarray
@@ -54,35 +56,50 @@ class TorchSteps:
         self.critic_optimizer = FlatAdam(self.critic)
         self.target_weights = FlatAdam(self.target).weights
         self._limits = policy.distribution.coder.limits.clamp(-FURTHEST_ACTION, FURTHEST_ACTION)
+        self._backward = Replayed(self._gradients, policy.device) if policy.fits_cuda_graph else self._gradients
 
     def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
-        minibatches = (Batches(batches.seen, *parts) for parts in zip(*batches[1:], strict=True))
-        squares = [self._step(batch, value_range, rate) for batch in minibatches]
+        device, squares = self.policy.device, []
+        seen = {name: torch.as_tensor(part) for name, part in batches.seen.items()}
+        places = [torch.from_numpy(part).to(seen["allowed"].device) for part in batches[1:3]]
+        rest = [torch.from_numpy(part).to(device, torch.float32) for part in batches[3:]]
+        bounds = torch.tensor(value_range, device=device)
+        for now, later, actions, returns, discounts in zip(*places, *rest, strict=True):
+            trains_actor = bool(self.critic_optimizer.steps % 2)
+            obs, later_obs = (sent(take_rows(seen, rows), device) for rows in (now, later))
+            squares.append(self._backward(obs, later_obs, actions, returns, discounts, bounds, trains_actor))
+            if trains_actor:
+                self.optimizer.step(rate)
+            self.critic_optimizer.step(rate)
+            self.target_weights.lerp_(self.critic_optimizer.weights, self._target_rate)
         return Squares(*torch.stack(squares).mean(0).tolist())
 
-    def _step(self, batch: Batches, value_range: tuple[float, float], rate: float) -> Tensor:
-        coder = self.policy.distribution.coder
+    def _gradients(
+        self,
+        obs: dict[str, Tensor],
+        later_obs: dict[str, Tensor],
+        actions: Tensor,
+        returns: Tensor,
+        discounts: Tensor,
+        bounds: Tensor,
+        trains_actor: bool,
+    ) -> Tensor:
+        """Leaves them with the optimizers, and returns the `Squares`."""
+        coder, allowed, later_allowed = self.policy.distribution.coder, obs.pop("allowed"), later_obs.pop("allowed")
         with torch.no_grad():
-            obs, allowed = self._seen(batch.seen, batch.later_places)
-            outputs = self._run_actor(obs)
-            later = self.target(self._encoded(self.target, obs), self._bounded(coder.means(outputs)))
-            value = later[:, 0] + (self._probabilities(outputs, allowed) * later[:, 1:]).sum(1)
-            targets = self._tensor(batch.returns).float() + self._tensor(batch.discounts).float() * value.clamp(
-                *value_range
-            )
+            outputs = self._run_actor(later_obs)
+            later = self.target(self._encoded(self.target, later_obs), self._bounded(coder.means(outputs)))
+            value = later[:, 0] + (self._probabilities(outputs, later_allowed) * later[:, 1:]).sum(1)
+            targets = returns + discounts * value.clamp(bounds[0], bounds[1])
 
-        obs, allowed = self._seen(batch.seen, batch.places)
-        actions = self._tensor(batch.actions)
         features = self._encoded(self.critic, obs)
         values = self.critic(features, self._bounded(actions[:, coder.num_segments :]))
         taken = coder.encode(actions)[:, : coder.num_choices]
         errors = values[:, 0] + (taken * values[:, 1:]).sum(1) - targets
         self.critic_optimizer.backward(0.5 * errors.square().mean(), MAX_GRAD_NORM)
-        if self.critic_optimizer.steps % 2:
+        if trains_actor:
             features = features._replace(dense=features.dense.detach())
-            self.optimizer.minimize(self._actor_loss(obs, features, allowed), rate, MAX_GRAD_NORM)
-        self.critic_optimizer.step(rate)
-        self.target_weights.lerp_(self.critic_optimizer.weights, self._target_rate)
+            self.optimizer.backward(self._actor_loss(obs, features, allowed), MAX_GRAD_NORM)
         return torch.stack([errors.detach().square().mean(), targets.square().mean()])
 
     def _actor_loss(self, obs: dict[str, Tensor], features: Features, allowed: Tensor) -> Tensor:
@@ -128,13 +145,6 @@ class TorchSteps:
 
     def _bounded(self, values: Tensor) -> Tensor:
         return values.clamp(self._limits[0], self._limits[1])
-
-    def _seen(self, seen: dict[str, np.ndarray], places: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:
-        obs = {name: self._tensor(part[places]) for name, part in seen.items()}
-        return obs, obs.pop("allowed")
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.policy.device)
 
 
 class CompiledSteps(TorchSteps):

@@ -23,7 +23,7 @@ class TorchActor:
         self._features: list[Features] = []
         self._step = Replayed(self._step_once, policy.device) if policy.fits_cuda_graph else self._step_once
 
-    def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
+    def begin(self, rng: np.random.Generator) -> Callable[..., None]:
         policy, fields, device = self.policy, self.storage.fields, self.policy.device
         noise = draw_noise(policy.spaces.actions, fields.action.shape[:2], rng).to(device)
         allowed_flags, no_state = fields.allowed.numpy(), fields.memory[0].to(device)
@@ -32,16 +32,17 @@ class TorchActor:
         settled = policy.normalizer.moments.count or not policy.normalizer.active  # the first rollout sets its scale
         keeps_features = policy.spaces.observations.images and policy.critic_encoder is None and settled
 
-        def act(step: int) -> None:
-            obs = {name: part[step].to(device) for name, part in fields.obs.items()}
-            state = fields.memory[step].to(device) if policy.memory else no_state
-            allowed = None if allowed_flags[step].all() else fields.allowed[step].to(device)
-            features, fields.action[step], outputs, state = self._step(obs, state, allowed, noise[step])
+        def act(step: int, copies: slice = slice(None)) -> None:
+            rows = step, copies
+            obs = {name: part[rows].to(device) for name, part in fields.obs.items()}
+            state = fields.memory[rows].to(device) if policy.memory else no_state[copies]
+            allowed = None if allowed_flags[rows].all() else fields.allowed[rows].to(device)
+            features, fields.action[rows], outputs, state = self._step(obs, state, allowed, noise[rows])
             if keeps_features:
                 self._features.append(features)
             self._outputs.append(outputs)
             if policy.memory:
-                fields.memory[step + 1] = state
+                fields.memory[step + 1, copies] = state
 
         return act
 
@@ -54,7 +55,7 @@ class TorchActor:
 
     @torch.no_grad()
     def finish(self) -> None:
-        fields, device, steps = self.storage.fields, self.policy.device, len(self._outputs)
+        fields, device, steps = self.storage.fields, self.policy.device, self.storage.step
         allowed, actions = fields.allowed[:steps].flatten(0, 1), fields.action[:steps].flatten(0, 1)
         distribution, outputs = self.policy.distribution, torch.cat(self._outputs)
         log_probs, _ = distribution.log_prob_and_entropy(outputs, allowed.to(device), actions.to(device))

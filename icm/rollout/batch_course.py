@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from icm.envs.batched.batch import Batch
 from icm.envs.spaces.batches import as_array
 from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.routes import Recording, stacked_masks
@@ -12,8 +11,6 @@ from icm.rollout.course import Course, Decide, Outcome
 class BatchCourse(Course):
     """`decide` takes and gives a row for each copy."""
 
-    _envs: Batch
-
     @property
     def copies(self) -> int:
         return self._envs.settings.num_envs
@@ -21,7 +18,7 @@ class BatchCourse(Course):
     def play(self, decide: Decide, most_steps: int, seed: int | None = None) -> list[Outcome]:
         """Each copy's first episode. Those that finish early play on, and their steps are counted and kept too."""
         envs, copies = self._envs, range(self.copies)
-        starts = envs.start(seed)
+        starts = envs.call("start", seed)
         obs = {name: np.array([own[name] for own, _ in starts]) for name in starts[0][0]}
         masks = [note.allowed for _, note in starts]
         recordings: list[Recording | None] = [Recording(None, 0, own, note.allowed) for own, note in starts]

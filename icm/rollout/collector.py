@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -20,10 +21,13 @@ from icm.rollout.holding import hold, nothing_held
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import Episode
+from icm.system.frames import Pictures
 from icm.system.seeding import stream_seed
 
 if TYPE_CHECKING:
     from icm.nets.policy import Policy
+
+Act = Callable[..., None]  # from a step and, where they take turns, a half of the copies
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +35,7 @@ log = logging.getLogger(__name__)
 class Actor(Protocol):
     policy: "Policy"
 
-    def begin(self, rng: np.random.Generator) -> Callable[[int], None]:
+    def begin(self, rng: np.random.Generator) -> Act:
         """For one rollout: a function that reads slot t of the storage, and writes step t's action."""
 
     def finish(self) -> None:
@@ -64,6 +68,8 @@ class Collector:
     def __init__(self, envs: Envs, storage: RolloutStorage, actor: Actor, seed: int, total_steps: int) -> None:
         self.envs, self.storage, self.actor = envs, storage, actor
         self.guest: Guest | None = None
+        # On the CPU, acting would only take a core from the half that steps.
+        self.takes_turns = bool(envs.halves) and actor.policy.device.type != "cpu"
         self._seed, fields = seed, storage.fields
         self._obs = {name: _writable(part) for name, part in fields.obs.items()}
         self._masks, self._allowed = fields.masks.numpy(), fields.allowed.numpy()
@@ -100,34 +106,61 @@ class Collector:
         return np.random.default_rng(stream_seed(self._seed, "actions", update))
 
     def _fill(self, num_steps: int, rng: np.random.Generator) -> None:
-        storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
-        actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
-        next_obs = {name: part[1:, own] for name, part in self._obs.items()}
-        act = self._holding(self.actor.begin(rng))
+        storage, act = self.storage, self._holding(self.actor.begin(rng))
         self._endings, self._lent_before, self._lent_steps, self._guest_episodes = {}, {}, 0, []
         try:
-            for step in range(num_steps):
-                act(step)
-                obs, rewards[step], notes = step_envs(actions[step])
-                for name in obs:
-                    next_obs[name][step] = obs[name]
-                if notes:
-                    self._take_notes(step, notes)
+            (self._step_in_turns if self.takes_turns else self._step_together)(num_steps, act)
         except EnvError as error:
-            steps = self.step + (step + 1) * storage.num_envs + self._lent_steps
+            steps = self.step + (storage.step + 1) * storage.num_envs + self._lent_steps
             raise error.at(f"At step {steps}") from error.__cause__
         storage.step = num_steps
         self.actor.finish()
 
-    def _holding(self, act: Callable[[int], None]) -> Callable[[int], None]:
-        repeat, layout, held = self.actor.policy.action_repeat, self.envs.spaces.actions, self._held
+    def _step_together(self, num_steps: int, act: Act) -> None:
+        storage, step_envs, own = self.storage, self.envs.step, self.envs.rows
+        actions, rewards = storage.fields.action.numpy()[:, own], self._rewards[:, own]
+        next_obs = self._next_obs(own)
+        for step in range(num_steps):
+            storage.step = step
+            act(step)
+            obs, rewards[step], notes = step_envs(actions[step])
+            for name in obs:
+                next_obs[name][step] = obs[name]
+            if notes:
+                self._take_notes(step, notes)
+
+    def _step_in_turns(self, num_steps: int, act: Act) -> None:
+        """While one half of the copies steps, the other's observations are stored and its actions are chosen."""
+        storage, envs, actions = self.storage, self.envs, self.storage.fields.action.numpy()
+        next_obs = [self._next_obs(copies) for copies in envs.halves]
+        for step, (half, copies) in product(range(-1, num_steps), enumerate(envs.halves)):
+            if step >= 0:
+                storage.step = step
+                obs, self._rewards[step, copies], notes = envs.receive(half)
+                for name in obs:
+                    next_obs[half][name][step] = obs[name]
+                self._take_notes(step, notes)
+            if step + 1 < num_steps:
+                act(step + 1, copies)
+                envs.send(half, actions[step + 1, copies])
+
+    def _next_obs(self, copies: int | slice) -> dict[str, Any]:
+        return {
+            name: part.later_slots(copies) if isinstance(part, Pictures) else part[1:, copies]
+            for name, part in self._obs.items()
+        }
+
+    def _holding(self, act: Act) -> Act:
+        repeat, layout = self.actor.policy.action_repeat, self.envs.spaces.actions
         actions, was_held = self.storage.fields.action.numpy(), self.storage.fields.held.numpy()
 
-        def act_or_hold(step: int) -> None:
-            act(step)
-            held[:, :1] *= self._masks[step]
-            was_held[step, :, 0] = ~hold(held, actions[step], self._allowed[step], layout, repeat)
-            actions[step] = held[:, 1:]
+        def act_or_hold(step: int, *half: slice) -> None:
+            act(step, *half)
+            rows: Any = (step, *half)
+            held = self._held[half]
+            held[:, :1] *= self._masks[rows]
+            was_held[rows][:, 0] = ~hold(held, actions[rows], self._allowed[rows], layout, repeat)
+            actions[rows] = held[:, 1:]
 
         return act if repeat == 1 else act_or_hold
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icm.envs.batched.batch import Batch
 from icm.envs.stepping.episodes import Note
 from icm.envs.stepping.routes import Ending
 from icm.rollout.collector import Collector
@@ -24,7 +23,6 @@ class ResetSkippingCollector(Collector):
     Copies with fewer resets take a few steps more. Those count, as do their episodes, but are not learned from.
     """
 
-    envs: Batch
     _is_real: np.ndarray  # [time, env], of the pass that is under way
     _present: Sequence[Tensor] = ()  # the slot that the next rollout begins with
 

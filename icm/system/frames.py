@@ -28,36 +28,30 @@ def queued_to(tensor: Tensor, device: torch.device) -> Tensor:
 class FramePool:
     """Frames, numbered in the order that they came."""
 
-    def __init__(self, frames: Tensor, num_envs: int) -> None:
-        self.frames, self.count, self._num_envs = frames, 0, num_envs
-        self._last: tuple[np.ndarray, np.ndarray] | None = None  # the newest stack of each env, and its numbers
+    def __init__(self, frames: Tensor) -> None:
+        self.frames, self.count = frames, 0
         self._mirror: Tensor | None = None
         self._uploaded = 0
 
-    def add(self, stacks: np.ndarray) -> np.ndarray:
-        """The numbers of [rows, frames in a stack, ...]. A stack that continues the last adds only its newest frame."""
+    def add(self, stacks: np.ndarray, before: np.ndarray | None = None) -> np.ndarray:
+        """The numbers of [rows, frames in a stack, ...]. One that continues that numbered `before` adds one frame."""
         rows, depth = stacks.shape[:2]
         numbers, is_new = np.zeros((rows, depth), np.int64), np.ones((rows, depth), bool)
-        is_step = rows == self._num_envs and depth > 1
-        if is_step and self._last:
-            last_stacks, last_numbers = self._last
-            numbers[:, :-1] = last_numbers[:, 1:]
-            is_new[:, :-1] = (stacks[:, :-1] != last_stacks[:, 1:]).reshape(rows, depth - 1, -1).any(2)
+        if before is not None and depth > 1:
+            numbers[:, :-1] = before[:, 1:]
+            is_new[:, :-1] = (stacks[:, :-1] != self.frames.numpy()[before[:, 1:]]).reshape(rows, depth - 1, -1).any(2)
         new = stacks[is_new]
         first, self.count = self.count, self.count + len(new)
         if self.count > len(self.frames):
             self.frames = torch.cat([self.frames, self.frames.new_empty(len(new) + first // 4, *new.shape[1:])])
         self.frames.numpy()[first : self.count] = new
         numbers[is_new] = np.arange(first, self.count)
-        if is_step:
-            self._last = stacks.copy(), numbers
         return numbers
 
     def keep_only(self, numbers: Tensor) -> None:
         """They are numbered anew, in place."""
         stacks = self.frames[numbers].numpy()
         self.count = self._uploaded = 0
-        self._last = None
         numbers.copy_(torch.from_numpy(self.add(stacks)))
 
     def nearest_to(self, device: torch.device) -> Tensor:
@@ -85,7 +79,7 @@ class Pictures:
     @classmethod
     def blank(cls, slots: int, num_envs: int, shape: Sequence[int], depth: int, like: Tensor) -> "Pictures":
         frames = like.new_zeros((slots + depth) * num_envs, shape[0] // depth, *shape[1:])
-        return cls(FramePool(frames, num_envs), like.new_zeros(slots, num_envs, depth, dtype=torch.int64))
+        return cls(FramePool(frames), like.new_zeros(slots, num_envs, depth, dtype=torch.int64))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,6 +109,9 @@ class Pictures:
         numbers = self.numbers.numpy()
         numbers[place] = self.pool.add(stacks).reshape(numbers[place].shape)
 
+    def later_slots(self, copies: int | slice) -> "LaterSlots":
+        return LaterSlots(self[:, copies])
+
     def index_select(self, axis: int, rows: Tensor) -> "Pictures":
         return Pictures(self.pool, self.numbers.index_select(axis, rows))
 
@@ -134,3 +131,15 @@ class Pictures:
 
     def numpy(self, force: bool = False) -> np.ndarray:
         return self.to(torch.device("cpu")).numpy()
+
+
+class LaterSlots:
+    """Of a rollout's pictures, for writing: item t is slot t + 1, whose stacks are likely to continue slot t's."""
+
+    def __init__(self, pictures: Pictures) -> None:
+        self._pool, self._numbers = pictures.pool, pictures.numbers.numpy()
+
+    def __setitem__(self, step: int, pixels: np.ndarray) -> None:
+        before = np.atleast_2d(self._numbers[step])
+        stacks = pixels.reshape(*before.shape, *self._pool.frames.shape[1:])
+        self._numbers[step + 1] = self._pool.add(stacks, before).reshape(self._numbers[step].shape)

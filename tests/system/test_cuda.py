@@ -8,6 +8,8 @@ from gymnasium import spaces
 
 import icm
 from icm.errors import EnvError
+from icm.experience.mirror import Mirror
+from icm.experience.ring import Ring
 from icm.system.frames import FramePool
 from tests.exploration.tasks import Yard
 from tests.support import SMALL, summary, trainer_for
@@ -147,3 +149,36 @@ def test_the_whole_team_learns_on_the_gpu_and_resumes_on_the_cpu(tmp_path, env, 
     config = tmp_path / "config.yaml"
     config.write_text(config.read_text().replace("device: cuda", "device: cpu"))
     assert icm.resume(tmp_path, steps=7000, env=None if isinstance(env, str) else env).step >= 7000
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1", pictures])
+def test_the_critic_learns_from_its_mirrored_store_in_graphs_as_it_does_plainly_from_the_host(monkeypatch, env):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    weights = []
+    for is_fast in (True, False):
+        monkeypatch.setattr("icm.system.frames.RESIDENT_SHARE", 0.25 * is_fast)
+        settings = {"cuda_graphs": is_fast, "curiosity.kind": "constant", "replay.ratio": 2}
+        with trainer_for(env, TEAM | settings | {"ppo.lr": 1e-12}) as trainer:
+            while not trainer.team.replay.is_ready:
+                trainer.update()
+            replay = trainer.team.replay
+            assert bool(replay._mirror._copies) == is_fast == bool(getattr(replay._steps._backward, "recordings", ()))
+            weights.append(replay._steps.critic_optimizer.weights)
+    assert (weights[0] - weights[1]).abs().mean() < 1e-4
+
+
+def test_the_mirror_follows_a_ring_that_wraps_around():
+    ring = Ring({"value": ((), np.int64)}, 5)
+    mirror = Mirror(ring, torch.device("cuda"))
+    for count in (3, 4, 0, 7):
+        ring.append({"value": np.arange(ring.end, ring.end + count)}, count)
+        rows = np.arange(ring.first, ring.end)
+        assert mirror.columns()["value"][rows % 5].tolist() == rows.tolist()
+
+
+def test_workers_take_turns_beside_the_whole_team():
+    settings = TEAM | {"env.subprocesses": True, "env.num_envs": 4, "rollout.num_steps": 128}
+    with trainer_for("CartPole-v1", settings) as trainer:
+        assert trainer.collector.takes_turns
+        while not trainer.team.ledger.steps.get("replay"):
+            trainer.update()

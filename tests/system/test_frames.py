@@ -20,12 +20,13 @@ CAMERA = spaces.Box(0, 255, (14, 14, 3), np.uint8)
 def test_any_stacks_come_back_as_they_were_written():
     rng = np.random.default_rng(0)
     pictures, written = Pictures.blank(9, 2, (6, 2, 2), 3, torch.zeros(0, dtype=torch.uint8)), np.zeros((9, 2, 6, 2, 2))
+    pictures[0] = written[0]
     for _ in range(3):
         for slot in range(1, 9):
             stacks = rng.integers(256, size=(2, 6, 2, 2), dtype=np.uint8)
             continues = rng.random(2) < 0.7
             stacks[continues, :4] = written[slot - 1, continues, 2:]
-            pictures[slot] = written[slot] = stacks
+            pictures.later_slots(slice(None))[slot - 1] = written[slot] = stacks
             if rng.random() < 0.3:
                 pictures[slot, 1] = written[slot, 1] = rng.integers(256, size=(6, 2, 2), dtype=np.uint8)
         np.testing.assert_array_equal(pictures[1:].numpy(), written[1:])

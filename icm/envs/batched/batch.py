@@ -23,7 +23,7 @@ from icm.envs.stepping.episodes import TIMED_STEPS, Note
 from icm.envs.stepping.routes import Ending
 from icm.envs.stepping.tallies import Tally, end_reason
 from icm.envs.wrapper_state import Statistics
-from icm.errors import EnvError, InputError
+from icm.errors import EnvError
 from icm.system.seeding import stream_seed
 
 
@@ -35,14 +35,9 @@ class Batch(Envs):
     def __init__(self, first: FirstCopy, settings: EnvSettings, seeds: int) -> None:
         self._simulator, self._seeds = first.simulator, seeds
         count = self._simulator.num_envs
-        if settings.num_envs not in (1, count):
-            raise InputError(
-                f"env.num_envs is {settings.num_envs}, but {settings.id} has {count} copies. Set it to {count}."
-            )
         self.settings, self.spaces = settings.model_copy(update={"num_envs": count}), first.spaces
         self.spends_steps_on_resets = self._simulator.spends_a_step_on_reset
-        self.restarted: Sequence[int] = ()  # the copies that spent the last step on a reset
-        self._due: Sequence[int] = ()  # and those that will spend the next
+        self._due: Sequence[int] = ()  # the copies that will spend the next step on a reset
         self._masks = first.masks
         self._successes = [SuccessWatch(settings) for _ in range(count)]
         self._tallies = [Tally(settings, warns=index == 0) for index in range(count)] if settings.info_keys else []

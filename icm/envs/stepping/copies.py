@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +20,13 @@ from icm.envs.stepping.sharing import CannotShare, OneWorld, SharingTrial, may_s
 from icm.errors import IcmError, InputError
 
 SAME_ENV_TWICE = "The factory returned the same environment twice. Build a new one in each call."
+Stepped = tuple[Packed, Any, Sequence[Note]]
+
+
+def joined(groups: Sequence[Stepped]) -> Stepped:
+    obs, rewards, notes = zip(*groups, strict=True)
+    parts = {name: np.concatenate([group[name] for group in obs]) for name in obs[0]}
+    return parts, [*chain(*rewards)], [*chain(*notes)]
 
 
 class Envs(ABC):
@@ -31,14 +39,23 @@ class Envs(ABC):
     probe_steps = 0  # taken while opening
     can_replay = True  # whether a copy can be reset and stepped by itself
     spends_steps_on_resets = False
+    restarted: Sequence[int] = ()  # the copies that did so in the step that was last answered
+    halves: Sequence[slice] = ()  # of the copies, if one half can step while the caller works for the other
     gpu: str | None = None  # the device that the simulator says it lives on
 
     def leave_observations_on(self, device: Any) -> None:
         """From now on `step` gives tensors there. Only called with a `gpu`."""
         raise NotImplementedError
 
+    def send(self, half: int, actions: np.ndarray) -> None:
+        """Begins a step of that half, and does not wait."""
+        raise NotImplementedError
+
+    def receive(self, half: int) -> Stepped:
+        raise NotImplementedError
+
     @abstractmethod
-    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+    def step(self, actions: np.ndarray) -> Stepped:
         """Observations and rewards, and notes of what only some steps bring: masks, and endings.
 
         Arrays of flags and final observations would cost more to fill than a small environment's step.
@@ -108,7 +125,7 @@ class Copies(Envs):
             raise OneWorld
         return trial.steps
 
-    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+    def step(self, actions: np.ndarray) -> Stepped:
         parts, rewards, notes = self._obs, [], list[Note]()
         for index, (episodes, action) in enumerate(zip(self._episodes, actions, strict=False)):
             obs, reward, own_notes = episodes.step(action)

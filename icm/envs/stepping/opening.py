@@ -8,13 +8,14 @@ from functools import partial
 from icm.config.settings import EnvSettings
 from icm.envs.batched.batch import Batch
 from icm.envs.batched.first_copy import FirstCopy
+from icm.envs.batched.pair import BatchPair
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, make_env
-from icm.envs.stepping.copies import Copies, Envs, OneCopy
+from icm.envs.stepping.copies import SAME_ENV_TWICE, Copies, Envs, OneCopy
 from icm.envs.stepping.sharing import CannotShare, OneWorld, SharingTrial
 from icm.envs.stepping.workers import Workers
 from icm.errors import InputError
-from icm.system.seeding import global_generators_kept
+from icm.system.seeding import global_generators_kept, stream_seed
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,8 @@ def _as_set(
         return
     count, first = settings.num_envs, make_env(settings, factory)
     if isinstance(first, FirstCopy):
-        with closing_env(first), _with_spare(Batch(first, settings, seeds), build_spare) as envs:
+        batched = _batched(first, settings, seeds, factory)
+        with closing_env(first), batched as batch, _with_spare(batch, build_spare) as envs:
             yield envs
         return
     with closing(
@@ -55,6 +57,25 @@ def _as_set(
             with global_generators_kept():
                 envs.add_spare(build_spare)
         yield envs
+
+
+@contextmanager
+def _batched(first: FirstCopy, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> Iterator[Envs]:
+    count, batch = first.simulator.num_envs, Batch(first, settings, seeds)
+    if settings.num_envs in (1, count):
+        yield batch
+        return
+    if settings.num_envs != 2 * count:
+        raise InputError(
+            f"env.num_envs is {settings.num_envs}, but {settings.id} has {count} copies. "
+            f"Set it to {count}, or to {2 * count} for two simulators that take turns."
+        )
+    second = make_env(settings, factory)
+    assert isinstance(second, FirstCopy)
+    if second.simulator.env is first.simulator.env:
+        raise InputError(SAME_ENV_TWICE)
+    with closing_env(second), closing(BatchPair(batch, Batch(second, settings, stream_seed(seeds, "half")))) as pair:
+        yield pair
 
 
 @contextmanager

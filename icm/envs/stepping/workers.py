@@ -19,10 +19,8 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from icm.config.settings import EnvSettings
 from icm.envs.making import EnvFactory
-from icm.envs.spaces.observations import Packed
 from icm.envs.spaces.spaces import Spaces
-from icm.envs.stepping.copies import Copies, Envs
-from icm.envs.stepping.episodes import Note
+from icm.envs.stepping.copies import Copies, Envs, Stepped, joined
 from icm.envs.stepping.serving import CLOSING, SECONDS_TO_ANSWER, SECONDS_TO_CLOSE, serve
 from icm.envs.stepping.watchdog import Watchdog
 from icm.errors import EnvError, IcmError, InputError, one_line
@@ -35,6 +33,8 @@ class Workers(Envs):
         self.settings = settings
         self._workers: list[_Worker] = []
         self._watchdog: Watchdog | None = None
+        self._under_way: dict[int, list[_Worker]] = {}  # by half
+        self._answered: dict[int, Stepped] = {}
         spec = None if factory else gym.registry.get(settings.id)
         try:
             for first in range(0, settings.num_envs, self._size):
@@ -52,20 +52,31 @@ class Workers(Envs):
         except BaseException:
             self.close()
             raise
+        if middle := len(self._workers) // 2 * self._size:
+            self.halves = slice(0, middle), slice(middle, settings.num_envs)
 
-    def step(self, actions: np.ndarray) -> tuple[Packed, Any, Sequence[Note]]:
+    def step(self, actions: np.ndarray) -> Stepped:
         for worker in self._workers:
             worker.send("step", actions[worker.first : worker.first + self._size])
-        obs, rewards, notes = zip(*self._answers(), strict=True)
-        joined = {name: np.concatenate([group[name] for group in obs]) for name in obs[0]}
-        return joined, [*chain(*rewards)], [*chain(*notes)]
+        return joined(self._answers())
+
+    def send(self, half: int, actions: np.ndarray) -> None:
+        copies = self.halves[half]
+        self._under_way[half] = [worker for worker in self._workers if copies.start <= worker.first < copies.stop]
+        for worker in self._under_way[half]:
+            worker.send("step", actions[worker.first - copies.start :][: self._size])
+
+    def receive(self, half: int) -> Stepped:
+        return self._answered.pop(half, None) or joined([worker.receive() for worker in self._under_way.pop(half)])
 
     def call(self, method: str, *args: Any) -> list[Any]:
+        self._await_steps()
         for worker in self._workers:
             worker.send("call", method, *args)
         return [*chain(*self._answers())]
 
     def call_one(self, index: int, method: str, *args: Any) -> Any:
+        self._await_steps()
         worker = self._workers[index // self._size]
         worker.send("call_one", index, method, *args)
         return worker.receive()
@@ -91,6 +102,11 @@ class Workers(Envs):
                 worker.kill()
                 worker.process.join()
                 worker.pipe.close()
+
+    def _await_steps(self) -> None:
+        """A pipe holds one question at a time."""
+        for half in list(self._under_way):
+            self._answered[half] = self.receive(half)
 
     def _answers(self) -> list[Any]:
         return [worker.receive() for worker in self._workers]
