@@ -7,13 +7,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.solving import succeeded
+from benchmarks.solving import fresh_seeds, succeeded
 from benchmarks.sparse_tasks import Case
 from icm.config import Settings
 from icm.envs.making import make_env
 from icm.envs.stepping.endings import SuccessWatch
-
-FIRST_FRESH_SEED = 10**6
+from icm.system.seeding import episode_seed
 
 
 def measure_peer(case: Case, settings: Settings, seconds: float) -> dict[str, Any]:
@@ -26,7 +25,8 @@ def measure_peer(case: Case, settings: Settings, seconds: float) -> dict[str, An
     figures = {"steps": model.num_timesteps, "seconds": round(time.process_time() - began, 1)}
     fresh, scores = _env(settings), []
     for episode in range(case.episodes):
-        episode_return, success = _play(model, fresh, SuccessWatch(settings.env), FIRST_FRESH_SEED + episode)
+        seed = episode_seed(fresh_seeds(settings), episode)
+        episode_return, success = _play(model, fresh, SuccessWatch(settings.env), seed)
         scores.append(succeeded(case, episode_return, success) if case.mean_return is None else episode_return)
     return figures | {"score": float(np.mean(scores))}
 

@@ -21,10 +21,14 @@ EPISODES, MOST_FAILURES = 100, 10
 GAP = 1.1  # an evaluation that fails is not repeated until the run is this much longer
 
 
+def fresh_seeds(settings: Settings) -> int:
+    return stream_seed(settings.seed, "benchmark episodes")
+
+
 @contextmanager
 def fresh_episodes(settings: Settings) -> Iterator[Episodes]:
     with closing_env(make_env(settings.env)) as env:
-        fresh = Episodes(env, settings.env, stream_seed(settings.seed, "benchmark episodes"), 0)
+        fresh = Episodes(env, settings.env, fresh_seeds(settings), 0)
         fresh.start()
         yield fresh
 

@@ -95,9 +95,10 @@ def on_gpu() -> Path:
         return on(ours, f"env={{id: 'ale_py.vector_env:AtariVectorEnv', kwargs: {simulator}}}", *overrides)
 
     runners = {"SB3, 8 subprocesses": on(SB3, "env.subprocesses=true")}
-    runners |= {"icm, ale-py's 8, no graphs": batched(8, "cuda_graphs=false")}
     runners |= {f"icm, ale-py's {copies}": batched(copies) for copies in (8, 128)}
     runners |= {"icm, two of ale-py's 64": batched(64, "env.num_envs=128")}
+    quicker = "env.num_envs=128", "policy.bfloat16=true", "curiosity.batch_size=1024"
+    runners |= {"icm, the same with bfloat16 and the ICM's batches of 1,024": batched(64, *quicker)}
     return Path("Pong on a GPU", runners, 1)
 
 

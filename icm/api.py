@@ -12,6 +12,8 @@ import gymnasium as gym
 from icm.agents.agent import Agent
 from icm.agents.evaluation import Evaluation, Player, open_player
 from icm.agents.trajectories import Trajectory, record_episode
+from icm.analysis.account import account_lines, record_account
+from icm.analysis.runs import read_runs
 from icm.config import Settings, SettingsDraft
 from icm.config.starts import read_start, read_starts
 from icm.config.yaml_text import Document
@@ -35,7 +37,7 @@ Config = str | Path | Sequence[str | Path] | None  # presets or files
 SECONDS_BETWEEN_BARS = 0.5
 
 
-def _open(settings: Settings, factory: EnvFactory | None) -> AbstractContextManager[Learner]:
+def open_run(settings: Settings, factory: EnvFactory | None) -> AbstractContextManager[Learner]:
     if settings.adapt.model is None:
         return open_learner(settings, factory)
     from icm.model_based.opening import open_adapter
@@ -43,7 +45,14 @@ def _open(settings: Settings, factory: EnvFactory | None) -> AbstractContextMana
     return open_adapter(settings, factory)
 
 
-start_run, resume_run = partial(lifecycle.start_run, _open), partial(lifecycle.resume_run, _open)
+def _accounted(run: Callable[..., Agent], *arguments: Any, home: Path | None = None, **options: Any) -> Agent:
+    """`home` is where the run's folder will be moved to."""
+    agent = run(open_run, *arguments, **options)
+    record_account(agent.folder, home)
+    return agent
+
+
+start_run, resume_run = partial(_accounted, lifecycle.start_run), partial(_accounted, lifecycle.resume_run)
 
 
 def train(
@@ -104,6 +113,8 @@ def _shown(run: Callable[..., Agent], callback: Callback | None) -> Agent:
     agent = run(show, lambda _, learner: statuses.append(Status(learner)))
     last = statuses[0].last
     result = statuses[0].result(last) if last else "Nothing was left to train."
+    for saved in read_runs([agent.folder])[0]:
+        result += "".join(f" {heading}: {line}" for heading, line in account_lines(saved).items())
     bar.show(f"{result} The run is in {agent.folder}", statuses[0].share(last) if last else 1.0)
     return agent
 

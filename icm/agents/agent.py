@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -15,12 +15,25 @@ from icm.envs.footprints import has_footprints, with_footprints
 from icm.envs.spaces.actions import BadMask
 from icm.envs.spaces.batches import BadBatch
 from icm.envs.spaces.observations import BadObservation, FrameStack
+from icm.envs.spaces.spaces import Spaces
+from icm.envs.stepping.probing import spaces_after_reset
 from icm.envs.wrapper_state import RunningWrappers, Statistics
 from icm.errors import InputError
 from icm.nets.distributions import draw_noise
 from icm.nets.policy import Policy
 from icm.rollout.holding import hold, nothing_held
 from icm.rollout.storage import Observations
+
+Choice = tuple[Any, torch.Tensor | None]  # an action for the environment, and a policy's row for it
+
+
+class Runner(Protocol):
+    """Whoever plays one episode."""
+
+    def observe(self, obs: Any) -> Any: ...
+
+    def choose(self, obs: Any, mask: np.ndarray | None) -> Choice:
+        """`obs` is as `observe` returned it."""
 
 
 class PolicyRunner:
@@ -29,8 +42,10 @@ class PolicyRunner:
     With `actor_only`, `observe` reads only the actor's part of an observation, and the rest may be missing.
     """
 
-    def __init__(self, policy: Policy, seed: int | None = None, actor_only: bool = False) -> None:
-        self.policy, self.spaces, self._actor_only = policy, policy.spaces, actor_only
+    def __init__(
+        self, policy: Policy, seed: int | None = None, actor_only: bool = False, stochastic: bool = False
+    ) -> None:
+        self.policy, self.spaces, self._actor_only, self._stochastic = policy, policy.spaces, actor_only, stochastic
         self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
         self._frames = FrameStack(self.spaces.observations.frames)
         self.state = policy.first_state(1)
@@ -40,6 +55,10 @@ class PolicyRunner:
     def observe(self, obs: Any) -> Observations:
         packed = self._frames.push(self._layout.pack(obs))
         return {name: torch.from_numpy(part)[None].to(self.policy.device) for name, part in packed.items()}
+
+    def choose(self, obs: Observations, mask: np.ndarray | None) -> Choice:
+        row = self.decide(obs, mask, self._stochastic)
+        return self.spaces.actions.decode(row[0].numpy()), row
 
     @torch.no_grad()
     def decide(self, obs: Observations, mask: np.ndarray | None, stochastic: bool) -> torch.Tensor:
@@ -129,6 +148,24 @@ class Agent:
         """
         RunningWrappers(env).load(self._statistics(), freeze=True)
         return with_footprints(env) if has_footprints(self.observation_space) else env
+
+    @property
+    def _spaces(self) -> Spaces:
+        return self._policy.spaces
+
+    def _meet(self, env: gym.Env) -> None:
+        """Before it plays there."""
+        try:
+            Spaces.of(env, self._env).require_same_as(self._spaces, "The agent")
+        except InputError:
+            spaces_after_reset(env, self._env).require_same_as(self._spaces, "The agent")
+
+    def _begin(self, env: gym.Env, seed: int, stochastic: bool) -> Runner:
+        self.prepare(env)
+        return PolicyRunner(self._policy, seed, stochastic=stochastic)
+
+    def _described(self, stochastic: bool) -> str:
+        return f"{'stochastic' if stochastic else 'deterministic'} actions, from the checkpoint at step {self.step:,}"
 
     def _require_mask(self, given: Any, call: str) -> None:
         if given is None and self._saw_masks and not self._policy.spaces.mask_leaves:

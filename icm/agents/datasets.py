@@ -25,6 +25,7 @@ from minari.storage import get_dataset_path
 from icm import __version__
 from icm.agents.dataset_files import DatasetFiles
 from icm.agents.evaluation import Player
+from icm.agents.scripts import Script
 from icm.agents.trajectories import Trajectory, record_episode
 from icm.config.secret_values import hidden
 from icm.config.starts import Start
@@ -133,7 +134,6 @@ def _new_storage(files: DatasetFiles, dataset_id: str, player: Player) -> Minari
     """Minari writes the metadata, and nothing else."""
     agent, env = player.agent, player.env
     declared = _storable_space(env.observation_space, "obs"), _storable_space(env.action_space, "action")
-    actions = "stochastic" if player.stochastic else "deterministic"
     with _writing(files.folder):
         # JPEG, Minari's default for images, would change them.
         storage = MinariStorage.new(files.data, *declared, _spec(env), jpeg_encoding=False)
@@ -141,8 +141,8 @@ def _new_storage(files: DatasetFiles, dataset_id: str, player: Player) -> Minari
             {
                 "dataset_id": dataset_id,
                 "minari_version": minari.__version__,
-                "algorithm_name": f"PPO, by icm {__version__}",
-                "description": f"{agent._env.id}, with {actions} actions, after {agent.step:,} steps of training.",
+                "algorithm_name": f"{'No learning' if isinstance(agent, Script) else 'PPO'}, by icm {__version__}",
+                "description": f"{agent._env.id}, with {agent._described(player.stochastic)}.",
             }
         )
     return storage

@@ -2,15 +2,17 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from icm.agents.agent import Agent, PolicyRunner
+from icm.agents.agent import Agent
+from icm.config.labels import text_of
 from icm.config.starts import Start
 from icm.curiosity.transitions import Transitions
 from icm.envs.carried_state import EpisodeStart, find_carried_state, start_of
@@ -18,15 +20,16 @@ from icm.envs.faults import ENV_FAILURES, closing_env, env_error
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.rewards import read_reward
 from icm.envs.spaces.masks import MaskReader
-from icm.envs.spaces.spaces import Spaces, SpaceWatch
+from icm.envs.spaces.spaces import SpaceWatch
 from icm.envs.starts import reset_at
-from icm.envs.stepping.endings import SuccessWatch, read_flag
-from icm.envs.stepping.probing import spaces_after_reset
+from icm.envs.stepping.endings import SuccessWatch, kind_of_ending, read_flag
 from icm.errors import InputError
 from icm.system.resources import limited_threads
 from icm.system.seeding import episode_seed, stream_seed
 
 DEFAULT_STEP_CAP = 30_000  # above Atari's 27,000
+EPISODES_SEARCHED, EPISODES_TO_SEE_A_FLAG = 200, 20  # for failures
+SAY_WHAT_SUCCESS_IS = 'set env.success_return, or report info["is_success"]'
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,7 @@ class Evaluation:
     stochastic: bool
     successes: list[bool | None]
     carried_state: str | None = None  # the evidence, if the environment keeps any between episodes
+    end_reasons: dict[str, int] = field(default_factory=dict)  # the commonest first
 
 
 class Outcome(NamedTuple):
@@ -51,6 +55,12 @@ class Outcome(NamedTuple):
     length: int
     success: bool | None
     capped: bool
+    terminated: bool
+    own_reason: str  # the task's, or empty
+
+    @property
+    def reason(self) -> str:
+        return self.own_reason or kind_of_ending(self.success, self.terminated)
 
 
 class Step(NamedTuple):
@@ -84,12 +94,11 @@ class Player:
         name: str = "evaluated episode",
     ) -> Outcome:
         """`name` is what an error calls the episode."""
-        runner = PolicyRunner(self.agent._policy, stream_seed(self.seed, "evaluation actions", episode))
-        env, spaces = self.env, runner.spaces
+        env, spaces = self.env, self.agent._spaces
+        runner = self.agent._begin(env, stream_seed(self.seed, "evaluation actions", episode), self.stochastic)
         masks, success = MaskReader(env, spaces, self.agent._env.legacy), SuccessWatch(self.agent._env)
         masks.drops_unfit_method, success.has_seen_flag = not self.agent._saw_masks, self.agent._saw_success
         space_watch = SpaceWatch(env, spaces)
-        self.agent.prepare(env)
         total, length, ended = 0.0, 0, False
         try:
             raw, info = reset_at(env, start or {}, self.seed_of(episode))
@@ -99,8 +108,7 @@ class Player:
                 watch(Step(raw))
             while not ended and length < self.max_steps:
                 length += 1
-                action = runner.decide(obs, masks(raw, info), self.stochastic)
-                decoded = spaces.actions.decode(action[0].numpy())
+                decoded, row = runner.choose(obs, masks(raw, info))
                 shown, reward, terminated, truncated, info = env.step(decoded)
                 terminated = read_flag(terminated, "terminated")
                 ended = read_flag(truncated, "truncated") or terminated
@@ -110,18 +118,34 @@ class Player:
                 total += reward
                 success.note(info)
                 if watch:
-                    watch(Step(raw, decoded, reward, terminated, Transitions(before, obs, action)))
+                    watch(
+                        Step(raw, decoded, reward, terminated, None if row is None else Transitions(before, obs, row))
+                    )
         except ENV_FAILURES as error:
             space_watch.explain()
             raise env_error(error, f"in step {length} of {name} {episode + 1}") from error
-        return Outcome(total, length, success.result(info, total), not ended)
+        reason = "" if info.get("end_reason") is None or not ended else text_of(info["end_reason"]).strip()
+        return Outcome(total, length, success.result(info, total), not ended, terminated, reason)
+
+    def failures(self) -> Iterator[int]:
+        """Of the first episodes, the numbers of those that do not succeed."""
+        waiting, is_judged = [], False
+        for episode in range(EPISODES_SEARCHED):
+            success = self.play(episode).success
+            is_judged |= success is not None  # a flag may be reported only when it is true
+            waiting += [] if success else [episode]
+            if is_judged:
+                yield from waiting
+                waiting = []
+            elif episode + 1 == EPISODES_TO_SEE_A_FLAG:
+                raise InputError(f"--failures needs to know what success is: {SAY_WHAT_SUCCESS_IS}.")
 
     def evaluate_fresh_copy(self, episodes: int, starts: Sequence[Start] = ()) -> Evaluation:
         """As `evaluate`, and it says what the figures are of, if the environment carries state between episodes."""
         fresh: list[EpisodeStart] = []
 
         def describe(obs: Any) -> EpisodeStart:
-            return start_of(self.env, self.agent._policy.spaces.observations.pack(obs))
+            return start_of(self.env, self.agent._spaces.observations.pack(obs))
 
         def note_first_start(step: Step) -> None:
             if not fresh:
@@ -148,6 +172,7 @@ class Player:
         outcomes = [self.play(episode, watch, starts[episode] if starts else None) for episode in range(episodes)]
         returns, lengths = [o.episode_return for o in outcomes], [o.length for o in outcomes]
         judged = any(outcome.success is not None for outcome in outcomes)
+        outcomes = [one._replace(success=bool(one.success)) for one in outcomes] if judged else outcomes
         return Evaluation(
             episodes=episodes,
             mean_return=fmean(returns),
@@ -158,7 +183,8 @@ class Player:
             lengths=lengths,
             capped_episodes=sum(outcome.capped for outcome in outcomes),
             stochastic=self.stochastic,
-            successes=[bool(outcome.success) if judged else None for outcome in outcomes],
+            successes=[outcome.success for outcome in outcomes],
+            end_reasons=dict(Counter(outcome.reason for outcome in outcomes).most_common()),
         )
 
 
@@ -174,10 +200,7 @@ def open_player(
 def player_in(
     env: gym.Env, agent: Agent, *, seed: int = 0, stochastic: bool = False, max_steps: int | None = None
 ) -> Player:
-    try:
-        Spaces.of(env, agent._env).require_same_as(agent._policy.spaces, "The agent")
-    except InputError:
-        spaces_after_reset(env, agent._env).require_same_as(agent._policy.spaces, "The agent")
+    agent._meet(env)
     # By default the cap never cuts an episode that the environment's own limit would end.
     own_limit = agent._env.max_episode_steps or (env.spec and env.spec.max_episode_steps) or 0
     return Player(agent, env, seed, stochastic, max_steps or agent._max_steps or max(own_limit, DEFAULT_STEP_CAP))

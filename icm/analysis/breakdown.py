@@ -29,7 +29,7 @@ def breakdown_charts(pens: dict[Result, Pen]) -> list[LineChart]:
         lines = [
             line
             for result, pen in pens.items()
-            for line in seed_lines([_curve(run, tag) for run in result.group.runs], pen)
+            for line in seed_lines([period_means(run, tag) for run in result.group.runs], pen)
         ]
         if place == _MOST_CHARTS < len(tags):
             caption += f" progress.csv has {len(tags) - place} more such columns."
@@ -39,12 +39,12 @@ def breakdown_charts(pens: dict[Result, Pen]) -> list[LineChart]:
     return [chart for chart in charts if chart.lines]
 
 
-def _curve(run: Run, tag: str) -> Curve:
+def period_means(run: Run, tag: str) -> Curve:
     """Means over periods, in which each update counts for as many episodes as ended in it."""
     steps = run.progress["step"]
     values = run.progress.get(tag, np.full(len(steps), np.nan))
-    if tag.startswith("end_reason/"):  # a reason has no column until it first occurs
-        shares = [column for name, column in run.progress.items() if name.startswith("end_reason/")]
+    if tag.startswith(("end_reason/", "ending/")):  # a reason has no column until it first occurs
+        shares = [column for name, column in run.progress.items() if name.startswith(tag[: tag.index("/") + 1])]
         values = np.where(np.isfinite([values, *shares]).any(0), np.nan_to_num(values), np.nan)
     ended = np.diff(np.searchsorted(run.episodes["step"], steps, side="right"), prepend=0) * np.isfinite(values)
     period = np.arange(len(steps)) * _POINTS // max(len(steps), 1)

@@ -128,7 +128,7 @@ def seed_lines(logged: Sequence[Curve], pen: Pen) -> list[Line]:
     return lines
 
 
-def _steps_up_to(last: int) -> np.ndarray:
+def steps_up_to(last: int) -> np.ndarray:
     return np.linspace(0, last, _POINTS + 1)[1:].round()
 
 
@@ -138,12 +138,12 @@ def _learning_curves(pens: dict[Result, Pen], threshold: float | None) -> LineCh
         group = result.group
         if not (scored := group.scored_at(group.steps)):
             continue
-        steps = _steps_up_to(group.steps)
+        steps = steps_up_to(group.steps)
         curves = np.stack([learning_curve(run, steps) for run in scored], axis=1)
         begun = np.isfinite(curves).all(1)
         summaries.append(Line(pen, steps[begun], iqm(curves[begun]), band=bootstrap_interval(iqm, curves[begun])))
         for run in group.runs[:_MOST_SEED_CURVES] if len(group.runs) > 1 else ():
-            steps = _steps_up_to(run.steps)
+            steps = steps_up_to(run.steps)
             seeds.append(Line(pen, steps, learning_curve(run, steps), "seed", f"seed {run.settings.seed}"))
     caption = (
         f"The mean return of the last {WINDOW} episodes. Thick: the interquartile mean of the seeds, with its 95% "

@@ -1,13 +1,12 @@
-"""Faults that a run's logs give away, each with a setting to try. A healthy run has none."""
+"""Faults that a run's logs give away, each with a command to try. A healthy run has none."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from icm.analysis.runs import Run
 from icm.analysis.scores import WINDOW, first_return, recent_means
-from icm.analysis.stalls import stall
+from icm.analysis.shortfalls import Diagnosis, anew, longer, shortfall
 from icm.config.constants import CONSTANTS
 from icm.config.exploration import CLASSIC_SCALE
 
@@ -23,17 +22,14 @@ _FIRST_BETA = 0.616  # the entropy of an untrained Beta action
 _UNIT_GAUSSIAN = 0.5 * math.log(2 * math.pi * math.e)
 
 
-class Diagnosis(NamedTuple):
-    title: str
-    evidence: str
-    remedy: str
-
-
 def diagnose(run: Run) -> list[Diagnosis]:
+    """The likeliest cause comes first. More steps cure no fault, so they come last."""
     checks = (_no_reward, _bonus_drowns, _bonus_clipped, _features_collapsed, _inverse_at_chance, _entropy_collapsed)
-    if stalled := stall(run):  # which says more than that no reward was seen
-        return [Diagnosis("The task is not solved", *stalled), *filter(None, (check(run) for check in checks[1:]))]
-    return [diagnosis for check in checks if (diagnosis := check(run))]
+    short, has_team = shortfall(run), len(run.logged("exploration/policy_share")) > 0
+    if short and has_team:  # the faults below are the curious policy's, and it is one of several
+        return [short, *filter(None, (check(run) for check in checks[1:]))]
+    faults = [diagnosis for check in checks if (diagnosis := check(run))]
+    return sorted(filter(None, [short, *faults]), key=lambda diagnosis: diagnosis.cause == "still_improving")
 
 
 def _scale(run: Run) -> float:
@@ -55,14 +51,13 @@ def _no_reward(run: Run) -> Diagnosis | None:
         evidence = f"In {run.steps:,} steps the agent met only costs, and no episode succeeded."
     else:
         return None
+    command = longer(run, evidence).command
     if curiosity.kind == "none":
-        remedy = "Try --set curiosity.kind=icm."
+        command = anew(run, "curiosity.kind=icm")
     elif lowest.min() < highest.max() and run.settings.env.normalize_reward:
-        remedy = "Try --set env.normalize_reward=false: normalising makes even tiny costs outweigh the bonus."
-    else:
-        remedy = f"Try --set total_steps={4 * run.settings.total_steps}, or --set curiosity.scale="
-        remedy += f"{max(3 * _scale(run), 0.01):.2g}."
-    return Diagnosis("No reward was ever seen", evidence, remedy)
+        evidence += " Normalising makes even tiny costs outweigh the bonus."
+        command = anew(run, "env.normalize_reward=false")
+    return Diagnosis("no_reward", "No reward was ever seen", evidence, command)
 
 
 def _bonus_drowns(run: Run) -> Diagnosis | None:
@@ -78,9 +73,10 @@ def _bonus_drowns(run: Run) -> Diagnosis | None:
     if (paid > 0).sum() < 0.75 * len(paid) or ratio < _DROWNING_RATIO * (10 if seldom_won and _pays_rarely(run) else 1):
         return None
     return Diagnosis(
+        "bonus_drowns",
         "The bonus drowns the reward",
         f"In the later half of the steps that had one, it was {ratio:,.1f} times the size of the reward.",
-        f"Try --set curiosity.scale={_gentler_scale(run, ratio):.1g}.",
+        anew(run, f"curiosity.scale={_gentler_scale(run, ratio):.1g}"),
     )
 
 
@@ -105,15 +101,16 @@ def _bonus_clipped(run: Run) -> Diagnosis | None:
     if not len(clipped) or clipped.mean() < 0.5:
         return None
     if curiosity.normalize == "none":
-        remedy = f"Try --set curiosity.normalize=centred --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
+        remedy = f"curiosity.normalize=centred curiosity.scale={min(0.01, curiosity.clip / 5):.1g}"
     elif curiosity.clip < 1 and _scale(run) <= 0.2:
-        remedy = "Try --set curiosity.clip=1."
+        remedy = "curiosity.clip=1"
     else:
-        remedy = f"Try --set curiosity.scale={min(0.01, curiosity.clip / 5):.1g}."
+        remedy = f"curiosity.scale={min(0.01, curiosity.clip / 5):.1g}"
     return Diagnosis(
+        "bonus_clipped",
         "The bonus is mostly clipped",
         f"{clipped.mean():.0%} of steps hit the clip of {curiosity.clip:g}, which makes new places look alike.",
-        remedy,
+        anew(run, *remedy.split()),
     )
 
 
@@ -126,13 +123,14 @@ def _features_collapsed(run: Run) -> Diagnosis | None:
     if last >= _COLLAPSED_SPREAD * first or (_frozen_policy(run) and not curiosity.forward_trains_encoder):
         return None
     if curiosity.forward_trains_encoder:
-        remedy = "Try --set curiosity.forward_trains_encoder=false."
+        remedy = "curiosity.forward_trains_encoder=false"
     else:
-        remedy = f"Try --set curiosity.lr={curiosity.lr / 10:.1g}, or --set curiosity.features=random."
+        remedy = f"curiosity.lr={curiosity.lr / 10:.1g}"
     return Diagnosis(
+        "features_collapsed",
         "The features collapsed",
         f"Their spread fell from {first:.2g} to {last:.2g}, so all states look alike to the bonus.",
-        remedy,
+        anew(run, *remedy.split()),
     )
 
 
@@ -153,17 +151,17 @@ def _inverse_at_chance(run: Run) -> Diagnosis | None:
     if (right - guessing) / (1 - guessing) > _SKILL_AT_CHANCE * (3 if untrained else 1):
         return None
     if curiosity.forward_weight == 1:
-        remedy = "Try --set curiosity.forward_weight=0.2, since at 1 it is never trained."
+        remedy = "curiosity.forward_weight=0.2"
     elif not 1e-4 <= curiosity.lr <= 1e-2:
-        remedy = "Try --set curiosity.lr=0.001."
+        remedy = "curiosity.lr=0.001"
     else:
-        remedy = f"Try --set curiosity.epochs={4 * curiosity.epochs}, or --set curiosity.features=random"
-        remedy += " if actions do not show in the next observation."
+        remedy = "curiosity.features=random"
     return Diagnosis(
+        "inverse_at_chance",
         "The inverse model is at chance",
         f"It names {right:.0%} of actions, and guessing the commonest gets {guessing:.0%}, so the features learn "
-        "nothing from it.",
-        remedy,
+        "nothing from it. Actions may not show in the next observation.",
+        anew(run, *remedy.split()),
     )
 
 
@@ -171,15 +169,16 @@ def _entropy_collapsed(run: Run) -> Diagnosis | None:
     if not (_frozen_policy(run) and _stuck(run)):
         return None
     ppo, entropy = run.settings.ppo, run.logged("ppo/entropy")
-    remedy = f"Try --set ppo.entropy_coef={max(0.01, 3 * ppo.entropy_coef):.2g}"
+    remedy = f"ppo.entropy_coef={max(0.01, 3 * ppo.entropy_coef):.2g}"
     if entropy[0] < 0:
-        remedy = "Try --set policy.log_std=0"
+        remedy = "policy.log_std=0"
     elif ppo.lr > 3e-3:
-        remedy += " --set ppo.lr=0.0003"
+        remedy += " ppo.lr=0.0003"
     return Diagnosis(
+        "entropy_collapsed",
         "The entropy collapsed",
         f"It is down to {entropy[-1]:.2g} nats with the task not learned, so the policy has stopped exploring.",
-        f"{remedy}.",
+        anew(run, *remedy.split()),
     )
 
 

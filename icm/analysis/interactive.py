@@ -27,7 +27,7 @@ _LINE_STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def plot_chart(chart: LineChart | IntervalChart) -> Plot:
+def plot_chart(chart: LineChart | IntervalChart, with_legend: bool = False) -> Plot:
     if isinstance(chart, LineChart):
         data = [trace for line in chart.lines for trace in _line_traces(line, chart.scale == "log")]
         layout: Plot = {
@@ -35,6 +35,8 @@ def plot_chart(chart: LineChart | IntervalChart) -> Plot:
             "xaxis": _GRID | _title(chart.x_title) | {"rangemode": "tozero"},
             "yaxis": _GRID | _title(chart.y_title) | _SCALES[chart.scale],
         }
+        if with_legend:
+            layout |= {"showlegend": True, "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"}}
         if chart.scale == "log":
             layout["yaxis"]["range"] = chart.decades
     else:

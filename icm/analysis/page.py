@@ -1,6 +1,5 @@
 """The report as one HTML page, with its styles, scripts and data inside it."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -8,14 +7,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from icm import __version__
-from icm.analysis.diagnoses import Diagnosis, diagnose
+from icm.analysis.account import account_lines
+from icm.analysis.diagnoses import diagnose
 from icm.analysis.grouping import differing, settings_text
 from icm.analysis.interactive import plot_chart, plot_errors, plot_maps
 from icm.analysis.results import Result
 from icm.analysis.runs import Run
 from icm.analysis.scores import WINDOW, average_return, final_return
+from icm.analysis.shortfalls import Diagnosis
 from icm.analysis.study import Study, Task
 from icm.analysis.wording import MISSING, counted, number, step_count
+from icm.system.commands import command_line
 
 Table = tuple[list[str], list[tuple[Result, list[str]]]]  # the header, then each row with the group it is about
 
@@ -25,11 +27,11 @@ def render_page(study: Study) -> str:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     templates.filters |= {
         "counted": counted,
+        "as_command": lambda arguments: command_line(*arguments),
         "plot_chart": plot_chart,
         "plot_maps": plot_maps,
         "plot_errors": plot_errors,
     }
-    templates.filters["split_at_options"] = re.compile(r"(--set \S*\w)").split
     sections = [_section(task, study.names) for task in study.tasks]
     return templates.get_template("report.html").render(
         study=study, sections=sections, plotly=get_plotlyjs(), version=__version__, window=WINDOW
@@ -47,6 +49,7 @@ def _section(task: Task, names: dict[Run, str]) -> dict[str, Any]:
     differences = [(result, [values.get(key, MISSING) for key in keys]) for result, values in settings.items()]
     return {
         "task": task,
+        "account": task.only_run and account_lines(task.only_run),
         "summary": (header, ranked),
         "differences": (keys, differences),
         "shared": {key: text for values in settings.values() for key, text in values.items() if key not in keys},

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,8 +28,8 @@ _PROGRESS_COLUMNS = (
     *("curiosity/bonus_abs_mean", "curiosity/bonus_clip_fraction", "curiosity/feature_std"),
     *("curiosity/inverse_accuracy", "curiosity/inverse_chance"),
     *("eval/mean_return", "adapt/real_steps", "adapt/corrected_error"),
-    *(f"exploration/{name}" for name in ("cells", "first_success", "policy_share", "deterministic_success")),
-    "judge/success_rate",
+    *(f"exploration/{name}" for name in ("cells", "first_reward", "first_success", "policy_share")),
+    *("judge/return", "judge/success_rate"),
 )
 
 
@@ -58,6 +58,14 @@ class Run:
         with suppress(OSError, ValueError, LookupError, TypeError):
             spaces = json.loads(max(self.folder.glob("checkpoints/step-*/state.json")).read_bytes())["spaces"]
         return f"{UNNAMED_FACTORY} #{zlib.crc32(json.dumps(spaces).encode()):08x}"
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """What the default method found in its store as the run ended."""
+        return self.summary.get("findings", {})
+
+    def moved_to(self, folder: Path) -> "Run":
+        return replace(self, folder=folder)
 
     @property
     def has_whole_logs(self) -> bool:
@@ -93,7 +101,9 @@ def read_run(folder: Path) -> Run:
     if len(whole) and not whole.any():
         raise InputError(f"{folder / EPISODES} has no numbers under `return` and `length`. Restore those columns.")
     episodes = {name: column[whole] for name, column in episodes.items()}
-    progress = read_columns(folder / PROGRESS, _PROGRESS_COLUMNS, finished, BREAKDOWNS)
+    progress = read_columns(
+        folder / PROGRESS, _PROGRESS_COLUMNS, finished, (*BREAKDOWNS, "ending/", "share/", "score/")
+    )
     if "error" in summary:  # as an earlier release wrote it
         summary["error"] = scrubbed(str(summary["error"]), settings)
     return Run(folder, without_secrets(settings), summary, episodes, progress)

@@ -30,10 +30,10 @@ def recent_means(returns: np.ndarray, window: int = WINDOW) -> np.ndarray:
     return sums / np.minimum(np.arange(1, len(sums) + 1), window)
 
 
-def learning_curve(run: Run, steps: np.ndarray) -> np.ndarray:
-    """The recent mean return at each of `steps`; NaN before the first episode's end and after the run's."""
+def learning_curve(run: Run, steps: np.ndarray, column: str = "return") -> np.ndarray:
+    """The recent mean at each of `steps`; NaN before the first episode's end and after the run's."""
     ended = np.searchsorted(run.episodes["step"], steps, side="right")
-    means = np.concatenate([[np.nan], recent_means(run.episodes["return"], window_of(run))])
+    means = np.concatenate([[np.nan], recent_means(np.nan_to_num(run.episodes[column]), window_of(run))])
     return np.where(steps <= run.steps, means[ended], np.nan)
 
 

@@ -13,6 +13,7 @@ from icm.analysis.charts import IntervalChart, LineChart, Pen, choose_pens, task
 from icm.analysis.comparison import Comparison, compare
 from icm.analysis.grouping import Group, split_groups, split_tasks, without_repeats
 from icm.analysis.naming import Names
+from icm.analysis.overview import overview_charts
 from icm.analysis.results import Result
 from icm.analysis.runs import Run, find_runs, read_runs
 from icm.analysis.visits import HeatMaps, heat_maps
@@ -33,6 +34,7 @@ class Task:
     maps: list[HeatMaps]
     adaptation: list[LineChart]
     errors: list[ErrorMaps]
+    only_run: Run | None  # if there is nothing to compare it with
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ def study_runs(
     for title, comparison in comparisons.items():
         groups, charts = [result.group for result in pens[title]], task_charts(comparison, pens[title])
         charts += breakdown_charts(pens[title])
+        only_run = groups[0].runs[0] if len(groups) == len(groups[0].runs) == 1 else None
+        if only_run and (overview := overview_charts(only_run)):
+            charts = [*overview, *(one for one in charts if one.name != "learning" and "-end-reason-" not in one.name)]
         (maps, problems), (errors, more_problems) = heat_maps(groups, seeds), error_maps(groups, seeds)
         notices += [f"A heat map is left out. {problem}" for problem in problems + more_problems]
         charts, adaptation = _retitled(charts, rename), _retitled(adaptation_charts(pens[title]), rename)
@@ -78,7 +83,7 @@ def study_runs(
         header, *rows = renamed.table
         if names and (len(set(header)) < len(header) or len({row[0] for row in rows}) < len(rows)):
             raise InputError("Two settings, or two columns, have been given the same name. Name them apart.")
-        tasks.append(Task(rename(title), renamed, pens[title], charts, maps, adaptation, errors))
+        tasks.append(Task(rename(title), renamed, pens[title], charts, maps, adaptation, errors, only_run))
     rename.require_all_used()
     if len({task.title for task in tasks}) < len(tasks):
         raise InputError("Two tasks have been given the same name. Tasks are never pooled, so name them apart.")

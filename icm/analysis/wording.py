@@ -22,6 +22,11 @@ def step_count(steps: float) -> str:
     return f"{steps / 1e6:.3g}M" if steps >= 999_500 else f"{steps / 1e3:.3g}k" if steps >= 1e4 else f"{steps:,.0f}"
 
 
+def printable(text: str) -> str:
+    """The user's text, with nothing in it that a terminal would obey."""
+    return text if text.isprintable() else repr(text)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

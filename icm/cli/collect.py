@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from icm.cli.options import episode_options, open_saved_run, saved_run_options, starts_option
+from icm.cli.options import episode_options, open_agent, player_options, starts_option
 from icm.cli.reporting import say, stdout_to_stderr
 from icm.errors import IcmError
+from icm.system.commands import command_line
 
 if TYPE_CHECKING:
     from icm.agents.trajectories import Trajectory
@@ -33,27 +34,29 @@ class _Tally:
 
 
 @click.command()
-@saved_run_options
+@player_options
 @click.option("--dataset", metavar="NAME", required=True, help="A new Minari id, such as cartpole/expert-v0.")
 @click.option("--episodes", type=click.IntRange(1), help=f"Default: {DEFAULT_EPISODES}, or one for each start.")
 @starts_option
 @episode_options
 def collect(dataset: str, episodes: int | None, starts: Path | None, **options: Any) -> None:
-    """Write a trained agent's episodes as a Minari dataset."""
+    """Write the episodes of a trained agent, or of a script, as a Minari dataset."""
     from icm.config.starts import read_starts
     from icm.system.imports import require_extra
 
+    assignments = options["assignments"]
     given = () if starts is None else read_starts(starts)
     for module in ("minari", "h5py"):
         require_extra(module, "minari", "collect")
     from icm.agents.datasets import collect_dataset, free_dataset_id
     from icm.agents.evaluation import open_player
 
-    run, dataset_id = open_saved_run(options), free_dataset_id(dataset)
+    (agent, run), dataset_id = open_agent(options), free_dataset_id(dataset)
     tally = _Tally(episodes or len(given) or DEFAULT_EPISODES)
     try:
-        with stdout_to_stderr(), open_player(run.agent(), **options) as player:
-            path = collect_dataset(player, run.curiosity(player.agent), dataset_id, tally.wanted, given, tally.add)
+        with stdout_to_stderr(), open_player(agent, **options) as player:
+            curiosity = run.curiosity(agent) if run else None
+            path = collect_dataset(player, curiosity, dataset_id, tally.wanted, given, tally.add)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(tally.kept_in(dataset_id)) from None
     except IcmError:
@@ -63,3 +66,6 @@ def collect(dataset: str, episodes: int | None, starts: Path | None, **options: 
     mean = tally.total_return / tally.episodes
     click.echo(f"Wrote {tally.episodes:,} episode(s), {tally.steps:,} steps, with mean return {mean:.5g}, to {path}")
     click.echo(f'  Open it: minari.load_dataset("{dataset_id}")')
+    if run is None:
+        task = [word for text in assignments for word in ("--set", text)]
+        click.echo(f"  Learn from it: {command_line('train', '--env', agent._env.id, *task, '--demos', dataset_id)}")

@@ -6,40 +6,40 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from icm.cli.options import episode_options, open_saved_run, saved_run_options, starts_option
+from icm.cli.options import episode_options, open_agent, player_options, starts_option
 from icm.cli.reporting import mute_stdout, say, stdout_to_stderr
 from icm.errors import InputError
 
 
 @click.command()
-@saved_run_options
+@player_options
 @click.option("--episodes", type=click.IntRange(1), default=20, show_default=True, help="How many to play.")
 @starts_option
 @episode_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else, on stdout.")
 def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
-    """Measure a trained agent.
+    """Measure a trained agent, a script or random play.
 
     With --starts, it plays one episode from each start, and reports them in order.
     """
     if options["starts"] and click.get_current_context().get_parameter_source("episodes") != ParameterSource.DEFAULT:
         raise InputError("--starts plays one episode from each start. Leave out --episodes.")
     from icm import api
+    from icm.agents.evaluation import SAY_WHAT_SUCCESS_IS
+    from icm.analysis.wording import printable
 
     with stdout_to_stderr():
-        run = open_saved_run(options)
-        agent = run.agent()
+        agent, run = open_agent(options)
         result = api.evaluate(agent, episodes, **options)
     comparable = not (result.stochastic or options["starts"] or options["max_steps"] or result.success_rate is None)
-    if comparable and (advice := run.sampling_advice("add --stochastic.", result.success_rate)):
+    if run and comparable and (advice := run.sampling_advice("add --stochastic.", result.success_rate)):
         say(advice)
     if as_json:
-        click.echo(json.dumps(dataclasses.asdict(result) | {"step": agent.step}))
+        click.echo(json.dumps(dataclasses.asdict(result) | {"step": run and run.step}))
         atexit.register(mute_stdout)  # the last registered runs first, so before any hook of the environment's
         return
-    actions = "stochastic" if result.stochastic else "deterministic"
     interval = result.confidence_interval
-    click.echo(f"{result.episodes} episode(s) with {actions} actions, from the checkpoint at step {agent.step:,}")
+    click.echo(f"{result.episodes} episode(s) with {agent._described(result.stochastic)}")
     if options["starts"]:
         click.echo("Start      Return  Length  Success")
         for row, (value, length, success) in enumerate(
@@ -53,7 +53,9 @@ def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
         + (f"  (95% confidence interval {interval[0]:.5g} to {interval[1]:.5g})" if interval else "")
     )
     click.echo(f"Mean length   {result.mean_length:.1f}")
-    undefined = 'not defined: set env.success_return, or report info["is_success"]'
+    undefined = f"not defined: {SAY_WHAT_SUCCESS_IS}"
     click.echo(f"Success rate  {undefined if result.success_rate is None else f'{result.success_rate:.0%}'}")
+    for place, (reason, count) in enumerate(result.end_reasons.items()):
+        click.echo(f"{'' if place else 'Ended by':14}{count} x {printable(reason)}")
     if result.capped_episodes:
         click.echo(f"{result.capped_episodes} episode(s) were cut off at {max(result.lengths):,} steps (--max-steps).")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from icm.agents.agent import Agent
     from icm.config import Settings
     from icm.runs.saved import SavedRun
 
@@ -36,12 +37,17 @@ settings_options = _stacked(
     trust_option,
 )
 out_option = click.option("--out", type=PATH, metavar="DIR", help="The run folder. Default: a new one in runs/.")
-saved_run_options = _stacked(
-    click.argument("folder", type=PATH, metavar="DIR"),
+_about_the_run = _stacked(
     click.option("--best", is_flag=True, help="Use the best checkpoint rather than the newest."),
     click.option("--env", metavar="ID", help="The environment, in place of the one that the run names."),
     click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Change the task, or give a secret."),
     trust_option,
+)
+saved_run_options = _stacked(click.argument("folder", type=PATH, metavar="DIR"), _about_the_run)
+player_options = _stacked(
+    click.argument("folder", type=PATH, metavar="[DIR]", required=False),
+    click.option("--policy", metavar="MODULE:NAME", help="With --env and no DIR: your function, or `random`."),
+    _about_the_run,
 )
 starts_option = click.option("--starts", type=PATH, metavar="FILE", help="A YAML list of {seed, options, state}.")
 episode_options = _stacked(
@@ -101,6 +107,25 @@ def open_saved_run(options: dict[str, Any]) -> "SavedRun":
     if env := options.pop("env"):
         changes["env.id"] = env
     return SavedRun(options.pop("folder"), options.pop("best"), options.pop("trust"), changes)
+
+
+def open_agent(options: dict[str, Any]) -> tuple["Agent", "SavedRun | None"]:
+    """It takes the values of `player_options` out of a command's options. A script has no run."""
+    from icm.agents.scripts import Script
+    from icm.errors import InputError
+
+    name, folder = options.pop("policy"), options["folder"]
+    if (name is None) == (folder is None):
+        raise InputError("Give a run's folder, or --env and --policy" + (", and not both." if name else "."))
+    if name is None:
+        run = open_saved_run(options)
+        return run.agent(), run
+    _, env, assignments, best, trust = map(options.pop, ("folder", "env", "assignments", "best", "trust"))
+    if best or options["stochastic"]:
+        raise InputError(f"{'--best' if best else '--stochastic'} is for a trained agent, and not for --policy.")
+    if env is None:
+        raise InputError("--policy needs --env, to say where it plays.")
+    return Script(name, resolve_settings((), env, None, None, assignments, trust)), None
 
 
 def require_writable(file: Path) -> None:

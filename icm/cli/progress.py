@@ -10,14 +10,15 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
 from icm.agents.agent import Agent
-from icm.analysis.diagnoses import diagnose
+from icm.analysis.account import account_lines
 from icm.analysis.runs import read_runs
-from icm.cli.reporting import command_line, installed_program, say
+from icm.cli.reporting import say
 from icm.config.adapt import AdaptSettings
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner
 from icm.runs.lifecycle import Callback, OnStart
 from icm.runs.status import Status
+from icm.system.commands import command_line, installed_program
 
 SECONDS_BETWEEN_LINES = 5.0
 
@@ -71,8 +72,8 @@ class Display:
         if self._status and self._status.last:
             say(self._status.result(self._status.last))
             for run in read_runs([folder])[0]:  # logs that cannot be read do not fail a run that has finished
-                for title, evidence, remedy in diagnose(run):
-                    say(f"Diagnosis: {title}. {evidence}\n  {remedy}")
+                for heading, line in () if run.settings.adapt.model else account_lines(run).items():
+                    say(f"  {heading:13}{line}")
         print(f"The run is in {folder}")
         print(f"  Curves:   {installed_program('tensorboard')} --logdir {shlex.quote(str(folder))}")
         print(f"  Evaluate: {command_line('evaluate', folder)}")

@@ -4,11 +4,9 @@ import contextlib
 import ctypes
 import logging
 import os
-import shlex
 import sys
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -30,22 +28,6 @@ DEBUG_OPTION = click.option(
 def say(message: str) -> None:
     with contextlib.suppress(OSError):  # nobody may be listening any more, which is no reason to stop a run
         print(message, file=sys.stderr, flush=True)  # the sys.stderr of the moment, which a progress bar replaces
-
-
-def command_line(*arguments: object) -> str:
-    """A command that the user can paste, spelled the way they started this one."""
-    program = click.get_current_context().find_root().info_name or "icm"
-    if program.endswith(".py"):
-        program = f"{installed_program('python')} {shlex.quote(sys.argv[0])}"
-    return f"{program} {shlex.join(map(str, arguments))}"
-
-
-def installed_program(name: str) -> str:
-    """`name`, or its path if this Python's programs are not on the PATH, as under `make train`."""
-    folder = Path(sys.executable).parent
-    if str(folder) in os.get_exec_path() or not (folder / name).exists():
-        return name
-    return shlex.quote(str((folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder) / name))
 
 
 @contextlib.contextmanager

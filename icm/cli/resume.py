@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from icm.cli.options import PATH, trust_option
+from icm.system.paths import user_path
 
 
 @click.command()
@@ -11,8 +12,14 @@ from icm.cli.options import PATH, trust_option
 @click.option("--steps", metavar="TOTAL", help="A new total, to extend the run.")
 @trust_option
 def resume(folder: Path, steps: str | None, trust: bool) -> None:
-    """Continue a run from its newest whole checkpoint."""
+    """Continue a run from its newest whole checkpoint, or all the runs of `train --seeds`."""
     from icm.api import resume_run
     from icm.cli.progress import run_with_display
+    from icm.runs.folder import CONFIG, seeds_in
 
+    if seeds_in(top := user_path(folder)) and not any((top / name).exists() for name in (CONFIG, "sweep.json")):
+        from icm.cli.seeds import resume_seeds
+
+        resume_seeds(top, steps, trust)
+        return
     run_with_display(partial(resume_run, folder, steps, None, trust=trust))

@@ -3,7 +3,8 @@ from pathlib import Path
 import click
 
 from icm.cli.options import PATH, Command, trust_option
-from icm.cli.reporting import command_line, stdout_to_stderr
+from icm.cli.reporting import stdout_to_stderr
+from icm.system.commands import command_line
 from icm.system.imports import require_extra
 from icm.system.paths import user_path
 

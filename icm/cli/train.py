@@ -10,6 +10,7 @@ from icm.system.paths import user_path
 
 SOLVED = 0.9
 STEPS_TO_SOLVE, STEPS_IN_TIME = 10**7, 10**10
+MOST_SEEDS = 1000
 
 
 @click.command()
@@ -18,7 +19,12 @@ STEPS_TO_SOLVE, STEPS_IN_TIME = 10**7, 10**10
 @click.option("--until-solved", is_flag=True, help="End once the deterministic policy succeeds 90% of the time.")
 @click.option("--time", metavar="SPAN", help="End after this long, such as 90s, 10m or 2h. It can be resumed.")
 @click.option("--demos", metavar="NAME", help="A Minari dataset of episodes to learn from: its id, or its folder.")
-def train(out: Path | None, until_solved: bool, time: str | None, demos: str | None, **options: Any) -> None:
+@click.option(
+    "--seeds", type=click.IntRange(1, MOST_SEEDS), metavar="N", help="Train N runs side by side, from --seed up."
+)
+def train(
+    out: Path | None, until_solved: bool, time: str | None, demos: str | None, seeds: int | None, **options: Any
+) -> None:
     """Train an agent.
 
     Defaults, then --config, then flags. With no options it solves MountainCar-v0.
@@ -35,4 +41,9 @@ def train(out: Path | None, until_solved: bool, time: str | None, demos: str | N
         from icm.api import start_run
         from icm.cli.progress import run_with_display
 
+    if seeds:
+        from icm.cli.seeds import train_seeds
+
+        train_seeds(settings, seeds, out and user_path(out))
+        return
     run_with_display(partial(start_run, settings, out and user_path(out), None))

@@ -74,7 +74,7 @@ class Constants:
     body_learning_rate: float = 2e-3
     body_steady_updates: float = 16_000.0
     body_target_rate: float = 0.015
-    body_averaged_updates: float = 1000.0
+    body_averaged_updates: float = 250.0
     change_per_decision: float = 1.0  # as a share of an amount's spread
     surprise_per_decision: float = 0.35  # the most variance that may arrive unanswered, as a share of an input's own
     most_action_repeat: int = 4
@@ -84,6 +84,7 @@ class Constants:
     body_n_step: int = 2  # or 1, at the shortest
     open_horizon: float = 100.0  # where episodes end by themselves
     open_n_step: int = 3  # there, since the outcome is far off. A row with another goal has 1
+    open_target_rate: float = 0.005  # and a longer horizon piles up more of the critic's errors
 
     # Cloning
     best_episodes: int = 1024

@@ -7,7 +7,11 @@ from typing import Any
 LONGEST_LABEL = 60
 
 
+def text_of(value: Any) -> str:
+    return str(value.value if isinstance(value, str) else value.name) if isinstance(value, Enum) else str(value)
+
+
 def label(value: Any) -> str:
     """The user's text as letters, digits and underscores, which mean nothing special in a CSV file or a tag."""
-    text = str(value.value if isinstance(value, str) else value.name) if isinstance(value, Enum) else str(value)
+    text = text_of(value)
     return text if re.fullmatch(r"-\d{1,9}", text) else re.sub(r"\W+", "_", text.strip())[:LONGEST_LABEL]

@@ -447,6 +447,12 @@ class Settings(Section):
     adapt: AdaptSettings = AdaptSettings()
 
     @property
+    def cores(self) -> int:
+        """That a run keeps busy."""
+        env = self.env
+        return max(self.threads, min(env.num_envs, env.workers or env.num_envs) if env.subprocesses else 1)
+
+    @property
     def steps_per_update(self) -> int:
         return self.rollout.num_steps * self.env.num_envs
 

@@ -1,5 +1,6 @@
 """`env.max_episode_steps` counts the agent's steps, though a wrapper may take several of the task's for each."""
 
+import inspect
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +10,7 @@ from gymnasium.utils import RecordConstructorArgs
 from icm.envs.wrapper_state import wrappers_of
 
 _FAR_FROM_THE_LIMIT = -(10**12)
+_WORDS_OF_TIME = ("step", "time", "limit", "horizon", "episode")
 
 
 class AgentStepLimit(gym.Wrapper, RecordConstructorArgs):
@@ -34,3 +36,15 @@ class AgentStepLimit(gym.Wrapper, RecordConstructorArgs):
         if not (terminated or truncated):
             self._repeats = max(1, self._clock._elapsed_steps - before)
         return obs, reward, terminated, truncated or is_last, info
+
+
+def limit_setting(env: gym.Env, limit: int) -> str | None:
+    """The setting that would move a time limit of so many steps, if one can be told."""
+    if any(getattr(one, "_max_episode_steps", 0) == limit for one in wrappers_of(env)):
+        return "env.max_episode_steps"
+    task = env.unwrapped
+    for name, parameter in inspect.signature(type(task)).parameters.items():
+        value = vars(task).get(name, parameter.default)
+        if type(value) is int and value == limit and any(word in name for word in _WORDS_OF_TIME):
+            return f"env.kwargs.{name}"
+    return None

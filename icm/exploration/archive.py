@@ -95,6 +95,11 @@ class Archive:
         """None if the store no longer holds it."""
         return self._experience.route_through(self.ends[cell])
 
+    def longest_routes(self) -> int:
+        """The steps to the farthest cells, all but a twentieth being nearer, and one step on."""
+        lengths = np.array(self.lengths)
+        return 1 + int(np.quantile(lengths[lengths < UNREACHED], 0.95)) if (lengths < UNREACHED).any() else 0
+
     def rekey(self) -> None:
         """After the cells have changed. Of those that have become one, the nearest stays, with all of their visits."""
         if not len(self):

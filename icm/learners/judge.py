@@ -34,6 +34,7 @@ class Judge:
         self.verdict: Verdict | None = None
         self.last_match = 0  # its step
         self.matches = 0
+        self.wins: dict[str, int] = {}  # by the player whose weights won
         self.knows_success = False  # whether the task has said what it is
         self._rounds = 0
         self._saw_luck = False  # whether one policy has ever scored differently on two seeds
@@ -71,6 +72,8 @@ class Judge:
         if scores[entrants[0].entry]:
             winner = self._winner(entrants, scores, course.step)
             self._crown(winner, np.array(scores[winner.entry]), course.step)
+            assert self.verdict
+            self.wins[self.verdict.source] = self.wins.get(self.verdict.source, 0) + 1
 
     def appoint(self, player: Player | None, step: int) -> None:
         """Without trials, on the evidence of its training episodes."""
@@ -86,13 +89,14 @@ class Judge:
     def state_dict(self) -> dict[str, Any]:
         counts = {"last_match": self.last_match, "rounds": self._rounds, "saw_luck": self._saw_luck}
         counts |= {"knows_success": self.knows_success, "matches": self.matches}
-        return counts | {"verdict": self.verdict and self.verdict._asdict(), "agent": self.agent.state_dict()}
+        verdict = self.verdict and self.verdict._asdict()
+        return counts | {"verdict": verdict, "wins": self.wins, "agent": self.agent.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.last_match, self._rounds, self._saw_luck = state["last_match"], state["rounds"], state["saw_luck"]
         self.verdict = state["verdict"] and Verdict(**state["verdict"])
         self.agent.breaks_loops = bool(self.verdict and self.verdict.breaks_loops)
-        self.knows_success, self.matches = state["knows_success"], state["matches"]
+        self.knows_success, self.matches, self.wins = state["knows_success"], state["matches"], dict(state["wins"])
         self.agent.load_state_dict(state["agent"])
 
     def _play_round(self, course: Course, entrants: list[Player], scores: MatchScores, most_steps: int) -> bool:

@@ -37,27 +37,43 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
     """The store holds near-random play, whose episodes take so many steps as a rule."""
     rows, own = np.arange(experience.first, experience.end), CONSTANTS
     kinds = experience.steps.take("kind", rows)
-    change = np.inf
+    change, repeat, is_body = np.inf, policy.action_repeat, not policy.spaces.actions.choices
     if policy.spaces.actions.num_continuous and "vector" in experience.seen.columns:
         change = step_change(experience.seen.take("vector", rows), kinds == STEP)
-    repeat, gamma = policy.action_repeat, USUAL_GAMMA
-    if policy.spaces.actions.choices:
-        rates = own.n_step, own.replay_learning_rate, own.steady_updates, own.target_rate, 0.0
-    else:
-        if settings.policy.action_repeat == "auto" and not settings.init_from:
-            most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
-            repeat = int(max(min(round(own.change_per_decision / change), most), 1))
-            if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
-                repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
-        horizon = float(np.clip(own.horizon_share * episode_steps / repeat, *own.horizons))
-        n_step = min(math.ceil(horizon / own.horizons[0]), own.body_n_step)
-        if (kinds == TERMINAL).any():  # their length so far then says nothing of how long a good episode takes
-            horizon, n_step = own.open_horizon, own.open_n_step
-        gamma = (1 - 1 / horizon) ** (1 / repeat)
-        rates = n_step, own.body_learning_rate, own.body_steady_updates, own.body_target_rate, own.body_averaged_updates
-    hidden = hidden_sizes(policy.spaces.observations, settings.policy)
-    plan = Plan(hidden, 0.0, gamma, repeat, max(1 - change, 0.0) ** repeat, *rates)
+    if is_body and settings.policy.action_repeat == "auto" and not settings.init_from:
+        most = min(episode_steps // own.fewest_decisions, own.most_action_repeat)
+        repeat = int(max(min(round(own.change_per_decision / change), most), 1))
+        if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
+            repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
+    plan = Plan(
+        hidden=hidden_sizes(policy.spaces.observations, settings.policy),
+        ratio=0.0,
+        gamma=USUAL_GAMMA,
+        action_repeat=repeat,
+        noise_correlation=max(1 - change, 0.0) ** repeat,
+        n_step=own.n_step,
+        learning_rate=own.replay_learning_rate,
+        steady_updates=own.steady_updates,
+        target_rate=own.target_rate,
+        averaged_updates=0.0,
+    )
+    if is_body:
+        plan = _for_a_body(plan, episode_steps / repeat, bool((kinds == TERMINAL).any()))
     return as_set(plan, settings, policy)
+
+
+def _for_a_body(plan: Plan, decisions: float, terminates: bool) -> Plan:
+    """Where episodes end by themselves, their length so far says nothing of how long a good one takes."""
+    own = CONSTANTS
+    horizon = own.open_horizon if terminates else float(np.clip(own.horizon_share * decisions, *own.horizons))
+    return plan._replace(
+        gamma=(1 - 1 / horizon) ** (1 / plan.action_repeat),
+        n_step=own.open_n_step if terminates else min(math.ceil(horizon / own.horizons[0]), own.body_n_step),
+        learning_rate=own.body_learning_rate,
+        steady_updates=own.body_steady_updates,
+        target_rate=own.open_target_rate if terminates else own.body_target_rate,
+        averaged_updates=own.body_averaged_updates,
+    )
 
 
 def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:

@@ -164,15 +164,17 @@ class ReplayLearner:
     @contextmanager
     def _averaging(self, plan: Plan, updates: int) -> Iterator[None]:
         """The policy plays a running mean of the weights that it learns, since the latest jump about."""
+        if not plan.averaged_updates:
+            yield
+            return
         weights = self._steps.optimizer.weights
         mean = weights.clone()
         if self._latest is not None:
             weights.copy_(self._latest)
         yield
         window = min(plan.averaged_updates, AVERAGED_SHARE * self._steps.critic_optimizer.steps)
-        if window:
-            self._latest = weights.clone()
-            weights.lerp_(mean, math.exp(-updates / window))
+        self._latest = weights.clone()
+        weights.lerp_(mean, math.exp(-updates / window))
 
     def _change_unit(self, unit: float) -> None:
         if self._unit and unit != self._unit:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from icm.config.constants import CONSTANTS
+from icm.envs.stepping.routes import Trace
 from icm.learners.players import CURIOUS, Estimate
 
 WALKS, TRIALS = "walks", "trials"
@@ -103,11 +104,26 @@ class Ledger:
     steps: dict[str, int] = field(default_factory=dict)  # that it has taken. The curious policy has the rest
     longest_episode: int = 0
     usual_episode: float = 0.0  # the mean length of recent ones
+    first_reward: int | None = None  # above 0
     first_success: int | None = None
+    successes: int = 0
+    success_returns: float = 0.0  # their sum
+    timeouts: int = 0
     shown_steps: int = 0  # of demonstrations, which the store counts and the run does not
     last_adoption: int = 0
     last_share_out: int = 0
     normalized_rows: int = 0  # of the store, those that the statistics of observations have taken in
+
+    def note(self, trace: Trace, stored_steps: int) -> None:
+        """Steps that the run has just taken, and stored."""
+        step, ending = stored_steps - self.shown_steps, trace.ending
+        if self.first_reward is None and (paid := trace.rewards > 0).any():
+            self.first_reward = step - len(paid) + int(paid.argmax()) + 1
+        if ending and ending.success:
+            self.first_success = self.first_success or step
+            self.successes += 1
+            self.success_returns += ending.episode_return
+        self.timeouts += bool(ending and ending.truncated)
 
     def earn_credit(self, curious_steps: int) -> None:
         for name, share in self.shares.items():

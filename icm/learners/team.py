@@ -116,8 +116,8 @@ class Team:
             self.explorer.take(trace, first_row, player == WALKS, player.startswith(CURIOUS))
         if player == DEMONSTRATIONS:
             self.ledger.shown_steps += len(trace.actions)
-        elif trace.ending and trace.ending.success and self.ledger.first_success is None:
-            self.ledger.first_success = self.experience.count - self.ledger.shown_steps
+        else:
+            self.ledger.note(trace, self.experience.count)
         return episode
 
     def learn(self, rollout: Rollout, step: int, update: int) -> dict[str, float]:
@@ -174,6 +174,8 @@ class Team:
             courses.append(course)
         if self.followers and (not self.permits.trials or (is_last and judge.verdict is None)):
             judge.appoint(next((player for player in self._by_standing(step) if len(player.scores)), None), step)
+        elif self.followers and not is_last:
+            self._appoint_a_clear_leader(step)
         if judge.verdict is None:
             judge.agent.policy.load_state_dict(self.curious.policy.state_dict())
         for player in (self.curious, *self.followers):
@@ -191,8 +193,8 @@ class Team:
                 figures[f"score/{player.name}"] = float(player.scores.recent(step).mean())
         if self.permits.walks and (archive := self.explorer.archive):
             figures["exploration/cells"] = len(archive)
-        if self.ledger.first_success is not None:
-            figures["exploration/first_success"] = self.ledger.first_success
+        firsts = {"first_reward": self.ledger.first_reward, "first_success": self.ledger.first_success}
+        figures |= {f"exploration/{name}": first for name, first in firsts.items() if first}
         return figures | self.judge.figures() | (self.replay.figures() if self.replay else {})
 
     def state_dict(self) -> dict[str, Any]:
@@ -302,6 +304,15 @@ class Team:
             return estimate.assured(margin) if estimate else -np.inf
 
         return sorted([*self.followers, self.curious], key=standing, reverse=True)
+
+    def _appoint_a_clear_leader(self, step: int) -> None:
+        """Long episodes make matches rare. A body does no worse without its noise, so training is evidence enough."""
+        judge, leader = self.judge, self._by_standing(step)[0]
+        if self.experience.spaces.actions.choices or not (judge.is_due(step) and (own := leader.estimate(step))):
+            return
+        held = judge.score if judge.verdict else self.gains.random_score or 0.0
+        if own.assured(CONSTANTS.winning_margin) > held + CONSTANTS.least_gain * self.gains.reach:
+            judge.appoint(leader, step)
 
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
         players = self._by_standing(course.step)

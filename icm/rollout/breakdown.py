@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from icm.envs.stepping.endings import kind_of_ending
 from icm.envs.stepping.routes import Ending
 
 MAX_REASONS = 32  # each is a column for the rest of the run, so later ones share one
@@ -23,6 +24,9 @@ class Breakdown:
                 if not isinstance(value, str):
                     numbers[name].append(value)
         figures = {name: fmean(values) for name, values in numbers.items()}
+        kinds = Counter(kind_of_ending(ending.success, not ending.truncated) for ending in endings)
+        usual = ("success", "failure") if any(ending.success is not None for ending in endings) else ("terminated",)
+        figures |= {f"ending/{kind}": kinds[kind] / len(endings) for kind in (*usual, "time_limit", *kinds) if endings}
         if endings and (self.reasons or any("end_reason" in ending.details for ending in endings)):
             counts = Counter(map(self._reason, endings))
             figures |= {f"end_reason/{reason}": counts[reason] / len(endings) for reason in self.reasons}

@@ -31,6 +31,7 @@ from icm.rollout.skipping import ResetSkippingCollector
 from icm.rollout.storage import RolloutStorage
 from icm.runs.overlap import Overlap
 from icm.system.devices import choose_device
+from icm.system.frames import has_room
 from icm.system.imports import require_extra
 from icm.system.resources import available_memory, format_bytes
 
@@ -53,6 +54,16 @@ def build_policy(spaces: Spaces, settings: Settings, device: str | None = None) 
     policy.wants_cuda_graphs = settings.cuda_graphs
     large_network = bool(spaces.observations.images or settings.policy.encoder)
     return policy.to(choose_device(device or settings.device, large_network))
+
+
+def keeps_observations_on_gpu(envs: Envs, policy: Policy, settings: Settings) -> bool:
+    """Those of a simulator that lives there, and a batch's pictures, which cost more to file on the host than to send."""
+    if policy.device.type != "cuda" or envs.can_replay:
+        return False
+    if envs.gpu:
+        return choose_device(envs.gpu, True) == policy.device
+    size = build_storage(policy, settings, "meta", torch.device("meta")).nbytes
+    return bool(policy.spaces.observations.images) and has_room(WORKING_COPIES * size, policy.device)
 
 
 def build_collector(envs: Envs, ppo: PPO, settings: Settings, engine: str) -> tuple[Collector, Overlap | None]:

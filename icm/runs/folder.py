@@ -38,6 +38,25 @@ def require_free(folder: Path) -> None:
         raise InputError(
             f"{folder} already holds a run ({taken[0]} is there). Choose another --out, or continue it with `resume`."
         )
+    if seeds := seeds_in(folder):
+        raise InputError(
+            f"{folder} already holds other seeds ({', '.join(run.name for run in seeds[:5])}). Choose another --out, "
+            "or continue them with `resume`."
+        )
+
+
+def seed_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed={seed}"
+
+
+def is_a_seed(folder: Path) -> bool:
+    return bool(re.fullmatch(r"seed=\d+", folder.name))
+
+
+def seeds_in(folder: Path) -> list[Path]:
+    """The runs of `train --seeds`, in order."""
+    runs = [config.parent for config in folder.glob(f"seed=*/{CONFIG}") if is_a_seed(config.parent)]
+    return sorted(runs, key=lambda run: int(run.name.partition("=")[2]))
 
 
 def existing_run(folder: str | Path) -> Path:

@@ -16,6 +16,7 @@ from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
+from icm.experience.twins import twins_of_paid_steps
 from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
@@ -30,7 +31,6 @@ from icm.runs.monitoring import Monitor
 from icm.runs.room import require_room_for_models
 from icm.runs.saved import agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
-from icm.system.devices import choose_device
 from icm.system.imports import garbage_kept
 from icm.system.resources import keep_freed_memory, limited_threads
 from icm.system.seeding import stream_seed
@@ -50,8 +50,7 @@ class Learner(Trainer):
         settings = method.with_activation(settings, envs.spaces)
         policy = assembly.build_policy(envs.spaces, settings)
         assembly.require_room_for_rollout(policy, settings)
-        names_gpu = settings.device.startswith("cuda")
-        shares_gpu = names_gpu and envs.gpu and choose_device(envs.gpu, True) == policy.device
+        shares_gpu = assembly.keeps_observations_on_gpu(envs, policy, settings)
         if shares_gpu:
             envs.leave_observations_on(policy.device)
         storage = assembly.build_storage(policy, settings, obs_device=policy.device if shares_gpu else None)
@@ -182,9 +181,29 @@ class Learner(Trainer):
                 "weights_sha256": self.agent_player.policy.sha256(),
             }
             | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
-            | (_account_of(self.team) if self.team else {})
+            | (_summary_of(self.team) if self.team else {})
             | ({"solved": self.trials.solved} if self.trials else {})
         )
+
+    def findings(self) -> dict[str, Any]:
+        """What the account of an unsolved run needs, and its logs do not hold."""
+        if not (team := self.team):
+            return {}
+        ledger, verdict = team.ledger, team.judge.verdict
+        found: dict[str, Any] = {
+            "successes": ledger.successes,
+            "timeouts": ledger.timeouts,
+            "last_gain": team.gains.last_gain,
+        }
+        if ledger.successes:
+            found["success_return"] = ledger.success_returns / ledger.successes
+        if ledger.successes and not (verdict and verdict.success_rate == 1):
+            found["twins"] = (twins := twins_of_paid_steps(team.experience)) and twins._asdict()
+        if team.permits.walks and (archive := team.explorer.archive):
+            found["longest_routes"] = archive.longest_routes()
+        if self.envs.can_replay:
+            found["limit_setting"] = self.envs.call_one(0, "limit_setting", ledger.longest_episode)
+        return found
 
     def state_dict(self) -> dict[str, Any]:
         parts = self._parts() | {"spaces": self.policy.spaces}
@@ -233,10 +252,11 @@ class Learner(Trainer):
             log.warning("Using the torch engine, because %s.", self.ppo.engine.why_torch)
 
 
-def _account_of(team: Team) -> dict[str, Any]:
+def _summary_of(team: Team) -> dict[str, Any]:
     verdict = team.judge.verdict
     return {
         "agent": verdict and verdict._asdict(),
+        "wins": dict(team.judge.wins),
         "other_steps": dict(team.ledger.steps),
         "plan": team.replay and team.replay.plan and team.replay.plan._asdict(),
         "new_starts": team.explorer.new_starts,

@@ -181,6 +181,8 @@ def _factory_name(learner: Learner, checksum: str | None) -> str | None:
 def _prepare_to_start_again(folder: Path, settings: Settings) -> None:
     """A run that was killed before its first checkpoint will write the same logs again. No other loses them."""
     summary = run_folder.read_summary(folder)
+    if not summary and run_folder.is_a_seed(folder) and not (folder / run_folder.PROGRESS).exists():
+        return  # it has been waiting for a core
     if summary.get("status") == "finished":
         raise InputError(
             f"{folder} has finished, but has no whole checkpoint to go on from. Restore its checkpoints, or repeat it "
@@ -232,6 +234,7 @@ def _run(
             agent, statistics = learner.agent(folder), learner.envs.call_one(0, "statistics")
             agent._statistics = statistics.copy  # the environments are about to be closed
             recorder.checkpoint()
+        recorder.note_findings()
         agent._carried_state = recorder.note_carried_state()
         with interrupts.deferred():
             recorder.write_summary(status := "finished" if learner.finished else "stopped")

@@ -35,6 +35,15 @@ def package_versions() -> dict[str, str]:
     return versions
 
 
+def _overview(update: Update) -> dict[str, float]:
+    """A few curves once more, under names that TensorBoard sorts to the top."""
+    curves = {"1_success_rate": update.success_rate, "2_return": update.mean_return}
+    curves |= {f"3_agent_{name}": update.metrics.get(f"judge/{name}") for name in ("success_rate", "return")}
+    for kind, title in (("ending/", "4_ended_by_"), ("share/", "5_steps_to_")):
+        curves |= {tag.replace(kind, title): value for tag, value in update.metrics.items() if tag.startswith(kind)}
+    return {f"0_overview/{name}": value for name, value in curves.items() if value is not None}
+
+
 class Recorder:
     """Holds a copy of the last finished update's state, so that a run can stop mid-update and lose only that."""
 
@@ -83,7 +92,7 @@ class Recorder:
         for name, rows in self.learner.table_rows.items():
             self.tables[name].add_rows(rows)
         self.progress.add_named_row({"step": update.step, **update.metrics})
-        self.events.add_scalars(update.step, update.metrics)
+        self.events.add_scalars(update.step, _overview(update) | update.metrics)
         for tracker in self._trackers:
             tracker.add(update.step, update.metrics)
         self._experience.note(self._rings)
@@ -116,6 +125,10 @@ class Recorder:
                 self._carried_state,
             )
         return self._carried_state
+
+    def note_findings(self) -> None:
+        if findings := self.learner.findings():
+            self._summary = self._summary | {"findings": findings}
 
     def finish_trackers(self, status: str) -> None:
         while self._trackers:

@@ -4,11 +4,8 @@ import datetime
 import math
 import time
 
-from icm.learners.judge import Verdict
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner
-
-BREAKS_LOOPS = " It breaks loops, so call agent.reset() as each episode starts."
 
 
 class Status:
@@ -52,16 +49,11 @@ class Status:
     def result(self, last: Update) -> str:
         took, trials = f"{self.seconds:.1f} s", self._learner.trials
         if "adapt/real_steps" not in last.metrics:
-            mean = last.mean_return
-            result = "No episode ended." if mean is None else f"Mean return of recent episodes: {_return_text(mean)}."
-            if last.success_rate is not None:
-                result += f" Success rate: {last.success_rate:.0%}."
-            if (team := self._learner.team) and (verdict := team.judge.verdict):
-                result += f" {_agent_text(verdict)}{BREAKS_LOOPS * verdict.breaks_loops}"
+            result = f"Trained to step {last.step:,} in {took}."
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."
-            return f"Trained to step {last.step:,} in {took}. {result}"
+            return result
         success = self._evaluated.get("eval/success_rate")
         return (
             f"Trained on {last.step:,} model steps and {last.metrics['adapt/real_steps']:,} real steps in {took}. "
@@ -82,23 +74,17 @@ def _return_text(value: float | None) -> str:
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
-def _agent_text(verdict: Verdict) -> str:
-    success = "" if verdict.success_rate is None else f" and {verdict.success_rate:.0%} success"
-    return (
-        f"The agent is the {verdict.source} policy of step {verdict.step:,}, with a return of "
-        f"{_return_text(verdict.mean_return)}{success} in its last {verdict.episodes} "
-        f"{'trial(s)' if verdict.was_tried else 'training episode(s), whose actions were sampled'}."
-    )
-
-
 def _search_text(update: Update) -> str:
     """Under the default method, how the search is going. Otherwise, the size of the bonus."""
     cells, first = (update.metrics.get(f"exploration/{name}") for name in ("cells", "first_success"))
     bonus = None if "exploration/policy_share" in update.metrics else update.metrics.get("curiosity/bonus_abs_mean")
     parts = [] if update.success_rate is None else [f"success {update.success_rate:.0%}"]
     if "judge/return" in update.metrics:
-        parts.append(f"agent {_return_text(update.metrics['judge/return'])}")
-    if first:
+        rate = update.metrics.get("judge/success_rate")
+        parts.append(
+            f"best agent {_return_text(update.metrics['judge/return'])}{'' if rate is None else f' ({rate:.0%})'}"
+        )
+    if first and not update.metrics.get("judge/success_rate"):
         parts.append(f"first success at {_count(first)}")
     if cells:
         parts.append(f"{_count(cells)} cells")

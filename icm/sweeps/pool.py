@@ -86,9 +86,7 @@ class Pool:
 
     def _cores_for(self, settings: Settings) -> int:
         """No more than a node has, or the trial would wait for ever."""
-        env = settings.env
-        wanted = max(settings.threads, min(env.num_envs, env.workers or env.num_envs) if env.subprocesses else 1)
-        if wanted == 1:
+        if (wanted := settings.cores) == 1:
             return 1
         largest = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
         return max(1, min(wanted, largest, self._limit or wanted))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -79,7 +79,7 @@ def _run_sweep(plan: Plan, out: Path, address: str | None, cores: int | None, se
                 code.require_same_as_in(out / name, *run)
         mark_as_own(out, [WRITTEN_HERE, *code_of_sweep(plan.variants)])
         if schedule.remaining:
-            workplace = workplace_for(plan, code.modules, address is not None, send)
+            workplace = replace(workplace_for(plan, code.modules, address is not None, send), out=out)
             _run_remaining(plan, code, workplace, schedule, folder, results, address, cores, interrupts)
         else:
             log.warning("Every trial in %s is done already.", out)

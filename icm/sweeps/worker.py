@@ -87,7 +87,7 @@ def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, 
                 code = checksums(own_modules(named_modules(settings)))  # now, since the user may edit meanwhile
                 from icm.api import start_run  # here, so that the sweep's own process does without torch
 
-                start_run(settings, run, workplace.factory, callback=watcher)
+                start_run(settings, run, workplace.factory, callback=watcher, home=workplace.out / trial.name)
         except (Exception, SystemExit) as failure:
             status, error = "failed", str(failure) if isinstance(failure, IcmError) else one_line(failure)
             files[TRACEBACK] = scrubbed(traceback.format_exc(), trial.settings).encode(errors="replace")

@@ -28,6 +28,7 @@ class Workplace:
     files: Files | None = None  # what is needed of it on other machines; None where the workers are on this one
     runs: dict[str, Files] = field(default_factory=dict)  # by the value of init_from
     factory: EnvFactory | None = None  # Ray sends it by value, so a notebook's class arrives whole
+    out: Path = Path()  # where the sweep keeps its runs
 
     @contextmanager
     def entered(self, settings: Settings, scratch: Path) -> Iterator[Settings]:

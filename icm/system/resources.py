@@ -1,8 +1,9 @@
 """What a run may take from the machine: threads and memory."""
 
 import ctypes
+import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ _MEMORY_FILES = {  # the limit, the use, and the prefix in memory.stat: for vers
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+_CPU_FILES = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
 
 
 @contextmanager
@@ -47,19 +49,32 @@ def available_memory() -> int:
     return max(min(free), 0)
 
 
-def _free_in_control_groups() -> Iterator[int]:
+def usable_cores() -> int:
+    """Those that this process may run on, within the quota of each control group around it."""
+    quotas = [float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)]
+    for controller, folder in _control_groups(_CPU_FILES):
+        with suppress(OSError, ValueError):  # it is hidden from us, or its quota is `max`
+            quota, period = " ".join((folder / name).read_text() for name in _CPU_FILES[controller]).split()
+            quotas += [int(quota) / int(period)] if int(quota) > 0 else []
+    return max(int(min(quotas)), 1)
+
+
+def _control_groups(wanted: Collection[str]) -> Iterator[tuple[str, Path]]:
     """A container sees its own group as the root, while a job on a shared machine is in one further down."""
     for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
         _, controllers, own = line.split(":", 2)
-        if controllers not in _MEMORY_FILES:
-            continue
-        limit, usage, prefix = _MEMORY_FILES[controllers]
-        for group in (Path(own), *Path(own).parents):
-            folder = GROUPS / controllers / group.relative_to("/")
-            with suppress(OSError, ValueError):  # it is hidden from us, or its limit is `max`
-                figures = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-                cache = sum(int(figures.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
-                yield int((folder / limit).read_text()) - int((folder / usage).read_text()) + cache
+        for controller in set(controllers.split(",")).intersection(wanted):
+            for group in (Path(own), *Path(own).parents):
+                yield controller, GROUPS / controllers / group.relative_to("/")
+
+
+def _free_in_control_groups() -> Iterator[int]:
+    for controller, folder in _control_groups(_MEMORY_FILES):
+        limit, usage, prefix = _MEMORY_FILES[controller]
+        with suppress(OSError, ValueError):  # it is hidden from us, or its limit is `max`
+            figures = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+            cache = sum(int(figures.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+            yield int((folder / limit).read_text()) - int((folder / usage).read_text()) + cache
 
 
 def format_bytes(count: float) -> str:

@@ -182,3 +182,13 @@ def test_workers_take_turns_beside_the_whole_team():
         assert trainer.collector.takes_turns
         while not trainer.team.ledger.steps.get("replay"):
             trainer.update()
+
+
+def test_two_simulators_on_the_host_leave_their_pictures_on_the_gpu(tmp_path):
+    corridors, settings = (
+        partial(Corridors, "cpu"),
+        {"env.num_envs": 32, "rollout.num_steps": 64, "env.success_return": 1},
+    )
+    with trainer_for(corridors, settings) as trainer:
+        assert trainer.collector.takes_turns and all(part.is_cuda for part in trainer.storage.fields.obs.values())
+    assert icm.evaluate(icm.train(corridors, 20_000, 0, tmp_path, settings), 2, env=corridors).lengths == [5, 5]

@@ -21,9 +21,13 @@ class BatchPair(Envs):
         self._batches, self._size = (first, second), first.settings.num_envs
         self.settings, self.spaces = first.settings.model_copy(update={"num_envs": 2 * self._size}), first.spaces
         self.halves = slice(self._size), slice(self._size, None)
-        self.spends_steps_on_resets = first.spends_steps_on_resets
+        self.spends_steps_on_resets, self.gpu = first.spends_steps_on_resets, first.gpu
         self._threads = ThreadPoolExecutor(2)
         self._under_way: dict[int, Future[Stepped]] = {}
+
+    def leave_observations_on(self, device: Any) -> None:
+        for batch in self._batches:
+            batch.leave_observations_on(device)
 
     def step(self, actions: np.ndarray) -> Stepped:
         for half, copies in enumerate(self.halves):
@@ -31,7 +35,12 @@ class BatchPair(Envs):
         first, restarted = self.receive(0), self.restarted
         second = self.receive(1)
         self.restarted = [*restarted, *self.restarted]
-        return joined([first, second])
+        return joined(
+            [
+                ({name: as_array(part) for name, part in obs.items()}, rewards, notes)
+                for obs, rewards, notes in (first, second)
+            ]
+        )
 
     def send(self, half: int, actions: np.ndarray) -> None:
         self._under_way[half] = self._threads.submit(self._batches[half].step, actions)
@@ -39,7 +48,7 @@ class BatchPair(Envs):
     def receive(self, half: int) -> Stepped:
         obs, rewards, notes = self._under_way.pop(half).result()
         self.restarted = [half * self._size + index for index in self._batches[half].restarted]
-        return {name: as_array(part) for name, part in obs.items()}, rewards, [self._placed(n, half) for n in notes]
+        return obs, rewards, [self._placed(n, half) for n in notes]
 
     def start(self, seed: int | None = None) -> list[tuple[Packed, Note]]:
         return [

@@ -44,7 +44,7 @@ class Envs(ABC):
     gpu: str | None = None  # the device that the simulator says it lives on
 
     def leave_observations_on(self, device: Any) -> None:
-        """From now on `step` gives tensors there. Only called with a `gpu`."""
+        """From now on `step` gives tensors there. Only for a batched simulator."""
         raise NotImplementedError
 
     def send(self, half: int, actions: np.ndarray) -> None:

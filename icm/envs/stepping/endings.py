@@ -23,6 +23,13 @@ def read_flag(flag: Any, name: str) -> bool:
     return bool(np.any(flag) if isinstance(flag, list | tuple) else flag)
 
 
+def kind_of_ending(success: bool | None, terminated: bool) -> str:
+    """Where the task defines no success, an ending of its own may be good or bad."""
+    if success:
+        return "success"
+    return "time_limit" if not terminated else "terminated" if success is None else "failure"
+
+
 def _holds(value: Any) -> bool:
     return bool(value) if isinstance(value, float | int | np.generic) else bool(np.all(value))
 

@@ -22,6 +22,7 @@ from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.observations import FrameStack, Packed
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
+from icm.envs.step_limit import limit_setting
 from icm.envs.stepping.endings import SuccessWatch, read_flag
 from icm.envs.stepping.routes import Ending, Recording, Route, Trace
 from icm.envs.stepping.tallies import Tally, end_reason
@@ -144,6 +145,9 @@ class Episodes:
 
     def goal_outcomes(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return goal_outcomes(self.env, achieved, desired)
+
+    def limit_setting(self, limit: int) -> str | None:
+        return limit_setting(self.env, limit)
 
     def seconds_per_step(self) -> float:
         return float(np.median(self._durations))

@@ -1,0 +1,91 @@
+"""Runs that fall short for known reasons. The account must name each, and following its command must help."""
+
+import shlex
+from contextlib import chdir
+
+import pytest
+
+import icm
+from icm.analysis.report import write_report
+from tests.support import cli, summary
+
+FIELD = "tests.analysis.short_tasks:Field"
+QUICK = {"rollout.num_steps": 512, "env.cost": "cheap"}
+
+
+def account(folder, steps, settings=None, **kwargs):
+    icm.train(FIELD, steps, 0, folder, QUICK | {"env.kwargs": kwargs} | (settings or {}))
+    return summary(folder)["account"]
+
+
+def follow(command, *more):
+    words = shlex.split(command)
+    assert cli(*words[words.index("icm") + 1 :], *more).exit_code == 0
+
+
+def test_a_healthy_run_gets_no_advice(tmp_path):
+    told = account(tmp_path, 12_000, bays=True)
+    assert (told["cause"], told["try"], told["agent"]["success_rate"]) == (None, None, 1)
+    assert told["random_play"]["success_rate"] < 0.5 and told["first_reward"] == told["first_success"] < 2000
+    assert sum(told["steps"].values()) == summary(tmp_path)["steps"]
+    assert sum(told["wins"].values()) > 2 and sum(told["end_reasons"].values()) == pytest.approx(1)
+
+
+def test_too_few_steps(tmp_path):
+    told = account(tmp_path, 4000, size=60, max_steps=400)
+    assert told["cause"] == "still_improving"
+    follow(told["try"])
+    assert summary(tmp_path)["steps"] > 11_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "kwargs", "remedy"),
+    [({}, {"max_steps": 6}, "env.kwargs.max_steps=18"), ({"env.max_episode_steps": 6}, {}, "env.max_episode_steps=18")],
+)
+def test_a_time_limit_that_is_too_short(tmp_path, settings, kwargs, remedy):
+    told = account(tmp_path / "short", 8000, settings, **kwargs)
+    assert told["cause"] == "time_limit" and told["try"].endswith(remedy)
+    assert told["end_reasons"] == {"time_limit": 1} and told["first_reward"] is None
+    follow(told["try"], "--out", tmp_path / "longer")
+    assert summary(tmp_path / "longer")["account"]["first_success"]
+
+
+def test_an_observation_that_hides_the_goal(tmp_path):
+    assert account(tmp_path, 12_000, bays=True, shows_goal=False)["cause"] == "hidden_state"
+    assert summary(tmp_path)["findings"]["twins"]["paid_share"] == pytest.approx(1 / 3, abs=0.12)
+
+
+def test_luck_on_the_way_is_not_taken_for_a_hidden_goal(tmp_path):
+    icm.train("FrozenLake-v1", 12_000, 0, tmp_path, QUICK | {"env.success_return": 1})
+    assert summary(tmp_path)["account"]["cause"] in (None, "still_improving")
+
+
+def test_a_reward_that_can_be_farmed(tmp_path):
+    told = account(tmp_path / "farm", 12_000, berries=0.5)
+    assert told["cause"] == "reward_farmed"
+    follow(told["try"], "--out", tmp_path / "cured")
+    assert summary(tmp_path / "cured")["account"]["agent"]["success_rate"] == 1
+
+
+def test_a_flag_that_can_never_hold(tmp_path):
+    assert account(tmp_path, 12_000, flags=False)["cause"] == "never_succeeds"
+
+
+def test_a_mark_above_every_return(tmp_path):
+    with chdir(tmp_path):
+        icm.train(
+            "FrozenLake-v1", 12_000, 0, "run", QUICK | {"env.success_return": 10, "env.kwargs.is_slippery": False}
+        )
+    told = summary(tmp_path / "run")["account"]
+    assert told["cause"] == "never_succeeds" and "env.success_return=0.9" in told["try"]
+
+
+def test_the_terminal_and_the_page_give_the_same_account(tmp_path):
+    flags = ["--set", "env.kwargs.max_steps=6", "--set", "rollout.num_steps=512"]
+    said = cli("train", "--env", FIELD, "--steps", "8k", *flags, "--out", tmp_path).stderr
+    write_report([tmp_path], tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    for text in (said, page):
+        assert "Random play" in text and "time_limit 100%" in text and "--set env.kwargs.max_steps=18" in text
+    charts = [page.index(f'class="card {name}"') for name in ("success", "learning", "trials", "endings", "steps")]
+    assert charts == sorted(charts) and charts[-1] < page.index('class="summary"')
