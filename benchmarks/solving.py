@@ -93,6 +93,9 @@ def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, floa
 
 
 def play(learner: Learner, fresh: Episodes) -> Ending:
+    if (spaces := learner.policy.spaces).observations.readings and fresh.spaces is not spaces:
+        fresh.read_as(spaces)
+        fresh.start()
     decide, (obs, note) = learner.agent_player.actor.episode(), fresh.hand_over()
     notes: Any = [note]
     while True:

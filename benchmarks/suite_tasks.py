@@ -55,10 +55,13 @@ OPEN = {
     "MemoryS7": _grid("MiniGrid-MemoryS7-v0", 500_000),
     "MemoryS13": _grid("MiniGrid-MemoryS13-v0", 2_000_000),
     "RepeatFirstEasy": Case({"id": "popgym:popgym-RepeatFirstEasy-v0"}, 500_000, mean_return=0.9),
+    "WorkOrder-symbol": Case({"id": "benchmarks.tasks.jobs:WorkOrder"}, 150_000),  # our own
     # Words
+    "WorkOrder-text": Case({"id": "benchmarks.tasks.jobs:WorkOrder", "kwargs": {"order": "text"}}, 150_000),  # our own
     "GoToDoor-6x6": _grid("MiniGrid-GoToDoor-6x6-v0", 300_000),
     "PutNextLocal": _grid("BabyAI-PutNextLocal-v0", 3_000_000),
     # Puzzles and mazes
+    "Warehouse": Case({"id": "benchmarks.tasks.jobs:Warehouse"}, 2_000_000),  # our own
     "8-puzzle": Case(
         {"id": "sliding_puzzles:SlidingPuzzles-v0", "kwargs": _EIGHT_PUZZLE}, 1_000_000, solved_return=0.5
     ),

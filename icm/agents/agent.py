@@ -15,6 +15,7 @@ from icm.envs.footprints import has_footprints, with_footprints
 from icm.envs.spaces.actions import BadMask
 from icm.envs.spaces.batches import BadBatch
 from icm.envs.spaces.observations import BadObservation, FrameStack
+from icm.envs.spaces.readings import Reader
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.probing import spaces_after_reset
 from icm.envs.wrapper_state import RunningWrappers, Statistics
@@ -48,12 +49,14 @@ class PolicyRunner:
         self.policy, self.spaces, self._actor_only, self._stochastic = policy, policy.spaces, actor_only, stochastic
         self._layout = policy.actor_view.layout if actor_only else policy.spaces.observations
         self._frames = FrameStack(self.spaces.observations.frames)
+        readings = self.spaces.observations.readings
+        self.reader = Reader(readings, self.spaces.actions.size) if readings else None
         self.state = policy.first_state(1)
         self.held = nothing_held(self.spaces.actions, 1)
         self.rng = np.random.default_rng(seed)
 
     def observe(self, obs: Any) -> Observations:
-        packed = self._frames.push(self._layout.pack(obs))
+        packed = (self.reader or self._frames).push(self._layout.pack(obs))
         return {name: torch.from_numpy(part)[None].to(self.policy.device) for name, part in packed.items()}
 
     def choose(self, obs: Observations, mask: np.ndarray | None) -> Choice:
@@ -68,10 +71,13 @@ class PolicyRunner:
         noise = draw_noise(actions, (1,), self.rng).to(device) if stochastic else None
         obs = obs if self._actor_only else self.policy.actor_view(obs)
         action, _, self.state = self.policy.act(obs, self.state, allowed, noise)
-        if self.policy.action_repeat == 1:
-            return action.cpu()
-        hold(self.held, action.cpu().numpy(), None if mask is None else mask[None], actions, self.policy.action_repeat)
-        return torch.tensor(self.held[:, 1:])
+        action = action.cpu()
+        if self.policy.action_repeat > 1:
+            hold(self.held, action.numpy(), None if mask is None else mask[None], actions, self.policy.action_repeat)
+            action = torch.tensor(self.held[:, 1:])
+        if self.reader:
+            self.reader.note(action.numpy())
+        return action
 
 
 class Agent:

@@ -18,6 +18,8 @@ from icm.envs.footprints import NESTED, Trail, has_footprints, without_footprint
 from icm.envs.spaces.actions import UNBOUNDED
 from icm.envs.spaces.batches import BadBatch, encode_actions, pack_observations
 from icm.envs.spaces.leaf_kinds import guess_kind
+from icm.envs.spaces.observations import Packed
+from icm.envs.spaces.readings import Reader
 from icm.envs.spaces.spaces import MASK_KEY, Spaces
 from icm.envs.spaces.trees import leaf_name, leaves
 from icm.envs.stepping.endings import SUCCESS_KEYS
@@ -88,11 +90,22 @@ def _episodes(dataset: minari.MinariDataset, ours: Spaces) -> Iterator[Trace]:
         stacks = (np.arange(steps + 1)[:, None] + np.arange(1 - frames, 1)).clip(0)
         route = encode_actions(ours.actions, episode.actions, (steps,))
         obs = {name: part[stacks].reshape(steps + 1, -1, *part.shape[2:]) for name, part in packed.items()}
+        if ours.observations.readings:
+            obs = _with_readings(obs, route, ours)
         seed = int(seed) if isinstance(seed, int | np.integer) and seed >= 0 else None
         rewards, final_obs = np.asarray(episode.rewards, np.float64), {name: part[-1] for name, part in obs.items()}
         success = _success(episode.infos or {})
         ending = Ending(final_obs, not episode.terminations[-1], float(rewards.sum()), steps, success, {}, True, seed)
         yield Trace(seed, 0, route, obs, _masks(episode.infos, route, ours), rewards, ending)
+
+
+def _with_readings(obs: Packed, actions: np.ndarray, ours: Spaces) -> Packed:
+    reader, frames = Reader(ours.observations.readings, ours.actions.size), []
+    for step in range(len(actions) + 1):
+        if step:
+            reader.note(actions[step - 1])
+        frames.append(reader.push({name: part[step] for name, part in obs.items()}))
+    return {name: np.array([frame[name] for frame in frames]) for name in frames[0]}
 
 
 def _success(infos: dict[str, Any]) -> bool | None:

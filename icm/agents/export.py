@@ -15,10 +15,12 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from icm.agents.agent import Agent, PolicyRunner
+from icm.agents.graph_words import flags_of_bytes
 from icm.envs.spaces.actions import ActionLeaf, box_scaling
 from icm.envs.spaces.leaf_kinds import image_axes
 from icm.envs.spaces.observations import Leaf
 from icm.envs.spaces.trees import assemble, categories, leaves, pick
+from icm.envs.spaces.words import MOST_BYTES
 from icm.envs.wrapper_state import Statistics
 from icm.errors import RunError, one_line
 from icm.nets.distributions import RULED_OUT
@@ -26,7 +28,7 @@ from icm.nets.policy import Policy
 from icm.system.files import write_output
 from icm.system.imports import require_extra
 
-CHECKED_STEPS = 32
+CHECKED_STEPS, SAMPLED_BYTES = 32, 40
 METADATA_KEY = "normalize_observation"
 
 log = logging.getLogger(__name__)
@@ -65,7 +67,9 @@ class _Graph(nn.Module):
         self.input_names = [_name("obs", leaf) for leaf in self.observations.leaves]
         self.input_names += [name for name in self.mask_inputs if name not in self.input_names]
         self.state_size = policy.first_state(1).shape[1]
-        self.has_memory = self.state_size > 0 or policy.action_repeat > 1  # a held action is the last part of it
+        self.recalled_size = self.observations.readings.state_size(self.actions.size)
+        self.has_memory = self.state_size + self.recalled_size > 0 or policy.action_repeat > 1  # see `_memory_of`
+        self.texts = [_name("obs", leaf) for leaf in self.observations.leaves if leaf.kind == "words"]
         self.input_names += ["action_mask"] * masked + ["memory"] * self.has_memory
         self.output_names = [_name("action", leaf) for leaf in self.actions.leaves]
         self.output_names += ["next_memory"] * self.has_memory
@@ -74,17 +78,20 @@ class _Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_names, inputs, strict=True))
-        size, memory = self.state_size, given.get("memory")
-        state = torch.zeros(1, 0) if memory is None else memory[:, :size]
+        memory, readings = given.get("memory", torch.zeros(1, 0)), self.observations.readings
+        first_held = self.state_size + self.recalled_size
+        state, recalled = memory[:, : self.state_size], memory[:, self.state_size : first_held]
         if self.mean is not None and self.std is not None:
             given["obs"] = (given["obs"] - self.mean) / self.std
-        allowed = self._allowed(given)
-        rows, outputs, state = self.policy.act(self._pack(given), state, allowed, None)
-        if memory is not None and self.policy.action_repeat > 1:
-            held = self._hold(memory[:, size:], rows, allowed)
-            rows, state = held[:, 1:], torch.cat([state, held], dim=1) if size else held
+        allowed, obs = self._allowed(given), self._pack(given)
+        if readings:
+            obs, recalled = readings.extend(torch, obs, recalled)
+        rows, outputs, state = self.policy.act(obs, state, allowed, None)
+        held = [self._hold(memory[:, first_held:], rows, allowed)] if self.policy.action_repeat > 1 else []
+        rows = held[0][:, 1:] if held else rows
+        kept = [part for part in (state, readings.with_action(torch, recalled, rows), *held) if part.shape[1]]
         actions = [self._decode(rows[:, leaf.columns], leaf) for leaf in self.actions.leaves]
-        return (*actions, *[state] * self.has_memory, *self.parameters_of(outputs, allowed))
+        return (*actions, *([torch.cat(kept, dim=1)] if kept else []), *self.parameters_of(outputs, allowed))
 
     def parameters_of(self, outputs: Tensor, allowed: Tensor | None) -> list[Tensor]:
         """In the order of `parameter_names`. A Gaussian's are in the environment's units."""
@@ -126,14 +133,17 @@ class _Graph(nn.Module):
         frames = self.observations.frames
         blocks: dict[str, list[Tensor]] = {}
         for leaf in self.observations.leaves:
-            values = given[_name("obs", leaf)].reshape(-1, frames, *leaf.shape)
+            values = given[_name("obs", leaf)]
+            if leaf.kind == "words":
+                values = flags_of_bytes(values.flatten(0, -2), leaf.shape[0])
+            values = values.reshape(-1, frames, *leaf.shape)
             if leaf.kind == "image":
                 values = values.float().permute(0, 1, *(axis + 2 for axis in image_axes(leaf.shape)))
             values = values.reshape(-1, frames, leaf.columns.stop - leaf.columns.start)
-            coded = leaf.kind == "categories"
+            coded = leaf.part == "codes"
             values = values.long() - torch.tensor(categories(leaf.space)[0]) if coded else values.float()
             blocks.setdefault(leaf.part, []).append(values)
-        shapes = self.observations.parts
+        shapes = self.observations.given.parts
         return {part: torch.cat(values, dim=2).reshape(-1, *shapes[part][0]) for part, values in blocks.items()}
 
     def _decode(self, values: Tensor, leaf: ActionLeaf) -> Tensor:
@@ -163,7 +173,8 @@ def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
             if graph.mean is not None and graph.std is not None:
                 stacked = stacked * graph.std.numpy() + graph.mean.numpy()
             inputs[".".join(["obs", *map(str, path)])].append(stacked if layout.frames > 1 else stacked[0])
-        obs = assemble(layout.space, (frame.get(path) for path, _ in leaves(layout.space)))
+        texts = {leaf.path: frame[leaf.path].tobytes() for leaf in layout.leaves if leaf.kind == "words"}
+        obs = assemble(layout.space, ((frame | texts).get(path) for path, _ in leaves(layout.space)))
         flags = rng.random(graph.actions.num_choices) < 0.7 if graph.masked else policy.spaces.mask_in(obs)
         mask = None if flags is None else graph.actions.read_mask(flags)
         inputs.get("action_mask", []).append(mask)
@@ -179,10 +190,13 @@ def _trial(graph: _Graph) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
 
 
 def _memory_of(runner: PolicyRunner) -> Tensor:
-    return torch.cat([runner.state, *[torch.tensor(runner.held)] * (runner.policy.action_repeat > 1)], dim=1)
+    recalled = [torch.from_numpy(runner.reader.state)] if runner.reader else []
+    return torch.cat([runner.state, *recalled, *[torch.tensor(runner.held)] * (runner.policy.action_repeat > 1)], dim=1)
 
 
 def _sample(leaf: Leaf, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+    if leaf.kind == "words":
+        return rng.choice(np.frombuffer("Take  2 red-keys, 鍵 é\0".encode(), np.uint8), SAMPLED_BYTES)
     if leaf.kind == "vector" and np.dtype(leaf.space.dtype).kind == "f":  # near what training saw
         columns = policy.actor_view.vector[leaf.columns]
         shift, scale = (part[columns].numpy() for part in (policy.normalizer.shift, policy.normalizer.scale))
@@ -225,7 +239,10 @@ def export_onnx(agent: Agent, masked: bool, file: Path, distribution: bool = Fal
 
 
 def _convert(graph: _Graph, example: list[Tensor], wrappers: Statistics) -> bytes:
-    batch = torch.export.Dim("batch")
+    shapes: list[dict[int, Any]] = [{0: batch} for batch in [torch.export.Dim("batch")] * len(example)]
+    for place, name in enumerate(graph.input_names):
+        if name in graph.texts:
+            shapes[place][example[place].ndim - 1] = torch.export.Dim(f"bytes_{place}", max=MOST_BYTES)
     logging.disable(logging.WARNING)  # the exporter remarks on packages that this graph does not use
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
@@ -234,7 +251,7 @@ def _convert(graph: _Graph, example: list[Tensor], wrappers: Statistics) -> byte
                 tuple(example),
                 input_names=graph.input_names,
                 output_names=graph.output_names,
-                dynamic_shapes=(tuple({0: batch} for _ in example),),
+                dynamic_shapes=(tuple(shapes),),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:

@@ -79,7 +79,7 @@ def _hidden(run: Run) -> Diagnosis | None:
     twins = run.findings.get("twins")
     if not twins or twins["steps"] < FEWEST_TWINS or twins["paid_share"] > (0.75 if twins["are_exact"] else 0.25):
         return None
-    has_memory = run.settings.policy.memory in ("gru", "lstm")
+    has_memory = run.settings.policy.is_recurrent
     if has_memory and is_rising(run):
         return None
     evidence = (

@@ -19,7 +19,7 @@ Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=16384)]
 Key = Annotated[str, Field(coerce_numbers_to_str=True)]  # the parts of a Tuple are numbered
-LeafKind = Literal["vector", "flags", "categories", "image", "ignore"]
+LeafKind = Literal["vector", "flags", "categories", "image", "words", "ignore"]
 USUAL_GAMMA = 0.99
 
 
@@ -85,6 +85,9 @@ class EnvSettings(Section):
     )
     obs_kinds: dict[str, LeafKind] = Field(
         {}, description="Overrules how a part of the observation is read, by the name that `check` shows."
+    )
+    read_text: bool = Field(
+        True, description="Give the agent [the words](recipe.md#words) of a `Text` space or a mission."
     )
     normalize_obs: bool = Field(True, description="Standardise vectors by their running statistics.")
     normalize_reward: bool | Auto = Field(
@@ -209,6 +212,7 @@ class PolicySettings(Section):
     grid_convolutions: bool = Field(
         False, description="Read a grid of categories with convolutions. It generalises better, and is slower."
     )
+    centred_maps: bool = Field(True, description="Also read a map [as it lies around the agent](recipe.md#maps).")
     ram_bits: bool = Field(True, description="Read [an emulator's RAM](recipe.md#ram) as bits, as well as amounts.")
     convolutions: Annotated[tuple[Convolution, ...], Field(max_length=32)] | Auto = Field(
         "auto",
@@ -227,10 +231,17 @@ class PolicySettings(Section):
         "auto", description="Train the layers for images in mixed precision. `auto`: on a CPU that has bfloat16."
     )
     encoder: Component | None = Field(None, description="Your own torch module, in place of the encoders.")
-    memory: Literal["none", "gru", "lstm"] = Field("none", description="A recurrent layer.")
+    memory: Literal["auto", "none", "gru", "lstm"] = Field(
+        "auto",
+        description="`auto` keeps [what proves to matter](recipe.md#memory). `gru`, `lstm`: a recurrent layer.",
+    )
     memory_size: Width = Field(64, description="Units of the recurrent layer.")
     sequence_length: int = Field(16, ge=1, description="Steps that gradients flow back through the memory.")
     previous_action: bool = Field(False, description="Feed the previous action to the memory.")
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.memory in ("gru", "lstm")
 
 
 class EstimatorSettings(Section):
@@ -513,7 +524,7 @@ class Settings(Section):
             raise AssertionError("ppo.noise_scale compares minibatches: set ppo.mini_batch_num to at least 2.")
         if self.estimator.keys and self.env.frame_stack < 2:
             raise AssertionError("estimator.keys are estimated from a history: set env.frame_stack to 2 or more.")
-        if self.policy.previous_action and self.policy.memory == "none":
+        if self.policy.previous_action and not self.policy.is_recurrent:
             raise AssertionError("policy.previous_action feeds the memory: set policy.memory to gru or lstm.")
         if self.curiosity.kind == "none" and self.curiosity.extrinsic_weight == 0:
             raise AssertionError("curiosity.extrinsic_weight=0 with curiosity.kind=none leaves no reward at all.")

@@ -27,13 +27,13 @@ class Blueprint(NamedTuple):
 
 
 def curious_keys(layout: ObservationLayout, settings: CuriositySettings) -> Sequence[str]:
-    """A goal and footprints are left out unless asked for: new ones would make every familiar place look new."""
+    """A goal, footprints and readings are left out unless asked for: they would make familiar places look new."""
     roots = {name.partition(".")[0] for name in layout.kinds}
     left_out = {"desired_goal"} if {"observation", "achieved_goal", "desired_goal"} <= roots else set()
     left_out |= {FOOTPRINTS} & roots
-    if settings.keys or not left_out:
+    if settings.keys or not (left_out or layout.readings):
         return settings.keys
-    return [leaf.name for leaf in layout.leaves if leaf.path[0] not in left_out]
+    return [leaf.name for leaf in layout.leaves if left_out.isdisjoint(leaf.path[:1])]
 
 
 class Inputs:

@@ -31,7 +31,9 @@ class Columns:
     """An observation's newest frame as one row: amounts and flags, then categories, then pictures made small."""
 
     def __init__(self, layout: ObservationLayout) -> None:
+        layout = layout.given
         self._frames = layout.frames
+        self.widths = {name: shape[0] // layout.frames for name, (shape, _) in layout.parts.items()}
         self.footprints = [leaf.columns for leaf in layout.leaves if leaf.name == FOOTPRINTS]
         blank = {name: np.zeros((1, *shape), dtype) for name, (shape, dtype) in layout.parts.items()}
         self.size = self(blank).shape[1]
@@ -43,7 +45,9 @@ class Columns:
         self.ram = np.pad(layout.ram_columns, (0, self.size - self.vector_size))
 
     def __call__(self, obs: Packed) -> np.ndarray:
-        newest = {name: part[:, -(part.shape[1] // self._frames) :] for name, part in obs.items()}
+        newest = {
+            name: obs[name][:, (self._frames - 1) * width : self._frames * width] for name, width in self.widths.items()
+        }
         blocks = [newest.pop(name) for name in ("vector", "codes") if name in newest]
         rows = np.concatenate([*blocks, *map(pooled, newest.values())], axis=1, dtype=np.float32)
         for columns in self.footprints:  # they tell of the way to a place, not of the place

@@ -46,7 +46,8 @@ class CloneLearner:
 
     def _lessons(self, episodes: list[StoredEpisode]) -> list[np.ndarray]:
         cells, known = self._visits.cells, self._direct_rows
-        if cells is None or self.player.policy.memory:  # a memory may have learned something on the way round
+        remembers = self.player.policy.memory or self._experience.spaces.observations.readings.slots
+        if cells is None or remembers:  # it may have learned something on the way round
             return [episode.rows for episode in episodes]
         self._direct_rows = {}
         for episode in episodes:

@@ -63,6 +63,7 @@ def shuffle_noise(steps: Steps, cells: Cells, frames: int, rng: np.random.Genera
     masks = dict(cells.noisy_pixels)
     for name, first in (("vector", 0), ("codes", cells.columns.vector_size)):
         if name in obs:
-            masks[name] = np.tile(cells.noise[first : first + obs[name].shape[1] // frames], frames)
+            noise = np.tile(cells.noise[first:][: cells.columns.widths.get(name, 0)], frames)
+            masks[name] = np.pad(noise, (0, obs[name].shape[1] - len(noise)))
     for name, noise in masks.items():
         obs[name][:, noise] = rng.permutation(obs[name][:, noise])

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,14 @@ class Team:
 
     def begin(self, update: int) -> None:
         self._rng = np.random.default_rng(stream_seed(self._seed, "team", update))
+
+    def succeed(self, earlier: "Team", step: int) -> None:
+        """It takes over the run's counts. Its rows are numbered on, so that no saved one is written over."""
+        self.ledger = replace(earlier.ledger, shares=Ledger().shares, credit={}, last_share_out=0)
+        self.experience.count, self.gains.last_gain = earlier.experience.count, step
+        self.judge.last_match, self.judge.knows_success = step, earlier.judge.knows_success
+        for name, ring in self.experience.rings.items():
+            ring.first = ring.end = earlier.experience.rings[name].end
 
     @property
     def followers(self) -> list[Player]:

@@ -68,7 +68,7 @@ class Policy(nn.Module):
             reads_bits = own.ram_bits and not own.encoder and self.actor_view.layout.ram_columns.any()
             self.bits = Bits(self.actor_view.layout) if reads_bits else None
             width = self.encoder.width.widened(sum(part.size for part in (self.estimator, self.bits) if part))
-            self.memory = None if own.memory == "none" else Memory(width, self.distribution.coder.size, own)
+            self.memory = Memory(width, self.distribution.coder.size, own) if own.is_recurrent else None
             recalled = self.memory.size if self.memory else 0  # the towers see the present too, beside the past
             self.critic_width = (self.critic_encoder.width if self.critic_encoder else width).widened(recalled)
             outputs = self.distribution.num_outputs

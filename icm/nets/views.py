@@ -28,7 +28,7 @@ class View(nn.Module):
             every = torch.arange(width).view(whole.frames, width // whole.frames)[-layout.frames :]
             kept = [leaf for leaf in whole.leaves if leaf.part == part and layout.kinds[leaf.name] != "ignore"]
             columns = torch.cat([every[:, :0], *(every[:, leaf.columns] for leaf in kept)], dim=1)
-            self.register_buffer(part, columns.flatten(), persistent=False)
+            self.register_buffer(part, (every if self.is_whole else columns).flatten(), persistent=False)
 
     def forward(self, obs: Observations) -> Observations:
         if self.is_whole:

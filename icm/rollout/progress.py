@@ -21,6 +21,7 @@ class Progress:
         """`rows` is a rollout's size, and `step` counts what opening the environments took."""
         self.total_steps = -(-total_steps // rows) * rows
         self.step, self.updates, self.episodes = step, 0, 0
+        self.step_before = step  # the last update
         self._rows, self._wanted_steps = rows, total_steps
         self._returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._successes: deque[bool | None] = deque(maxlen=RECENT_EPISODES)
@@ -65,7 +66,7 @@ class Progress:
     def conclude(self, steps: int, finished: list[tuple[Episode, Ending]]) -> Update:
         episodes = [episode for episode, _ in finished]
         endings = [ending for _, ending in finished]
-        self.step += steps
+        self.step_before, self.step = self.step, self.step + steps
         self.updates += 1
         self.episodes += len(episodes)
         if self.success_rate is not None or any(episode.success is not None for episode in episodes):
@@ -82,12 +83,18 @@ class Progress:
         return Update(self.step, total_steps, metrics, episodes, self.mean_return, details, self.success_rate)
 
     def state_dict(self) -> dict[str, Any]:
-        counts = {"step": self.step, "updates": self.updates, "episodes": self.episodes}
+        counts = {
+            "step": self.step,
+            "step_before": self.step_before,
+            "updates": self.updates,
+            "episodes": self.episodes,
+        }
         recent = {"returns": list(self._returns), "successes": list(self._successes)}
         return counts | recent | {"breakdown": self._breakdown.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step, self.updates, self.episodes = state["step"], state["updates"], state["episodes"]
+        self.step_before = state.get("step_before", self.step)
         self._returns.extend(state["returns"])
         self._successes.extend(state["successes"])
         self._breakdown.load_state_dict(state["breakdown"])

@@ -57,8 +57,8 @@ def build_policy(spaces: Spaces, settings: Settings, device: str | None = None) 
 
 
 def keeps_observations_on_gpu(envs: Envs, policy: Policy, settings: Settings) -> bool:
-    """Those of a simulator that lives there, and a batch's pictures, which cost more to file on the host than to send."""
-    if policy.device.type != "cuda" or envs.can_replay:
+    """Those of a simulator that lives there, and a batch's pictures, which cost less to send than to file."""
+    if policy.device.type != "cuda" or envs.can_replay or "words" in policy.spaces.observations.kinds.values():
         return False
     if envs.gpu:
         return choose_device(envs.gpu, True) == policy.device

@@ -13,9 +13,11 @@ from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.config.settings import EnvSettings
 from icm.envs.making import EnvFactory, make_env
+from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
+from icm.errors import InputError
 from icm.experience.twins import twins_of_paid_steps
 from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
@@ -24,12 +26,12 @@ from icm.ppo.ppo import PPO
 from icm.rollout.progress import Progress
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Update
-from icm.runs import assembly, method, visits
+from icm.runs import assembly, method, noticing, visits
 from icm.runs.batches import fitted_to_batch
 from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
 from icm.runs.room import require_room_for_models
-from icm.runs.saved import agent_of, take_weights
+from icm.runs.saved import SavedRun, agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
 from icm.system.imports import garbage_kept
 from icm.system.resources import keep_freed_memory, limited_threads
@@ -45,7 +47,12 @@ class Learner(Trainer):
     """It has fresh weights. Follow with `start` or `restore`."""
 
     def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
-        additions = additions or assembly.Additions()
+        self._additions = additions or assembly.Additions()
+        self._build(settings, envs, Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps))
+        self._say_what_was_chosen()
+
+    def _build(self, settings: Settings, envs: Envs, progress: Progress) -> None:
+        additions = self._additions
         require_room_for_models(envs.spaces.observations, settings)
         settings = method.with_activation(settings, envs.spaces)
         policy = assembly.build_policy(envs.spaces, settings)
@@ -64,7 +71,6 @@ class Learner(Trainer):
         collector, self._overlap = assembly.build_collector(envs, ppo, settings, engine)
         reward_scaler = assembly.build_reward_scaler(settings)
         curiosity = assembly.build_curiosity(policy, settings)
-        progress = Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps)
         super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)
         self.settings, self.envs, self.memory, self._own_guest = settings, envs, memory, additions.guest
         self.experience = None if additions.guest else method.equip(self, settings)
@@ -85,12 +91,26 @@ class Learner(Trainer):
             "imitation": memory is not None,
         }
         self._relying_on_success = [name for name, is_on in relying.items() if is_on]
-        self._say_what_was_chosen()
+
+    def _read_also(self, readings: Readings) -> None:
+        """Every network and the store are then built anew, for the wider observation."""
+        if not (self.envs.can_replay and noticing.fits_readings(self.policy, self.settings)):
+            raise InputError(
+                "These weights read a memory or a centred map, which needs single environments, one frame, and "
+                "no choice of keys, encoder, estimator or recurrent layer."
+            )
+        self.envs.read_also(readings)
+        self._build(self.settings, self.envs, self.progress)
+        self.collector.step = self.progress.step
 
     def start(self) -> None:
         """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
         if self.settings.init_from:
-            take_weights(self, self.settings, self.settings.init_from)
+            source = SavedRun(self.settings.init_from)
+            self.policy.spaces.require_same_as(source.spaces, f"init_from: {self.settings.init_from}")
+            if readings := source.spaces.observations.readings:
+                self._read_also(readings)
+            take_weights(self, self.settings, source)
             self.policy.breaks_loops = False
         if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
             store = self.team.store if self.team else self.experience.add
@@ -107,7 +127,9 @@ class Learner(Trainer):
         self.agent_player.policy.load_state_dict(self.policy.state_dict())
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.policy.spaces.require_same_as(Spaces.from_state(state["spaces"]), "This run")
+        self.policy.spaces.require_same_as(saved := Spaces.from_state(state["spaces"]), "This run")
+        if saved.observations.readings:
+            self._read_also(saved.observations.readings)
         self.policy.load_state_dict(state.get("curious_policy", state["policy"]))
         for name, part in self._parts().items():
             if name in state and part is not self.policy:  # it may have been switched on since
@@ -142,6 +164,7 @@ class Learner(Trainer):
             self.table_rows = {VISITS: visits.visit_rows(step, list(rollout.positions), novelty)}
 
     def update(self) -> Update:
+        self._notice()
         update = super().update()
         if self._relying_on_success and any(one.success is None and one.found_reward for one in update.episodes):
             log.warning(
@@ -158,6 +181,20 @@ class Learner(Trainer):
                 update, step=self.progress.step, total_steps=total_steps, metrics=update.metrics | figures
             )
         return update
+
+    def _notice(self) -> None:
+        """Before an update, so that a checkpoint never holds an agent that has learned nothing."""
+        team, step, before = self.team, self.progress.step, self.progress.step_before
+        fits = self.envs.can_replay and self.settings.has_default_method and not self.settings.init_from
+        if not (team and fits and noticing.fits_readings(self.policy, self.settings)):
+            return
+        if found := noticing.more_readings(team, self.settings, before, step):
+            log.warning("%s Learning begins again with it, at step %s.", found[1], f"{step:,}")
+            self._read_also(found[0])
+            assert self.team
+            self.team.succeed(team, step)
+            self.team.begin(self.progress.updates)
+            self.start()
 
     @property
     def finished(self) -> bool:

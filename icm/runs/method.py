@@ -100,7 +100,7 @@ def permits(settings: Settings, can_replay: bool) -> Permits:
     if cost in ("auto", "hardware"):
         return Permits()
     # A memory would have to be run along the route first.
-    backward_starts = can_replay and is_on(own.backward_starts, settings) and settings.policy.memory == "none"
+    backward_starts = can_replay and is_on(own.backward_starts, settings) and not settings.policy.is_recurrent
     return Permits(can_replay and is_on(own.returning, settings), backward_starts, True)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from icm import __version__
 from icm.config import settings_to_yaml
 from icm.config.secret_values import scrubbed, without_secrets
+from icm.experience.ring import Ring
 from icm.rollout.updates import Update
 from icm.runs.checkpoints import Checkpoints
 from icm.runs.events import EventLog
@@ -56,7 +57,6 @@ class Recorder:
         step = learner.progress.step
         self.checkpoints = Checkpoints(folder)
         self.checkpoints.set_aside_after(step)
-        self._rings = learner.experience.rings if learner.experience else {}
         self._experience = ExperienceFiles(folder)
         self._experience.go_on_from(self._rings)
         self.episodes = Table(folder / EPISODES, EPISODE_COLUMNS, step)
@@ -77,6 +77,10 @@ class Recorder:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._began
+
+    @property
+    def _rings(self) -> dict[str, Ring]:
+        return self.learner.experience.rings if self.learner.experience else {}
 
     def log(self, update: Update) -> None:
         if self.learner.settings is not self.settings:  # what `auto` came to, so that the saved config repeats the run

@@ -71,8 +71,8 @@ def _layer_needs(layout: ObservationLayout, settings: Settings, hidden: Sequence
     if settings.policy.encoder or not hidden:
         return
     remedy = f"The observation has {layout.vector_size:,} numbers. Shrink it, or lower the first of {key}."
-    if (categories := int(layout.code_counts.sum())) > layout.vector_size:
-        name = next(leaf.name for leaf in layout.leaves if leaf.kind == "categories")
+    name = next((leaf.name for leaf in layout.leaves if leaf.kind == "categories"), None)
+    if name and (categories := int(layout.code_counts.sum())) > layout.vector_size:
         remedy = (
             f"Each of the observation's {categories:,} categories takes a row of weights. Split it into parts, as "
             f"with MultiDiscrete, or if they are amounts, say so: --set 'env.obs_kinds={{{name}: vector}}'"

@@ -113,10 +113,9 @@ def agent_of(
     return Agent(policy, settings.env, folder, step, statistics, *limits, saw_masks, saw_success)
 
 
-def take_weights(trainer: Trainer, settings: Settings, source: str) -> None:
+def take_weights(trainer: Trainer, settings: Settings, run: SavedRun) -> None:
     """The policy, the statistics of observations and rewards, and the curiosity model if it fits."""
-    run = SavedRun(source)
-    trainer.policy.spaces.require_same_as(run.spaces, f"init_from: {source}")
+    source = str(settings.init_from)
     _require_same_inputs(settings, run, source)
     with _fitting_weights(f"init_from: {source}"):
         agent = run.state["policy"]

@@ -12,6 +12,7 @@ env:
   frame_stack: 1
   footprints: false
   obs_kinds: {}
+  read_text: false
   normalize_obs: true
   normalize_reward: auto
   reward_weights: []
@@ -44,6 +45,7 @@ policy:
   log_std: 0.0
   zero_is_absent: auto
   grid_convolutions: false
+  centred_maps: false
   ram_bits: true
   convolutions: auto
   image_features: 256

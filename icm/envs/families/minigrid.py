@@ -1,5 +1,7 @@
 """MiniGrid declares its grid as a picture. It holds category codes (object, colour and state), or flags for them."""
 
+import math
+import string
 import sys
 from typing import Any
 
@@ -13,6 +15,20 @@ from icm.envs.spaces.trees import leaf_name
 def is_minigrid(env: gym.Env) -> bool:
     module = sys.modules.get("minigrid.minigrid_env")
     return module is not None and isinstance(env.unwrapped, module.MiniGridEnv)
+
+
+def with_missions_as_text(env: gym.Env, space: Space) -> Space:
+    """Unless there is only one, which tells nothing. BabyAI's are longer, and its space does not list them."""
+    if not (is_minigrid(env) and isinstance(space, spaces.Dict) and "mission" in space.spaces):
+        return space
+    missions = space["mission"]
+    is_listed = type(missions).__name__ == "MissionSpace"
+    if not hasattr(missions, "ordered_placeholders") or (
+        is_listed and math.prod(map(len, missions.ordered_placeholders or ())) == 1
+    ):
+        return space
+    text = spaces.Text(64 if is_listed else 256, min_length=0, charset=string.printable)
+    return spaces.Dict([(key, text if key == "mission" else child) for key, child in space.spaces.items()])
 
 
 def with_category_grids(env: gym.Env, keep: set[str], one_hot_as_picture: bool = False) -> Space:

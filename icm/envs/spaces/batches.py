@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Discrete, Space
 
 from icm.envs.spaces.actions import ActionLayout, ActionLeaf, box_scaling
-from icm.envs.spaces.observations import ObservationLayout, Packed
+from icm.envs.spaces.observations import BadObservation, Leaf, ObservationLayout, Packed
 from icm.envs.spaces.trees import KeyPath, assemble, categories, pick
 
 
@@ -22,6 +22,8 @@ def as_array(values: Any) -> np.ndarray:
 def leading_axes(layout: ObservationLayout, obs: Any) -> tuple[int, ...]:
     """Empty for a single observation."""
     leaf = layout.leaves[0]
+    if leaf.kind == "words":
+        return _texts(obs, leaf).shape
     shape = _leaf_of(obs, leaf.path, f"observation '{leaf.name}'").shape
     return shape[: max(len(shape) - len(leaf.shape), 0)]
 
@@ -37,7 +39,7 @@ def pack_observations(layout: ObservationLayout, obs: Any, axes: tuple[int, ...]
     blocks: dict[str, list[np.ndarray]] = {}
     for leaf in layout.leaves:
         name = f"observation '{leaf.name}'"
-        values = _rows(obs, leaf.path, leaf.space, axes, name)
+        values = _words(obs, leaf, axes) if leaf.kind == "words" else _rows(obs, leaf.path, leaf.space, axes, name)
         if leaf.kind == "image":
             values = values.reshape(-1, *leaf.shape).transpose(0, *(axis + 1 for axis in leaf.axes))
             values = values.reshape(-1, *leaf.image_shape)
@@ -46,7 +48,7 @@ def pack_observations(layout: ObservationLayout, obs: Any, axes: tuple[int, ...]
         blocks.setdefault(leaf.part, []).append(values)
     return {
         part: np.concatenate(blocks[part], axis=1, dtype=dtype, casting="unsafe")
-        for part, (_, dtype) in layout.parts.items()
+        for part, (_, dtype) in layout.given.parts.items()
     }
 
 
@@ -86,6 +88,22 @@ def _decoded(leaf: ActionLeaf, values: np.ndarray) -> np.ndarray:
 def read_rows(batch: Any, leaves: dict[KeyPath, Space], axes: tuple[int, ...], name: str) -> np.ndarray:
     """Some leaves side by side, with a row for each item of the batch."""
     return np.concatenate([_rows(batch, path, space, axes, name) for path, space in leaves.items()], axis=1)
+
+
+def _texts(batch: Any, leaf: Leaf) -> np.ndarray:
+    try:
+        return np.array(pick(batch, leaf.path), object)
+    except (LookupError, TypeError, ValueError):
+        raise BadBatch(f"observation '{leaf.name}' is missing") from None
+
+
+def _words(batch: Any, leaf: Leaf, axes: tuple[int, ...]) -> np.ndarray:
+    if (texts := _texts(batch, leaf)).size != math.prod(axes):
+        raise BadBatch(f"observation '{leaf.name}' has {texts.size} text(s), where {math.prod(axes)} are needed")
+    try:
+        return np.array([leaf.words(text) for text in texts.flat])
+    except BadObservation as error:
+        raise BadBatch(error) from None
 
 
 def _leaf_of(batch: Any, path: KeyPath, name: str) -> np.ndarray:

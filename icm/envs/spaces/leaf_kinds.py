@@ -55,6 +55,8 @@ def _looks_like_a_picture(space: spaces.Box) -> bool:
 
 
 def possible_kinds(space: Space) -> list[str]:
+    if isinstance(space, spaces.Text):
+        return ["words", "ignore"]
     if guess_kind(space) == "ignore":
         return ["ignore"]
     kinds = ["vector", "flags", "ignore"]

@@ -2,6 +2,7 @@
 
 `vector` (float32) joins all vectors and flags, `codes` (unsigned) joins all categories, counted from 0, and
 each image has an array of its own, channels first. Stacked frames follow one another on the first axis.
+Text joins `codes` as flags, and any readings come last in both.
 """
 
 import math
@@ -14,10 +15,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, MultiDiscrete, Text
 
 from icm.envs.spaces.leaf_kinds import guess_kind, image_axes, possible_kinds
+from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.trees import KeyPath, categories, leaf_name, leaves, pick
+from icm.envs.spaces.words import MOST_BYTES, flag_count, flags_of
 from icm.errors import InputError, did_you_mean
 
 Packed = dict[str, np.ndarray]
@@ -53,6 +56,14 @@ class Leaf:
         *channels, height, width = (self.shape[axis] for axis in self.axes)
         return math.prod(channels), height, width
 
+    def words(self, text: Any) -> np.ndarray:
+        """The flags of a text."""
+        if not isinstance(text, str | bytes):
+            raise BadObservation(f"observation '{self.name}' is a {type(text).__name__}, but its space holds text")
+        if len(encoded := text.encode(errors="replace") if isinstance(text, str) else text) > MOST_BYTES:
+            raise BadObservation(f"observation '{self.name}' is longer than the limit of {MOST_BYTES:,} bytes")
+        return flags_of(encoded, self.shape[0])
+
     def unpacked(self, rows: np.ndarray) -> np.ndarray:
         """Rows of its columns, as the environment would give them. It is no image."""
         values = rows + categories(self.space)[0] if self.kind == "categories" else rows
@@ -66,9 +77,15 @@ class Goals(NamedTuple):
 
 class ObservationLayout:
     def __init__(
-        self, space: Space, kinds: Mapping[str, str] | None = None, frames: int = 1, legacy: bool = False
+        self,
+        space: Space,
+        kinds: Mapping[str, str] | None = None,
+        frames: int = 1,
+        legacy: bool = False,
+        readings: Readings | None = None,
     ) -> None:
-        self.space, self.frames, self.legacy = space, frames, legacy
+        """`pack` leaves the readings to a `Reader`. Every size has room for them."""
+        self.space, self.frames, self.legacy, self.readings = space, frames, legacy, readings or Readings()
         self.kinds = _choose_kinds(space, kinds or {}, legacy)
         self.leaves: list[Leaf] = []
         used: dict[str, int] = {}
@@ -76,7 +93,9 @@ class ObservationLayout:
             name = leaf_name(path, "obs")
             kind = self.kinds[name]
             if kind != "ignore":
-                part = {"image": f"image/{name}", "categories": "codes"}.get(kind, "vector")
+                part = {"image": f"image/{name}", "categories": "codes", "words": "codes"}.get(kind, "vector")
+                if isinstance(leaf_space, Text):
+                    leaf_space = MultiDiscrete([2] * flag_count(leaf_space))
                 start = used.get(part, 0)
                 used[part] = start + math.prod(leaf_space.shape or ())
                 self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part]), legacy))
@@ -89,7 +108,7 @@ class ObservationLayout:
         ranges = [categories(leaf.space) for leaf in self._coded] or [(np.zeros(0, int), np.zeros(0, int))]
         self.code_starts, self._code_counts = (np.concatenate(side) for side in zip(*ranges, strict=True))
         self._code_limits = self._code_counts.astype(np.uint64)
-        self.code_counts = np.tile(self._code_counts, frames)
+        self.code_counts = np.append(np.tile(self._code_counts, frames), np.full(self.readings.flags, 2))
         if self.code_counts.sum(dtype=float) > MAX_CATEGORIES:
             raise InputError(
                 f"The observation has more than the limit of {MAX_CATEGORIES:,} categories. If they are "
@@ -100,9 +119,17 @@ class ObservationLayout:
         self._plain_bytes = self._code_dtype == np.uint8 and not self.code_starts.any()
         self._last_bytes = (self._code_counts - 1).astype(np.uint8)
         self._vector_size = used.get("vector", 0)
-        self.vector_size = self._vector_size * frames
+        self.vector_size = self._vector_size * frames + self.readings.amounts
         short_vector = self.leaves[0].path == () and 0 < self._vector_size <= 128
         self._short_vector_shape = (self._vector_size,) if short_vector else None
+
+    def reading(self, readings: Readings) -> "ObservationLayout":
+        return ObservationLayout(self.space, self.kinds, self.frames, self.legacy, readings)
+
+    @cached_property
+    def given(self) -> "ObservationLayout":
+        """Without the readings."""
+        return self.reading(Readings()) if self.readings else self
 
     def only(self, keys: Sequence[str], setting: str, frames: int) -> "ObservationLayout":
         """The leaves that `keys` name or lie under, or all of them without keys. `setting` is for errors."""
@@ -116,7 +143,7 @@ class ObservationLayout:
                 raise InputError(f"{setting}: the observation {why} '{key}'.{hint}")
             kept |= named
         if len(kept) == len(names) and frames == self.frames:
-            return self
+            return self.given if keys else self
         kinds = {name: kind if name in kept else "ignore" for name, kind in self.kinds.items()}
         return ObservationLayout(self.space, kinds, frames, self.legacy)
 
@@ -124,9 +151,9 @@ class ObservationLayout:
     def parts(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         """Shape and dtype of each packed array, with frames stacked."""
         parts: dict[str, tuple[tuple[int, ...], np.dtype]] = {}
-        if self._vectors:
+        if self.vector_size:
             parts["vector"] = (self.vector_size,), np.dtype(np.float32)
-        if self._coded:
+        if len(self.code_counts):
             parts["codes"] = (len(self.code_counts),), self._code_dtype
         for leaf in self.images:
             channels, height, width = leaf.image_shape
@@ -139,7 +166,7 @@ class ObservationLayout:
         measured = np.zeros(self._vector_size, bool)
         for leaf in self._vectors:
             measured[leaf.columns] = leaf.kind == "vector"
-        return np.tile(measured, self.frames)
+        return np.append(np.tile(measured, self.frames), np.ones(self.readings.amounts, bool))
 
     @property
     def goals(self) -> Goals | None:
@@ -156,7 +183,7 @@ class ObservationLayout:
         ram = np.zeros(self._vector_size, bool)
         for leaf in self._vectors:
             ram[leaf.columns] = leaf.kind == "vector" and any(leaf.space == _ram(size) for size in RAM_SIZES)
-        return ram
+        return np.pad(ram, (0, self.readings.amounts))
 
     @property
     def newest_vector_start(self) -> int:
@@ -196,7 +223,7 @@ class ObservationLayout:
         """None unless every leaf is an array of bytes or a small number, and in its range."""
         joined = bytearray()
         for leaf in self._coded:
-            given = _as_declared(obs, leaf, "u")
+            given = _words(obs, leaf) if leaf.kind == "words" else _as_declared(obs, leaf, "u")
             if isinstance(given, np.ndarray) and given.itemsize == 1:
                 joined += given.tobytes()
             elif given is not None and not leaf.shape and 0 <= given < 256:
@@ -211,7 +238,7 @@ class ObservationLayout:
             return row
         codes = np.empty(len(self.code_starts), np.int64)
         for leaf in self._coded:
-            given = _as_declared(obs, leaf, "iu")
+            given = _words(obs, leaf) if leaf.kind == "words" else _as_declared(obs, leaf, "iu")
             codes[leaf.columns] = _read(obs, leaf, np.int64).ravel() if given is None else given
         codes -= self.code_starts
         outside = codes.view(np.uint64) >= self._code_limits  # negatives wrap round
@@ -271,6 +298,13 @@ def _as_declared(obs: Any, leaf: Leaf, dtype_kinds: str) -> np.ndarray | int | N
     if type(given) is np.ndarray and given.dtype.kind in dtype_kinds and given.shape == leaf.shape:
         return given.ravel()
     return given if type(given) in (int, np.int64) and leaf.shape == () and abs(given) < 2**62 else None
+
+
+def _words(obs: Any, leaf: Leaf) -> np.ndarray:
+    try:
+        return leaf.words(pick(obs, leaf.path))
+    except (LookupError, TypeError):
+        raise BadObservation(f"observation '{leaf.name}' is missing") from None
 
 
 def _can_reshape(given: tuple[int, ...], leaf: Leaf) -> bool:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ import gymnasium as gym
 import numpy as np
 
 from icm.config.settings import EnvSettings
-from icm.envs.families.minigrid import with_category_grids
+from icm.envs.families.minigrid import with_category_grids, with_missions_as_text
 from icm.envs.foreign import space_problem
 from icm.envs.spaces.actions import ActionLayout, BadMask
 from icm.envs.spaces.observations import ObservationLayout
+from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.trees import KeyPath, leaf_name, leaves, pick, space_from_state, space_to_state
 from icm.errors import EnvError, InputError
 
@@ -33,8 +34,14 @@ class Spaces:
         if problem := space_problem(env):
             raise InputError(f"{settings.id} {problem}")
         space = with_category_grids(env, keep=set(settings.obs_kinds), one_hot_as_picture=settings.legacy)
-        layout = ObservationLayout(space, settings.obs_kinds, settings.frame_stack, settings.legacy)
+        space = with_missions_as_text(env, space) if settings.read_text else space
+        texts = [leaf_name(path, "obs") for path, leaf in leaves(space) if isinstance(leaf, gym.spaces.Text)]
+        kinds = dict.fromkeys(texts if settings.read_text else (), "words") | settings.obs_kinds
+        layout = ObservationLayout(space, kinds, settings.frame_stack, settings.legacy)
         return cls(layout, ActionLayout(env.action_space), not settings.legacy)
+
+    def reading(self, readings: Readings) -> "Spaces":
+        return replace(self, observations=self.observations.reading(readings))
 
     @cached_property
     def mask_leaves(self) -> dict[KeyPath, gym.Space]:
@@ -73,7 +80,7 @@ class Spaces:
                 raise InputError(f"{owner} was trained on {what} {theirs}, but this environment has {ours}.")
 
     def outline(self) -> tuple[str, str]:
-        observations, actions = self.observations, self.actions
+        observations, actions = self.observations.given, self.actions
         parts = [f"{leaf.name}: {leaf.kind} {leaf.shape}" for leaf in observations.leaves]
         if observations.code_counts.size:
             parts.append(f"{observations.code_counts.sum()} categories")
@@ -86,6 +93,7 @@ class Spaces:
             "observation_space": space_to_state(self.observations.space),
             "kinds": self.observations.kinds,
             "frames": self.observations.frames,
+            "readings": self.observations.readings.state_dict(),
             "action_space": space_to_state(self.actions.space),
             "reads_mask_key": self.reads_mask_key,
         }
@@ -93,7 +101,8 @@ class Spaces:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Spaces":
         space, legacy = space_from_state(state["observation_space"]), not state["reads_mask_key"]
-        layout = ObservationLayout(space, state["kinds"], state["frames"], legacy)
+        readings = Readings.from_state(state["readings"]) if "readings" in state else None
+        layout = ObservationLayout(space, state["kinds"], state["frames"], legacy, readings)
         return cls(layout, ActionLayout(space_from_state(state["action_space"])), state["reads_mask_key"])
 
 

@@ -1,5 +1,6 @@
 """Nested Dict and Tuple spaces as lists of leaves, and spaces as plain data for checkpoints."""
 
+import string
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,7 +70,7 @@ def categories(space: Space) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Unreadable(Space):
-    """Stands in for a leaf that the agent never reads, such as text, once the environment is gone."""
+    """Stands in for a leaf that the agent never reads, such as a graph, once the environment is gone."""
 
     def __init__(self, type_name: str) -> None:
         super().__init__()
@@ -94,6 +95,8 @@ def space_to_state(space: Space) -> dict[str, Any]:
         return {"type": "MultiDiscrete", "nvec": space.nvec, "start": space.start}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    if isinstance(space, spaces.Text):
+        return {"type": "Text", "max_length": int(space.max_length)}
     return {"type": "Unreadable", "name": getattr(space, "type_name", type(space).__name__)}
 
 
@@ -112,4 +115,6 @@ def space_from_state(state: dict[str, Any]) -> Space:
             return spaces.MultiDiscrete(state["nvec"], state["nvec"].dtype, start=state["start"])
         case "MultiBinary":
             return spaces.MultiBinary(state["n"])
+        case "Text":
+            return spaces.Text(state["max_length"], min_length=0, charset=string.printable)
     return Unreadable(state["name"])

@@ -14,6 +14,7 @@ from icm.config.settings import EnvSettings
 from icm.envs.faults import close_env
 from icm.envs.making import EnvFactory, make_env
 from icm.envs.spaces.observations import Packed
+from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.episodes import Episodes, Note
 from icm.envs.stepping.sharing import CannotShare, OneWorld, SharingTrial, may_share
@@ -45,6 +46,10 @@ class Envs(ABC):
 
     def leave_observations_on(self, device: Any) -> None:
         """From now on `step` gives tensors there. Only for a batched simulator."""
+        raise NotImplementedError
+
+    def read_also(self, readings: Readings) -> None:
+        """In place of any so far. Only where it `can_replay`."""
         raise NotImplementedError
 
     def send(self, half: int, actions: np.ndarray) -> None:
@@ -95,8 +100,16 @@ class Copies(Envs):
             if len(indices) > 1:
                 self.probe_steps = self._require_apart(self._episodes[1])
             self._closing = self._closing.pop_all()
+        self._make_room()
+
+    def read_also(self, readings: Readings) -> None:
+        self.spaces = self.spaces.reading(readings)
+        self.call("read_as", self.spaces)
+        self._make_room()
+
+    def _make_room(self) -> None:
         parts = self.spaces.observations.parts
-        self._obs = {name: np.zeros((len(indices), *shape), dtype) for name, (shape, dtype) in parts.items()}
+        self._obs = {name: np.zeros((len(self._indices), *shape), dtype) for name, (shape, dtype) in parts.items()}
 
     def add_spare(self, build: EnvFactory) -> None:
         self.spare = self._another(build, f"Evaluation needs an environment of its own. {SAME_ENV_TWICE}")

@@ -20,6 +20,7 @@ from icm.envs.own_reward import OwnReward
 from icm.envs.rewards import COMPONENTS, read_reward
 from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.observations import FrameStack, Packed
+from icm.envs.spaces.readings import Reader
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
 from icm.envs.step_limit import limit_setting
@@ -72,10 +73,8 @@ class Episodes:
             if not settings.legacy:
                 self._first_reset = self._reset(self._seed_of(0))
         spaces = like.spaces if like else Spaces.of(env, settings)
-        self.spaces: Spaces = spaces
-        self._stack = stack = FrameStack(spaces.observations.frames)
+        self.read_as(spaces)
         self._decode, pack = spaces.actions.decode, spaces.observations.pack
-        self._observe = pack if stack.frames == 1 else lambda obs: stack.push(pack(obs))
         self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
         self._space_watch = SpaceWatch(env, spaces)
         self._carried = CarriedStateWatch(env if index == 0 else env.unwrapped)
@@ -96,6 +95,14 @@ class Episodes:
         if self._first_reset and index == 0:
             with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
                 self._fresh_start = start_of(env, pack(self._first_reset[0]))
+
+    def read_as(self, spaces: Spaces) -> None:
+        """They may differ in their readings. An episode must start next."""
+        self.spaces, layout = spaces, spaces.observations
+        self._reader = Reader(layout.readings, spaces.actions.size) if layout.readings else None
+        self._stack = stack = self._reader or FrameStack(layout.frames)
+        pack = layout.pack
+        self._observe = (lambda obs: stack.push(pack(obs))) if self._reader or layout.frames > 1 else pack
 
     def call(self, method: str, *args: Any) -> Any:
         return getattr(self, method)(*args)
@@ -197,6 +204,8 @@ class Episodes:
                 terminated = read_flag(terminated, "terminated")
                 ended = read_flag(truncated, "truncated") or terminated
             shown = obs is not None or not ended  # no value is ever needed of the last observation of all
+            if self._reader:
+                self._reader.note(action)
             if shown:
                 self._obs = self._observe(obs)
             reward = read_reward(reward)

@@ -19,6 +19,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from icm.config.settings import EnvSettings
 from icm.envs.making import EnvFactory
+from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Copies, Envs, Stepped, joined
 from icm.envs.stepping.serving import CLOSING, SECONDS_TO_ANSWER, SECONDS_TO_CLOSE, serve
@@ -59,6 +60,12 @@ class Workers(Envs):
         for worker in self._workers:
             worker.send("step", actions[worker.first : worker.first + self._size])
         return joined(self._answers())
+
+    def read_also(self, readings: Readings) -> None:
+        self.spaces = self.spaces.reading(readings)
+        for worker in self._workers:
+            worker.send("read_also", readings)
+        self._answers()
 
     def send(self, half: int, actions: np.ndarray) -> None:
         copies = self.halves[half]

@@ -1,0 +1,162 @@
+"""What is read from an episode besides its present observation: things to recall, and maps centred on the agent.
+
+They have no weights, and join the packed observation. So the store, the critic and the kernels take them as they
+take any other input. `xp` is NumPy or torch, and every array has a first axis of rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FIRST, LATEST, EVER, EARLIER = range(4)
+NO_VALUE = 1e30
+RINGS = (1, 2, 3, 5)  # the distances at which a centred map's squares begin, so that far ones are pooled
+
+
+class Slot(NamedTuple):
+    """One number that is kept of a column of [vector, codes, the previous action]."""
+
+    kind: int  # the first value, the latest that was not `blank`, whether it was ever `value`, or an earlier one
+    column: int
+    value: float = NO_VALUE  # the slot is a flag for this one, or else holds an amount
+    blank: float = NO_VALUE
+    follows: bool = False  # an EARLIER one holds what the slot before it held a step ago, or else the present
+    is_change: bool = False  # the amount is given less the present one
+    limit: float = NO_VALUE  # on an amount's size
+
+
+class CentredMap(NamedTuple):
+    """Each plane, and the marker, is a flag for each square: whether its column of [vector, codes] holds a value."""
+
+    marker_columns: np.ndarray  # [height, width]
+    marker_value: float
+    columns: np.ndarray  # [planes, height, width]
+    values: np.ndarray  # [planes]
+
+    @property
+    def size(self) -> int:
+        return len(self.values) * (2 * len(RINGS) + 1) ** 2 + sum(self.marker_columns.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    slots: tuple[Slot, ...] = ()
+    maps: tuple[CentredMap, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.slots or self.maps)
+
+    @property
+    def amounts(self) -> int:
+        return sum(slot.value == NO_VALUE for slot in self.slots)
+
+    @property
+    def flags(self) -> int:
+        return len(self.slots) - self.amounts + sum(one.size for one in self.maps)
+
+    def state_size(self, action_size: int) -> int:
+        """Of a row: whether the episode has begun, the slots, and the previous action. Zeros begin an episode."""
+        return 1 + len(self.slots) + action_size if self.slots else 0
+
+    def extend(self, xp: ModuleType, frame: dict[str, Any], state: Any) -> tuple[dict[str, Any], Any]:
+        """The frame with its readings, and the next state, which still needs `with_action`."""
+        present = xp.concatenate([_cast(frame[name], xp.float32) for name in ("vector", "codes") if name in frame], 1)
+        more: dict[str, list[Any]] = {"vector": [], "codes": []}
+        if self.slots:
+            shown, state = self._recall(xp, present, state)
+            amounts, flags = (xp.asarray(places) for places in self._places)
+            more["vector"] += [shown[:, amounts]] if len(amounts) else []
+            more["codes"] += [shown[:, flags]] if len(flags) else []
+        for one, poolings in zip(self.maps, self._poolings, strict=True):
+            more["codes"] += _centred(xp, one, poolings, present)
+        extended = dict(frame)
+        for name, blocks in more.items():
+            if blocks:
+                dtype = frame[name].dtype if name in frame else xp.float32 if name == "vector" else xp.uint8
+                given = [frame[name]] if name in frame else []
+                extended[name] = xp.concatenate([*given, *(_cast(block, dtype) for block in blocks)], 1)
+        return extended, state
+
+    def with_action(self, xp: ModuleType, state: Any, actions: Any) -> Any:
+        return xp.concatenate([state[:, : 1 + len(self.slots)], actions], 1) if self.slots else state
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"slots": [list(slot) for slot in self.slots], "maps": [list(one) for one in self.maps]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Readings":
+        return cls(tuple(map(Slot._make, state["slots"])), tuple(map(CentredMap._make, state["maps"])))
+
+    def _recall(self, xp: ModuleType, present: Any, state: Any) -> tuple[Any, Any]:
+        column, before, value, blank, limit, is_flag, is_first, is_ever, follows, is_change = map(
+            xp.asarray, self._table
+        )
+        count = len(self.slots)
+        has_begun, old = state[:, :1] > 0, state[:, 1 : 1 + count]
+        seen = xp.concatenate([present, state[:, 1 + count :]], 1)[:, column]
+        now = xp.where(is_flag, _cast(seen == value, xp.float32), xp.minimum(xp.maximum(seen, -limit), limit))
+        origin = now * is_change
+        takes = (seen != blank) & ~(is_first & has_begun) & ~(is_ever & (now == 0))
+        new = xp.where(takes, xp.where(follows, xp.where(has_begun, old[:, before], origin), now), old)
+        return new - origin, xp.concatenate([xp.ones_like(state[:, :1]), new, state[:, 1 + count :]], 1)
+
+    @cached_property
+    def _table(self) -> list[np.ndarray]:
+        kind, column, value, blank, follows, is_change, limit = map(np.array, zip(*self.slots, strict=True))
+        numbers = [part.astype(np.float32) for part in (value, blank, limit)]
+        kinds = value != NO_VALUE, kind == FIRST, kind == EVER, follows, is_change.astype(np.float32)
+        return [column, np.arange(len(kind)) - follows, *numbers, *kinds]
+
+    @cached_property
+    def _places(self) -> tuple[np.ndarray, np.ndarray]:
+        is_amount = np.array([slot.value == NO_VALUE for slot in self.slots])
+        return np.flatnonzero(is_amount), np.flatnonzero(~is_amount)
+
+    @cached_property
+    def _poolings(self) -> list[list[np.ndarray]]:
+        return [[_pooling(side) for side in one.marker_columns.shape] for one in self.maps]
+
+
+def _cast(values: Any, dtype: Any) -> Any:
+    return values.astype(dtype) if isinstance(values, np.ndarray) else values.to(dtype)
+
+
+def _pooling(side: int) -> np.ndarray:
+    """[the marker's place, rings from one side to the other, places]."""
+    offsets = np.arange(side) - np.arange(side)[:, None]
+    rings = np.sign(offsets) * np.searchsorted(RINGS, np.abs(offsets), side="right") + len(RINGS)
+    return (rings[:, None] == np.arange(2 * len(RINGS) + 1)[:, None]).astype(np.float32)
+
+
+def _centred(xp: ModuleType, one: CentredMap, poolings: Sequence[np.ndarray], present: Any) -> list[Any]:
+    """Each plane as it lies around the marker, and then the marker's row and column."""
+    marker = _cast(present[:, xp.asarray(one.marker_columns)] == one.marker_value, xp.float32)
+    planes = _cast(present[:, xp.asarray(one.columns)] == xp.asarray(one.values)[:, None, None], xp.float32)
+    row, column = marker.sum(2), marker.sum(1)
+    down, across = (
+        xp.asarray(table)[line.argmax(1)][:, None] for table, line in zip(poolings, (row, column), strict=True)
+    )
+    pooled = down @ planes @ across.swapaxes(2, 3)
+    return [pooled.reshape(-1, one.size - sum(one.marker_columns.shape)) > 0, row > 0, column > 0]
+
+
+class Reader:
+    """One episode's readings, a step at a time."""
+
+    def __init__(self, readings: Readings, action_size: int) -> None:
+        self._readings = readings
+        self.state = np.zeros((1, readings.state_size(action_size)), np.float32)
+
+    def clear(self) -> None:
+        self.state = np.zeros_like(self.state)
+
+    def push(self, frame: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        rows, self.state = self._readings.extend(np, {name: part[None] for name, part in frame.items()}, self.state)
+        return {name: part[0] for name, part in rows.items()}
+
+    def note(self, action: np.ndarray) -> None:
+        self.state = self._readings.with_action(np, self.state, action.reshape(1, -1))
