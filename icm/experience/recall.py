@@ -20,6 +20,7 @@ LEAST_SHARE, LEAST_SHARE_OF_ROUGH = (
     0.05,
     0.3,
 )  # of the uncertainty. Where presents are only alike, the past refines them
+SHUFFLES, FEWEST_EPISODES = 3, 20
 RARE = 0.05  # of a grid's squares
 MOST_AMOUNTS = 16  # with the action's. The present's model has all of their products
 LEAST_UNEXPLAINED, MOST_LEFT = 0.3, 0.3  # of a move's variance: by the present, and the share of that after the past
@@ -82,8 +83,14 @@ def slots_for_the_reward(experience: Experience, past: Past) -> list[Slot]:
     places, groups, outcomes, is_exact = events
     rarities = _rare_values(experience, past)
     candidates = list(_candidates(past, places, rarities, is_exact))
-    unaided = _log_evidence(groups, outcomes)
-    gains = np.array([_log_evidence(_joined(groups, one.classes), outcomes) - unaided for one in candidates])
+    # Only groups with unlike outcomes were taken, so any split looks good. Shuffled within them, it looks as good.
+    shuffled, rng = np.tile(outcomes, (1 + SHUFFLES, 1)), np.random.default_rng(0)
+    for row in shuffled[1:]:
+        row[groups.argsort()] = outcomes[np.lexsort((rng.random(len(groups)), groups))]
+    evidence = np.array([_log_evidence(_joined(groups, one.classes), shuffled) for one in candidates]).reshape(
+        -1, 1 + SHUFFLES
+    )
+    gains, unaided = evidence[:, 0] - evidence[:, 1:].mean(1), _log_evidence(groups, shuffled)[0]
     least = max(
         LEAST_EVIDENCE + np.log(len(gains) or 1), -unaided * (LEAST_SHARE if is_exact else LEAST_SHARE_OF_ROUGH)
     )
@@ -108,13 +115,14 @@ def _puzzling_steps(experience: Experience, past: Past) -> tuple[np.ndarray, np.
         return None
     choices = len(experience.spaces.actions.choices)
     seen, rng = experience.observations(past.rows), np.random.default_rng(0)
-    keys, is_exact = np.zeros(len(rewards), np.int64), True
+    keys, is_exact = np.zeros(len(rewards), np.int64), not experience.spaces.actions.num_continuous
     for name, part in (seen | {"choices": experience.steps.take("action", past.rows)[:, :choices]}).items():
         if name == "vector":
             rough = np.array([len(np.unique(column)) > FEW_VALUES for column in part[:: 1 + len(part) // 2000].T])
             part[:, rough] = np.rint(part[:, rough] / (0.5 * part[:, rough].std(0)))
-            part, is_exact = (part + np.float32(0)).view(np.int32), not rough.any()
+            part, is_exact = (part + np.float32(0)).view(np.int32), is_exact and not rough.any()
         keys += np.einsum("ij,j->i", part, rng.integers(2**62, size=part.shape[1]), dtype=np.int64, casting="unsafe")
+    keys += np.minimum(np.arange(len(keys)) - past.starts, MOST_LAG + 1)  # or any lag would pass for telling the time
     groups = np.unique(keys, return_inverse=True)[1]
     once = rng.permutation(len(groups))  # from each episode, or its one hidden fact would count many times
     once = once[np.unique(_joined(groups, past.starts)[once], return_index=True)[1]]
@@ -122,18 +130,22 @@ def _puzzling_steps(experience: Experience, past: Past) -> tuple[np.ndarray, np.
     np.minimum.at(lowest, groups[once], levels[once])
     is_more = levels > lowest[groups]
     places = np.sort(once[np.isin(groups[once], groups[once][is_more[once]])])[-MOST_EVENTS:]
-    return (places, groups[places], is_more[places], is_exact) if is_more[places].sum() >= LEAST_EVIDENCE else None
+    return (
+        (places, groups[places], is_more[places], is_exact)
+        if len(np.unique(past.starts[places])) >= FEWEST_EPISODES
+        else None
+    )
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return first.astype(np.int64) * (int(second.max()) + 1) + second
 
 
-def _log_evidence(groups: np.ndarray, outcomes: np.ndarray) -> float:
-    """Of the outcomes, if each group has a chance of its own, under Jeffreys' prior."""
+def _log_evidence(groups: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """Of each row of outcomes, if each group has a chance of its own, under Jeffreys' prior."""
     numbers = np.unique(groups, return_inverse=True)[1]
-    hits, counts = np.bincount(numbers, outcomes), np.bincount(numbers)
-    return float((betaln(hits + 0.5, counts - hits + 0.5) - betaln(0.5, 0.5)).sum())
+    hits, counts = np.array([np.bincount(numbers, row) for row in outcomes]), np.bincount(numbers)
+    return (betaln(hits + 0.5, counts - hits + 0.5) - betaln(0.5, 0.5)).sum(1)
 
 
 def leaf_columns(leaf: Leaf, experience: Experience) -> np.ndarray:
@@ -229,7 +241,8 @@ def slots_for_moves(experience: Experience, past: Past) -> list[Slot]:
             more = np.hstack([encoded(table[places - lag, first_action:]) for lag in range(delay)])
         else:
             more = now - table[np.ix_(places - 1, amounts)]
-        if (_unexplained(np.hstack([inputs, more]), moves) < MOST_LEFT * unexplained)[puzzling].any():
+        is_explained = puzzling & (_unexplained(np.hstack([inputs, more]), moves) < MOST_LEFT * unexplained)
+        if is_explained.any() if delay else is_explained.mean() >= 0.5:  # the last move foretells any smooth curve
             if not delay:
                 return [Slot(EARLIER, int(one), follows=f, is_change=f) for one in amounts for f in (False, True)]
             return [

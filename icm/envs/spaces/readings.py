@@ -85,11 +85,14 @@ class Readings:
         return xp.concatenate([state[:, : 1 + len(self.slots)], actions], 1) if self.slots else state
 
     def state_dict(self) -> dict[str, Any]:
-        return {"slots": [list(slot) for slot in self.slots], "maps": [list(one) for one in self.maps]}
+        return {
+            "slots": [list(slot) for slot in self.slots],
+            "maps": [one._asdict() for one in self.maps],
+        }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Readings":
-        return cls(tuple(map(Slot._make, state["slots"])), tuple(map(CentredMap._make, state["maps"])))
+        return cls(tuple(map(Slot._make, state["slots"])), tuple(CentredMap(**one) for one in state["maps"]))
 
     def _recall(self, xp: ModuleType, present: Any, state: Any) -> tuple[Any, Any]:
         column, before, value, blank, limit, is_flag, is_first, is_ever, follows, is_change = map(
