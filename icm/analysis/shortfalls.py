@@ -12,7 +12,7 @@ from icm.runs.folder import CONFIG
 
 STILL_FINDING = 0.05  # the share of all cells that were found late
 AT_THE_LIMIT = 0.8  # of it, from which an episode or a route has nearly used it up
-FEWEST_TWINS = 10
+FEWEST_TWINS, MANY_EPISODES = 10, 2000
 FAIR_TRIAL = 2 * CONSTANTS.patience  # steps, before which a level score says little
 
 
@@ -142,12 +142,14 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
         return longer(run, "No episode succeeded, but the return was still rising.") if rising else None
     steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
     late = cells[-1] - cells[max(int(np.searchsorted(steps, LATE * run.steps)) - 1, 0)]
+    is_at_the_limit = run.findings.get("longest_routes", 0) >= AT_THE_LIMIT * run.episodes["length"].max()
+    is_at_the_limit = is_at_the_limit and run.findings.get("timeouts")
+    if is_at_the_limit and len(returns) >= MANY_EPISODES and not rising:  # new levels bring new cells for ever
+        return _time_limit(run, f"None of {len(returns):,} succeeded, and the search reaches right up to it.")
     if late > STILL_FINDING * cells[-1] or len(cells) < 3:
         return longer(run, f"It was still finding new places: {cells[-1]:,.0f} cells, {late:,.0f} of them lately.")
     stalled = f"Discovery stalled near step {steps[np.argmax(cells >= (1 - STILL_FINDING) * cells[-1])]:,.0f}"
-    if run.findings.get("longest_routes", 0) >= AT_THE_LIMIT * run.episodes["length"].max() and run.findings.get(
-        "timeouts"
-    ):
+    if is_at_the_limit:
         return _time_limit(run, f"{stalled}, and the farthest places take nearly all of it to reach.")
     if rising:
         return longer(run, "No episode succeeded, but the return was still rising.")

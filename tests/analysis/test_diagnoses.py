@@ -1,7 +1,5 @@
 """Every run here is really trained. Each fault's remedy is then followed, and must cure it."""
 
-import re
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -35,7 +33,9 @@ class Static(gym.Env):
 
 def diagnosed(folder, assignments, preset=None, factory=None):
     start_run(load_settings(preset, assignments.split()), folder, factory)
-    return {diagnosis.title: diagnosis for diagnosis in diagnose(read_run(folder))}
+    return {
+        diagnosis.title: diagnosis for diagnosis in diagnose(read_run(folder)) if diagnosis.cause != "still_improving"
+    }
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,7 @@ def diagnosed(folder, assignments, preset=None, factory=None):
     ],
 )
 def test_a_fault_is_found_and_its_remedy_cures_it(tmp_path, title, assignments):
-    remedy = diagnosed(tmp_path / "faulty", assignments)[title].remedy
-    advice = " ".join(re.findall(r"--set (\S*\w)", remedy.partition(", or ")[0]))
+    advice = " ".join(diagnosed(tmp_path / "faulty", assignments)[title].command[4::2])
     assert title not in diagnosed(tmp_path / "cured", f"{assignments} {advice}")
 
 
@@ -70,12 +69,12 @@ def test_a_fault_is_found_and_its_remedy_cures_it(tmp_path, title, assignments):
 )
 def test_no_reward(tmp_path, assignments, evidence):
     diagnosis = diagnosed(tmp_path, f"total_steps=2048 curiosity.kind=none {assignments}")[NO_REWARD]
-    assert evidence in diagnosis.evidence and "curiosity.kind=icm" in diagnosis.remedy
+    assert evidence in diagnosis.evidence and "curiosity.kind=icm" in diagnosis.command
 
 
 def test_actions_that_do_not_show_leave_the_inverse_model_at_chance(tmp_path):
     (diagnosis,) = diagnosed(tmp_path, f"{SMALL} ppo.entropy_coef=0.5", factory=Static).values()
-    assert diagnosis.title == "The inverse model is at chance" and "curiosity.features=random" in diagnosis.remedy
+    assert diagnosis.title == "The inverse model is at chance" and "curiosity.features=random" in diagnosis.command
 
 
 @pytest.mark.parametrize(
@@ -117,7 +116,7 @@ def test_a_sparse_task_allows_a_larger_bonus_until_it_is_mostly_won(tmp_path, sc
 def test_train_resume_and_the_report_all_show_a_diagnosis(tmp_path):
     for arguments in (["train", "--steps", "2048", "--config", "classic", "--out"], ["resume", "--steps", "4096"]):
         result = CliRunner().invoke(main, [*arguments, str(tmp_path)])
-        assert result.exit_code == 0 and "Diagnosis" not in result.stdout
-        assert f"Diagnosis: {NO_REWARD}. All {int(arguments[2]):,} steps paid -1" in result.stderr
+        assert result.exit_code == 0 and "Cause" not in result.stdout
+        assert f"Cause        {NO_REWARD}. All {int(arguments[2]):,} steps paid -1" in result.stderr
     write_report([tmp_path], tmp_path / "page.html")
     assert f"<h4>{NO_REWARD}</h4>" in (tmp_path / "page.html").read_text()
