@@ -37,7 +37,7 @@ def peer(package: str, settings: Settings, turns: Turns, our_allocator: bool = F
 
     from icm.system.resources import keep_freed_memory
 
-    torch.set_num_threads(settings.threads)
+    torch.set_num_threads(settings.torch_threads)
     if our_allocator:
         keep_freed_memory()
     policy, ppo, module = settings.policy, settings.ppo, importlib.import_module(package)

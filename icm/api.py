@@ -26,7 +26,7 @@ from icm.runs import lifecycle
 from icm.runs.learner import Learner, open_learner
 from icm.runs.lifecycle import Callback
 from icm.runs.saved import SavedRun
-from icm.runs.settling import settle
+from icm.runs.settling import settle, without_a_budget
 from icm.runs.status import Status
 from icm.system.notebooks import NotebookBar, in_notebook
 from icm.system.paths import user_path
@@ -45,9 +45,15 @@ def open_run(settings: Settings, factory: EnvFactory | None) -> AbstractContextM
     return open_adapter(settings, factory)
 
 
-def _accounted(run: Callable[..., Agent], *arguments: Any, home: Path | None = None, **options: Any) -> Agent:
+def _accounted(
+    run: Callable[..., Agent],
+    *arguments: Any,
+    home: Path | None = None,
+    opener: lifecycle.Opener = open_run,
+    **options: Any,
+) -> Agent:
     """`home` is where the run's folder will be moved to."""
-    agent = run(open_run, *arguments, **options)
+    agent = run(opener, *arguments, **options)
     record_account(agent.folder, home)
     return agent
 
@@ -72,7 +78,9 @@ def train(
     `callback` gets an `Update` after each one, and stops the run by returning False.
     `trust` is for a `config` that someone else's run wrote.
     """
-    resolved, factory = given_settings("icm.train", env, steps, seed, settings, config, trust=trust)
+    resolved, factory = given_settings(
+        "icm.train", env, steps, seed, settings, config, trust=trust, may_end_itself=True
+    )
     return _shown(partial(start_run, resolved, None if out is None else user_path(out), factory), callback)
 
 
@@ -85,6 +93,7 @@ def given_settings(
     config: Config,
     settings_format: int | None = None,
     trust: bool = False,
+    may_end_itself: bool = False,
 ) -> tuple[Settings, EnvFactory | None]:
     factory = None if isinstance(env, str) else _factory(env)
     draft = SettingsDraft(settings_format)
@@ -95,6 +104,8 @@ def given_settings(
     for key, value in arguments.items():
         if value is not None:
             draft.assign(key, value, caller)
+    if may_end_itself:
+        without_a_budget(draft)
     return settle(draft, factory, trust), factory
 
 

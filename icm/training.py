@@ -16,6 +16,7 @@ from icm.rollout.rewards import RewardScaler
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import Update
+from icm.system.helper import Helper
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Trainer:
     progress: Progress
     aids: Aids = field(default_factory=Aids)
     team: Team | None = None
+    helper: Helper = field(default_factory=Helper)  # for the ICM's update
 
     def update(self) -> Update:
         team, progress = self.team, self.progress
@@ -71,6 +73,9 @@ class Trainer:
                     self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
                 self.ppo.compute_returns(rollout.values)
+            if curiosity:
+                with progress.timing("curiosity_update"):
+                    lesson = self.helper.do(curiosity.lesson(transitions, progress.updates))
             with progress.timing("policy_update"):
                 steering = aids.steering_at(progress.step + rollout.env_steps)
                 progress.report(self.ppo.update(rollout, progress.updates, progress.share, steering))
@@ -78,5 +83,5 @@ class Trainer:
                 progress.require_finite("ppo", [self.ppo.optimizer.weights])
             if curiosity:
                 with progress.timing("curiosity_update"):
-                    curiosity.learn(transitions, progress.updates)
+                    lesson.result()
                     progress.require_finite("curiosity", curiosity.weights)

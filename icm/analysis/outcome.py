@@ -6,8 +6,8 @@ import numpy as np
 
 from icm.analysis.runs import Run
 from icm.analysis.scores import WINDOW, window_of
+from icm.config.constants import CONSTANTS
 
-SOLVED = 0.9
 LATE = 0.7  # of the run's steps, after which a gain counts as recent
 LEAST_GAIN = 0.1  # of the way from random play to the agent
 FEWEST_EPISODES = 4
@@ -43,7 +43,7 @@ def agent_score(run: Run) -> Score | None:
 
 def is_solved(run: Run) -> bool:
     agent = agent_score(run)
-    return bool(run.summary.get("solved") or (agent and (agent.success_rate or 0) >= SOLVED))
+    return bool(run.summary.get("solved") or (agent and (agent.success_rate or 0) >= CONSTANTS.solved))
 
 
 def is_rising(run: Run) -> bool:

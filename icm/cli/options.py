@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import click
 if TYPE_CHECKING:
     from icm.agents.agent import Agent
     from icm.config import Settings
+    from icm.runs.lifecycle import Opener
     from icm.runs.saved import SavedRun
 
 Command = Callable[..., Any]
@@ -49,6 +51,10 @@ player_options = _stacked(
     click.option("--policy", metavar="MODULE:NAME", help="With --env and no DIR: your function, or `random`."),
     _about_the_run,
 )
+cluster_options = _stacked(
+    click.option("--address", metavar="HOST:PORT", help="Step the copies of the environment on this Ray cluster."),
+    click.option("--send", type=PATH, multiple=True, help="A file or folder that they need there."),
+)
 starts_option = click.option("--starts", type=PATH, metavar="FILE", help="A YAML list of {seed, options, state}.")
 episode_options = _stacked(
     click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the episodes."),
@@ -68,10 +74,11 @@ def resolve_settings(
     flags: Flags = (),
     steps_if_unset: int | None = None,
     only_to_show: bool = False,
+    may_end_itself: bool = False,
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
-    from icm.runs.settling import settle
+    from icm.runs.settling import settle, without_a_budget
     from icm.runs.trust import Untrusted
 
     draft = SettingsDraft(settings_format)
@@ -89,6 +96,8 @@ def resolve_settings(
     ):
         if value is not None:
             draft.assign(key, value, flag)
+    if may_end_itself:
+        without_a_budget(draft)
     try:
         with stdout_to_stderr():
             return settle(draft, trust=trust)
@@ -126,6 +135,18 @@ def open_agent(options: dict[str, Any]) -> tuple["Agent", "SavedRun | None"]:
     if env is None:
         raise InputError("--policy needs --env, to say where it plays.")
     return Script(name, resolve_settings((), env, None, None, assignments, trust)), None
+
+
+def opener_for(address: str | None, send: Sequence[Path]) -> "Opener":
+    from icm.api import open_run
+    from icm.system.imports import require_extra
+
+    if address is None:
+        return open_run
+    require_extra("ray", "sweep", "--address")
+    from icm.sweeps.remote_envs import open_on_cluster
+
+    return partial(open_on_cluster, address, send)
 
 
 def require_writable(file: Path) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from icm.cli.options import Flags, out_option, resolve_settings, settings_options
+from icm.cli.options import Flags, cluster_options, opener_for, out_option, resolve_settings, settings_options
 from icm.system.imports import garbage_kept
 from icm.system.paths import user_path
 
@@ -22,6 +22,7 @@ MOST_SEEDS = 1000
 @click.option(
     "--seeds", type=click.IntRange(1, MOST_SEEDS), metavar="N", help="Train N runs side by side, from --seed up."
 )
+@cluster_options
 def train(
     out: Path | None, until_solved: bool, time: str | None, demos: str | None, seeds: int | None, **options: Any
 ) -> None:
@@ -29,6 +30,9 @@ def train(
 
     Defaults, then --config, then flags. With no options it solves MountainCar-v0.
     """
+    address, send = options.pop("address"), options.pop("send")
+    if seeds and address:
+        raise click.UsageError("--seeds is for this machine. On a cluster, use `sweep`.")
     flags: Flags = [
         ("--until-solved", "stop.success_rate", SOLVED if until_solved else None),
         ("--time", "stop.seconds", time),
@@ -37,7 +41,7 @@ def train(
     # Unless something sets the number of steps, it should not end the run first.
     steps = STEPS_IN_TIME if time else STEPS_TO_SOLVE if until_solved else None
     with garbage_kept():
-        settings = resolve_settings(**options, flags=flags, steps_if_unset=steps)
+        settings = resolve_settings(**options, flags=flags, steps_if_unset=steps, may_end_itself=True)
         from icm.api import start_run
         from icm.cli.progress import run_with_display
 
@@ -46,4 +50,4 @@ def train(
 
         train_seeds(settings, seeds, out and user_path(out))
         return
-    run_with_display(partial(start_run, settings, out and user_path(out), None))
+    run_with_display(partial(start_run, settings, out and user_path(out), None, opener=opener_for(address, send)))

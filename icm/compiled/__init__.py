@@ -26,8 +26,8 @@ def _unless_whole(view: Any) -> str | None:
 def _unless_plain(encoder: Any) -> str | None:
     if type(encoder) is not Encoder:
         return "the policy has a custom encoder"
-    if encoder.grids:
-        return "policy.grid_convolutions is set"
+    if len(encoder.grids) > 1:
+        return "policy.grid_convolutions reads several grids"
     return "the observation holds an image" if encoder.images else None
 
 
@@ -47,6 +47,10 @@ _PPO_SETTINGS = {
 }
 
 
+def _has_grids(policy: Policy) -> bool:
+    return bool(getattr(policy.encoder, "grids", None))
+
+
 def why_no_kernels(device: torch.device) -> str | None:
     if device.type != "cpu":
         return f"the device is {device}"
@@ -58,11 +62,14 @@ def why_not_dense(policy: Policy, ignored: tuple[str, ...] = ()) -> str | None:
     parts = {name: part for name, part in policy.named_children() if name not in ignored}
     reasons = [f"the policy has a {'state ' * (name == 'estimator')}{name}" for name in parts if name not in _PARTS]
     reasons += filter(None, (objection(parts[name]) for name, objection in _PARTS.items() if name in parts))
+    reasons += ["policy.grid_convolutions is set beside a recurrent layer"] * bool(policy.memory and _has_grids(policy))
     return reasons[0] if reasons else None
 
 
 def why_no_replay(policy: Policy) -> str | None:
-    """Those kernels can also choose among the columns of a vector."""
+    """Those kernels can also choose among the columns of a vector. They have no convolutions."""
+    if _has_grids(policy):
+        return "policy.grid_convolutions is set"
     is_vector = list(policy.spaces.observations.parts) == ["vector"]
     return why_not_dense(policy, ("actor_view", "critic_view") if is_vector else ())
 

@@ -4,6 +4,7 @@ from numpy import ndarray as Array
 
 from icm.compiled.dense import forward, matrix
 from icm.compiled.distributions import sample, softmax_segments
+from icm.compiled.grids import Grid, convolve
 from icm.compiled.jit import entry_kernel, kernel
 from icm.compiled.memory import Recurrence, advance, load_state
 
@@ -39,11 +40,11 @@ def act(
 
 
 @entry_kernel
-def select(codes: Array, first_positions: Array, hot: Array, step: int) -> None:
+def select(codes: Array, columns: Array, first_positions: Array, hot: Array, step: int) -> None:
     """First of all: where each category's 1 lies in the one-hot block."""
     for env in range(len(hot)):
         for i in range(len(first_positions)):
-            hot[env, i] = codes[step, env, i] + first_positions[i]
+            hot[env, i] = codes[step, env, columns[i]] + first_positions[i]
 
 
 @entry_kernel
@@ -69,6 +70,16 @@ def remember(
         for part in range(recurrent // size):
             for i in range(size):
                 states[step + 1, env, part * size + i] = tape.after[part, env, i]
+
+
+@entry_kernel
+def look(
+    grid: Grid, weights: Array, normalizer: Array, vector: Array, codes: Array, envs: Array, towers: Array, step: int
+) -> None:
+    """Before `act`: writes the towers' dense input, which ends in a grid's features."""
+    for env in envs:
+        normalize(towers[step, env], vector[step, env], normalizer)
+    convolve(grid, weights, codes[step], envs, towers[step].reshape(-1), towers.shape[2])
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The compiled actor. Its kernels read and write the storage in place."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,11 @@ import torch
 from numpy import ndarray as Array
 from torch import Tensor
 
-from icm.compiled.acting import act, remember, select
+from icm.compiled.acting import act, look, remember, select
 from icm.compiled.binding import workspace_for
 from icm.compiled.dense import Workspace
 from icm.compiled.jit import announcing_compilation, bind
-from icm.compiled.policy import betas_of, network_of, recurrence_of
+from icm.compiled.policy import betas_of, grid_of, network_of, recurrence_of
 from icm.envs.spaces.observations import Packed
 from icm.nets.adam import FlatAdam
 from icm.nets.continuous import beta_quantiles
@@ -41,10 +41,11 @@ class _Slots(NamedTuple):
 class CompiledActor:
     def __init__(self, policy: Policy, optimizer: FlatAdam, storage: RolloutStorage) -> None:
         self.policy, self.storage, self._network = policy, storage, network_of(policy, optimizer)
-        code_counts = policy.spaces.observations.code_counts
+        code_counts = policy.encoder.code_counts
         self._space = workspace_for([self._network.actor], storage.num_envs, len(code_counts))
         self._lone_space = workspace_for([self._network.actor], 1, len(code_counts))
         self._first_positions = np.cumsum(code_counts) - code_counts
+        self._grid_for = cache(partial(grid_of, policy))
         self._entries: dict[object, Callable[..., None]] = {}
         with announcing_compilation():
             self.begin(np.random.default_rng(0))
@@ -105,12 +106,18 @@ class CompiledActor:
         statistics, weights, vector = policy.normalizer.table(), network.buffers.weights, slots.vector
         stages: list[Stage] = []
         if codes.size:
-            stages.append(self._bound(select, codes, self._first_positions, space.hot))
-        if policy.memory:
-            memory = recurrence_of(policy, len(space.hot))
-            memory = memory._replace(space=memory.space._replace(hot=space.hot))
+            stages.append(
+                self._bound(select, codes, np.asarray(policy.encoder.other_codes), self._first_positions, space.hot)
+            )
+        if (grid := self._grid_for(len(space.hot))) or policy.memory:
             vector = np.zeros((*vector.shape[:2], network.actor[0, 2]), np.float32)
-            stages.append(self._bound(remember, memory, weights, statistics, slots.vector, slots.memory, vector))
+            if grid:
+                envs = np.arange(len(space.hot))
+                stages.append(self._bound(look, grid, weights, statistics, slots.vector, codes, envs, vector))
+            else:
+                memory = recurrence_of(policy, len(space.hot))
+                memory = memory._replace(space=memory.space._replace(hot=space.hot))
+                stages.append(self._bound(remember, memory, weights, statistics, slots.vector, slots.memory, vector))
             statistics = np.repeat(np.array([[0], [1], [np.inf], [-1]], np.float32), vector.shape[2], axis=1)
         sampled = len(network.edges) - 1 + network.gaussians
         drawn = np.zeros_like(slots.action) if noise is None else noise

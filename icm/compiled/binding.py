@@ -33,7 +33,7 @@ def layer_of(layer: Dense, activation: int) -> tuple[object, ...]:
 
 def buffers_of(optimizer: FlatAdam, model: torch.nn.Module) -> Buffers:
     layers = [layer for layer in model.modules() if isinstance(layer, Dense) and layer.weight.requires_grad]
-    absent = [layer.weight[layer.width.dense + position] for layer in layers for position in layer.width.absent]
+    absent = [layer.weight[row] for layer in layers for row in layer.width.idle_rows]
     spans = np.array([(row.storage_offset(), row.storage_offset() + len(row)) for row in absent], np.int64)
     flat = (optimizer.weights, optimizer.gradient, optimizer.mean, optimizer.square)
     weights, gradient, mean, square = (buffer.numpy() for buffer in flat)

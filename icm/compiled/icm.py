@@ -4,6 +4,7 @@ In torch, the overhead of each call made this a sixth of all the time spent on a
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +17,7 @@ from icm.compiled.adam import Buffers, adam_step
 from icm.compiled.binding import buffers_of, inputs_of, tower_of, workspace_for
 from icm.compiled.dense import Inputs, Workspace, backward, forward, gather, input_slopes, matrix
 from icm.compiled.distributions import softmax_segments
-from icm.compiled.jit import announcing_compilation, entry_kernel, kernel
+from icm.compiled.jit import announcing_compilation, kernel, long_kernel
 from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import RMS_FLOOR, Features
@@ -45,18 +46,19 @@ class CompiledICM:
         self._icm, self._optimizer, self._spaces = icm, optimizer, spaces
         self._model = lru_cache(maxsize=1)(self._new_model)
 
-    def __call__(self, transitions: "Transitions", preprocess: "Preprocess") -> None:
-        """All epochs, in the minibatches that torch would draw."""
+    def order(self, count: int) -> torch.Tensor:
+        return torch.randperm(count)
+
+    def __call__(self, pairs: "Transitions", inputs: "Preprocess", orders: Sequence[torch.Tensor]) -> None:
         icm, optimizer, rate = self._icm, self._optimizer, float(self._icm.settings.lr)
-        transitions = preprocess(transitions)
+        transitions = inputs(pairs)
         sides = [icm.features.encoder(side) for side in (transitions.obs, transitions.next_obs)]
-        inputs = inputs_of(Features.stacked(sides), self._spaces.observations.code_counts)
+        rows = inputs_of(Features.stacked(sides), self._spaces.observations.code_counts)
         actions = icm.coder.encode(transitions.action).numpy()
         model = self._model(min(icm.settings.batch_size, len(actions)))
-        for _ in range(icm.settings.epochs):
-            order = torch.randperm(len(actions)).numpy()
+        for order in orders:
             with announcing_compilation():
-                optimizer.steps = run_epoch(model, inputs, actions, order, optimizer.steps, rate)
+                optimizer.steps = run_epoch(model, rows, actions, order.numpy(), optimizer.steps, rate)
 
     def _new_model(self, rows: int) -> Model:
         icm, spaces = self._icm, self._spaces
@@ -73,7 +75,7 @@ class CompiledICM:
         )
 
 
-@entry_kernel
+@long_kernel
 def run_epoch(model: Model, inputs: Inputs, actions: Array, order: Array, steps: int, rate: float) -> int:
     """`inputs` holds every observation, and then every next one. Returns Adam's new count of steps."""
     weights, gradient, space = model.buffers.weights, model.buffers.gradient, model.encoding

@@ -34,6 +34,7 @@ _SOURCES = (
     "nets/continuous.py",
     "nets/dense.py",
     "nets/distributions.py",
+    "nets/grids.py",
 )
 
 log = logging.getLogger(__name__)
@@ -66,18 +67,25 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(**options)(function)
 
 
-def entry_kernel(function: Callable[..., Any]) -> Any:
+def entry_kernel(function: Callable[..., Any], nogil: bool = False) -> Any:
     """A function that Python calls. It is cached together with all that it calls."""
     config: Any = numba.config
     folder, users_choice = cache_folder(), config.CACHE_DIR
     config.CACHE_DIR = str(folder or "")  # read once, when the function is decorated
     try:
-        entry: Any = numba.njit(cache=folder is not None, pipeline_class=_EntryCompiler, **_OPTIONS)(function)
+        entry: Any = numba.njit(cache=folder is not None, nogil=nogil, pipeline_class=_EntryCompiler, **_OPTIONS)(
+            function
+        )
     finally:
         config.CACHE_DIR = users_choice
     if folder is not None and not config.DISABLE_JIT:
         entry._cache._cache_file.__class__ = _CheckedFiles  # Numba has no setting for this
     return entry
+
+
+def long_kernel(function: Callable[..., Any]) -> Any:
+    """An entry that runs for so long that other threads should have Python meanwhile."""
+    return entry_kernel(function, nogil=True)
 
 
 class _SelfContained(JITCodeLibrary):

@@ -2,14 +2,17 @@
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from icm.compiled.binding import aligned_zeros, buffers_of, inputs_of, layer_of, tower_of, workspace_for
-from icm.compiled.dense import TANH, Inputs
+from icm.compiled.dense import RELU, TANH, Inputs
+from icm.compiled.grids import Convolution, Grid
 from icm.compiled.memory import Recurrence, Sequences
 from icm.compiled.recurrent import new_tape
 from icm.compiled.update import Network
 from icm.nets.adam import FlatAdam
+from icm.nets.grids import EMBEDDING
 from icm.nets.policy import Policy
 from icm.rollout.storage import Observations
 
@@ -38,12 +41,55 @@ def recurrence_of(policy: Policy, rows: int) -> Recurrence:
     return Recurrence(embed, space, tape, (input_weight, weight), (input_bias, bias), transposed.numpy(), tower_grads)
 
 
+def grid_of(policy: Policy, rows: int) -> Grid | None:
+    """With room for so many rows."""
+    if not (encoders := getattr(policy.encoder, "grids", None)):
+        return None
+    (encoder,), layers = encoders, []
+    sources, squares = (
+        [_places(encoder.embedding.weight).T.ravel()],
+        np.arange(np.prod(encoder.sides)).reshape(encoder.sides),
+    )
+    for layer in (encoder.layers[0], encoder.layers[2]):
+        patches = sliding_window_view(squares, layer.kernel_size)[:: layer.stride[0], :: layer.stride[1]]
+        weight, first = (
+            _places(layer.weight).transpose(2, 3, 1, 0).reshape(-1, layer.out_channels),
+            sum(map(len, sources)),
+        )
+        tower = np.array([(first, first + weight.size, *weight.shape, RELU)])
+        taps = patches.reshape(-1, np.prod(layer.kernel_size)).copy()
+        layers.append(Convolution(taps, squares.size, tower, workspace_for([tower], rows * len(taps))))
+        sources += [weight.ravel(), _places(layer.bias)]
+        squares = np.arange(len(taps)).reshape(patches.shape[:2])
+    every = torch.arange(len(policy.spaces.observations.code_counts))[None]
+    columns, flat = encoder.by_square(every)[0].flatten(0, 1).contiguous().numpy(), np.concatenate(sources)
+    return Grid(
+        sources=flat,
+        weights=aligned_zeros(len(flat)),
+        gradient=aligned_zeros(len(flat)),
+        columns=columns,
+        first_positions=encoder.first_positions.numpy(),
+        first=layers[0],
+        second=layers[1],
+        embedded=aligned_zeros(rows * len(columns) * EMBEDDING),
+        normed=aligned_zeros(rows, encoder.size + 1),
+        grads=aligned_zeros(rows, encoder.size),
+        tower_grads=aligned_zeros(rows * policy.encoder.width.dense),
+    )
+
+
+def _places(parameter: Tensor) -> np.ndarray:
+    """Of its values, in the flat weights."""
+    return int(parameter.storage_offset()) + np.arange(parameter.numel()).reshape(parameter.shape)
+
+
 def read_rows(policy: Policy, obs: Observations, states: Tensor) -> tuple[Inputs, Sequences | None]:
     """The towers' inputs, with room for what is recalled, and the memory's, with each row a sequence of its own."""
-    features, memory = policy.encoder(policy.normalizer(obs)), policy.memory
-    inputs = inputs_of(features, policy.spaces.observations.code_counts)
+    features, memory = policy.encoder(policy.normalizer(obs), with_grids=False), policy.memory
+    inputs = inputs_of(features, policy.encoder.code_counts)
     if memory is None:
-        return inputs, None
+        room = policy.encoder.width.dense - inputs.dense.shape[1]  # for a grid's features
+        return inputs._replace(dense=np.pad(inputs.dense, ((0, 0), (0, room)))) if room else inputs, None
     embedded = inputs._replace(dense=features.joined(states[:, memory.recurrent_size :]).dense.numpy())
     sequences = Sequences(embedded, states.contiguous().numpy(), np.ones(len(states), bool))
     return inputs._replace(dense=np.pad(inputs.dense, ((0, 0), (0, memory.size)))), sequences

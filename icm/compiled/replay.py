@@ -10,7 +10,7 @@ from icm.compiled.acting import normalize
 from icm.compiled.adam import Buffers, adam_step
 from icm.compiled.dense import Workspace, backward, forward, input_slopes, matrix, pass_back
 from icm.compiled.distributions import softmax_segments
-from icm.compiled.jit import entry_kernel, kernel
+from icm.compiled.jit import kernel, long_kernel
 from icm.compiled.one_hot import list_exceptions
 from icm.compiled.update import Network
 from icm.nets.dense import RMS_FLOOR
@@ -62,7 +62,7 @@ class Rates(NamedTuple):
     highest_value: float
 
 
-@entry_kernel
+@long_kernel
 def run_minibatches(
     actor: Network,
     space: Workspace,

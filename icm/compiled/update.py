@@ -10,11 +10,12 @@ from numpy import ndarray as Array
 from icm.compiled.adam import Buffers, adam_step
 from icm.compiled.dense import Workspace, backward, forward, gather, matrix
 from icm.compiled.extra_losses import Imitation, Priors, add_prior_slopes, surplus_slopes
-from icm.compiled.jit import entry_kernel
+from icm.compiled.grids import Grid, convolve, learn_grid, take_grid_grads
+from icm.compiled.jit import long_kernel
 from icm.compiled.losses import Coefficients, Rows, actor_slopes, critic_slopes, likelihood_slopes
 from icm.compiled.memory import Recurrence, Sequences, learn_memory, recall, take_grads
 
-GRAD_NORM, SURPLUS, PRIOR_KL = 5, 6, 7  # places in `totals`
+GRAD_NORM, SURPLUS, PRIOR_KL, LIKELIHOOD, TOTALS = range(5, 10)  # places in `totals`, and its length
 
 
 class Network(NamedTuple):
@@ -25,7 +26,7 @@ class Network(NamedTuple):
     gaussians: int
 
 
-@entry_kernel
+@long_kernel
 def run_epoch(
     network: Network,
     space: Workspace,
@@ -37,6 +38,7 @@ def run_epoch(
     totals: Array,
     betas: int | None,
     memory: tuple[Recurrence, Sequences] | None,
+    grid: tuple[Grid, Array] | None,
     imitation: Imitation | None,
     priors: Priors | None,
 ) -> int:
@@ -48,24 +50,31 @@ def run_epoch(
         rows = order[bounds[number] : bounds[number + 1]]
         fresh = len(rows)
         if imitation is not None:
-            fresh -= imitation.rows
+            fresh = max(fresh - imitation.rows, 0)
         for b in range(len(rows)):
             gather(space, b, data.inputs, rows[b])
         for i in range(len(gradient)):
             gradient[i] = 0
         if memory is not None:
             recall(memory[0], memory[1], weights, rows, activations[0], network.actor[0, 2])
+        if grid is not None:
+            convolve(grid[0], weights, grid[1], rows, activations[0], network.actor[0, 2])
         for is_actor, tower in ((False, network.critic), (True, network.actor)):  # imitation weighs by the critic
+            if not (is_actor or fresh):
+                continue
             forward(weights, tower, activations, space.hot, usual, space.spare, len(rows))
             outputs = matrix(activations[layers], len(rows), tower[layers - 1, 3])
             slopes = matrix(space.slopes[layers - 1], len(rows), tower[layers - 1, 3])
             if is_actor:
-                actor_slopes(outputs, slopes, gaussian, betas, edges, data, rows[:fresh], coefficients, totals)
+                if fresh:
+                    actor_slopes(outputs, slopes, gaussian, betas, edges, data, rows[:fresh], coefficients, totals)
                 if priors is not None:
                     totals[PRIOR_KL] += add_prior_slopes(outputs, slopes, gaussian, edges, rows[:fresh], priors)
                 if imitation is not None:
                     kept = data.allowed, data.action, rows[fresh:], imitation.surpluses
-                    likelihood_slopes(outputs[fresh:], slopes[fresh:], gaussian, betas, edges, kept, imitation.weight)
+                    totals[LIKELIHOOD] += likelihood_slopes(
+                        outputs[fresh:], slopes[fresh:], gaussian, betas, edges, kept, imitation.weight
+                    )
             else:
                 critic_slopes(outputs, slopes, data, rows[:fresh], coefficients, totals)
                 if imitation is not None:
@@ -76,6 +85,10 @@ def run_epoch(
             backward(weights, gradient, tower, space, usual, len(rows))
             if memory is not None:
                 take_grads(memory[0], weights, tower, space, len(rows))
+            if grid is not None:
+                take_grid_grads(grid[0], weights, tower, space, len(rows))
+        if grid is not None:
+            learn_grid(grid[0], gradient, grid[1], rows)
         if memory is not None:
             learn_memory(memory[0], weights, gradient, usual, len(rows))
         steps += 1

@@ -14,11 +14,12 @@ from torch import Tensor
 from icm.compiled.binding import workspace_for
 from icm.compiled.dense import Workspace
 from icm.compiled.extra_losses import Imitation, Priors
+from icm.compiled.grids import Grid
 from icm.compiled.jit import announcing_compilation, bind
 from icm.compiled.losses import Coefficients, Rows
 from icm.compiled.memory import Recurrence, Sequences
-from icm.compiled.policy import betas_of, network_of, read_rows, recurrence_of
-from icm.compiled.update import PRIOR_KL, SURPLUS, run_epoch
+from icm.compiled.policy import betas_of, grid_of, network_of, read_rows, recurrence_of
+from icm.compiled.update import PRIOR_KL, SURPLUS, TOTALS, run_epoch
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
@@ -48,14 +49,26 @@ class CompiledUpdater:
         self._run_epoch: Any = None
 
     def update(self, advantages: Tensor, schedule: "LearningRateSchedule") -> dict[str, float]:
-        rows, sequences = self._rows(advantages)
+        rows, sequences, codes = self._rows(advantages)
         imitation, coefficients = self._kept_steps(), self._coefficients(schedule.rate)
-        optimizer, steps_before, totals = self.optimizer, self.optimizer.steps, np.zeros(PRIOR_KL + 1)
+        optimizer, steps_before, totals = self.optimizer, self.optimizer.steps, np.zeros(TOTALS)
         for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
             order, bounds = self._order(sequences, imitation.rows if imitation else 0)
-            space, recurrence = self._room_for(1 << int(np.diff(bounds).max() - 1).bit_length())
-            options = betas_of(self.policy), sequences and (recurrence, sequences), imitation, self._priors()
-            arguments = self._network, space, rows, order, bounds, optimizer.steps, coefficients, totals, *options
+            space, recurrence, grid = self._room_for(1 << int(np.diff(bounds).max() - 1).bit_length())
+            options = betas_of(self.policy), sequences and (recurrence, sequences), grid and (grid, codes)
+            extra = imitation, self._priors()
+            arguments = (
+                self._network,
+                space,
+                rows,
+                order,
+                bounds,
+                optimizer.steps,
+                coefficients,
+                totals,
+                *options,
+                *extra,
+            )
             if self._run_epoch is None:
                 with announcing_compilation():
                     self._run_epoch = bind(run_epoch, *arguments)
@@ -68,13 +81,13 @@ class CompiledUpdater:
             figures["guidance/kl"] = means[PRIOR_KL]
         return figures
 
-    def _new_room(self, rows: int) -> tuple[Workspace, Recurrence | None]:
-        network, ones = self._network, len(self.policy.spaces.observations.code_counts)
+    def _new_room(self, rows: int) -> tuple[Workspace, Recurrence | None, Grid | None]:
+        network, ones = self._network, len(self.policy.encoder.code_counts)
         space = workspace_for([network.actor, network.critic], rows, ones)
-        return space, recurrence_of(self.policy, rows) if self.policy.memory else None
+        return space, recurrence_of(self.policy, rows) if self.policy.memory else None, grid_of(self.policy, rows)
 
-    def _rows(self, advantages: Tensor) -> tuple[Rows, Sequences | None]:
-        """The rollout's, and then those that are kept for imitation."""
+    def _rows(self, advantages: Tensor) -> tuple[Rows, Sequences | None, Array | None]:
+        """The rollout's, and then those that are kept for imitation. Last, their codes."""
         table = self.storage.batch(advantages)._asdict()
         if self._imitation and self._imitation.memory:
             kept = self._imitation.memory.kept
@@ -83,7 +96,8 @@ class CompiledUpdater:
             shared = {name: table[name] for name in ("obs", "allowed", "memory", "action", "returns")}
             table |= joined([shared, kept | {"returns": returns}])
         inputs, sequences = read_rows(self.policy, table["obs"], table["memory"])
-        return Rows(inputs, *(table[name].contiguous().numpy() for name in Rows._fields[1:])), sequences
+        codes = table["obs"]["codes"].contiguous().numpy() if "codes" in table["obs"] else None
+        return Rows(inputs, *(table[name].contiguous().numpy() for name in Rows._fields[1:])), sequences, codes
 
     def _order(self, sequences: Sequences | None, num_kept: int) -> tuple[Array, Array]:
         """One epoch's rows, drawn as the torch updater draws them, and where each minibatch begins and ends."""

@@ -22,6 +22,11 @@ class Constants:
     steps_between_share_outs: int = 1000
     patience: int = 50_000  # steps without a lead or a gain, after which a learner's arithmetic falls as 1 / steps
 
+    # A run with no budget
+    solved: float = 0.9  # a success rate
+    longest_search: int = 1_000_000  # the fewest steps before it gives up on a task
+    last_stretch: float = 1.25  # times its steps so far, the soonest that it ends
+
     # The judge. Margins are in standard errors
     match_growth: float = 0.15  # how much longer the run gets between two matches
     most_steps_between_matches: int = 50_000
@@ -50,6 +55,7 @@ class Constants:
     replay_weights_per_step: float = 400_000.0  # a larger critic gets a lower ratio
     replay_copies: int = 64  # and so do more copies than this
     dear_arithmetic: float = 2.0  # multiplies the ratio where a step is not cheap
+    replay_lag: int = 500  # steps, whose rows may still be being learned while the policy plays
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
     steady_updates: float = 4000.0

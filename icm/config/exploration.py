@@ -25,7 +25,7 @@ class ExplorationSettings(Section):
         "auto",
         description="Let the replay critic learn each step for [goals that were achieved later](recipe.md#goals).",
     )
-    breakthroughs: bool = Field(False, description="On a grid, add a bonus for changes that are seldom undone.")
+    breakthroughs: bool | Auto = Field("auto", description="On a grid, add a bonus for changes that are seldom undone.")
     memory_mb: float = Field(
         256.0, gt=0, le=10**6, description="The most that the stored steps and the archive may take."
     )
@@ -48,6 +48,9 @@ class StopSettings(Section):
     )
     seconds: float | None = Field(
         None, gt=0, description="End after this long, as in `90`, `10m` or `1h30m`. Each `resume` gets as long again."
+    )
+    by_itself: bool = Field(
+        False, description="End [once nothing is gained](recipe.md#when-to-stop). `train` sets it if it has no budget."
     )
 
     @field_validator("seconds", mode="before")

@@ -212,7 +212,7 @@ class PolicySettings(Section):
     grid_convolutions: bool = Field(
         False, description="Read a grid of categories with convolutions. It generalises better, and is slower."
     )
-    centred_maps: bool = Field(True, description="Also read a map [as it lies around the agent](recipe.md#maps).")
+    centred_maps: bool = Field(True, description="Read a map [as it lies around the agent](recipe.md#maps).")
     ram_bits: bool = Field(True, description="Read [an emulator's RAM](recipe.md#ram) as bits, as well as amounts.")
     convolutions: Annotated[tuple[Convolution, ...], Field(max_length=32)] | Auto = Field(
         "auto",
@@ -434,7 +434,10 @@ class Settings(Section):
     cuda_graphs: bool = Field(
         True, description="On a GPU, replay acting and minibatches as [CUDA graphs](architecture.md#gpus)."
     )
-    threads: int = Field(1, ge=1, le=1024, description="CPU threads for torch and BLAS.")
+    threads: Annotated[int, Field(ge=1, le=1024)] | Auto = Field(
+        "auto",
+        description="`auto` [uses free cores](architecture.md#threads). A number is for torch and BLAS.",
+    )
     init_from: str | None = Field(None, description="A run folder, or agent file, whose weights this run starts from.")
     label: str | None = Field(
         None, max_length=200, coerce_numbers_to_str=True, description="What reports and trackers call these settings."
@@ -458,10 +461,15 @@ class Settings(Section):
     adapt: AdaptSettings = AdaptSettings()
 
     @property
+    def torch_threads(self) -> int:
+        """More would sum in another order, and so change the weights."""
+        return 1 if self.threads == "auto" else self.threads
+
+    @property
     def cores(self) -> int:
-        """That a run keeps busy."""
+        """That a run needs."""
         env = self.env
-        return max(self.threads, min(env.num_envs, env.workers or env.num_envs) if env.subprocesses else 1)
+        return max(self.torch_threads, min(env.num_envs, env.workers or env.num_envs) if env.subprocesses else 1)
 
     @property
     def steps_per_update(self) -> int:

@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -156,17 +157,27 @@ class Curiosity:
         return torch.cat([self.bonus.features(obs) for obs in chunks]).cpu().numpy()
 
     def learn(self, transitions: Transitions, update: int) -> None:
+        self.lesson(transitions, update)()
+
+    def lesson(self, transitions: Transitions, update: int) -> Callable[[], None]:
+        """It does all that draws from a global generator now. Any thread may do the rest, which it returns."""
         limit = self.settings.learn_steps
         stopped = limit is not None and update * len(transitions.action) >= limit
         if self.bonus.exact and not (stopped and self.settings.legacy):
             for rows in self.inputs.chunks_of(transitions):
                 self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
         if stopped:
-            return
+            return _nothing
         with self._seeded("curiosity minibatches", update):
-            self.learning(self.replay.mixed_with(transitions) if self.replay else transitions, self.inputs)
+            mixed = self.replay.mixed_with(transitions) if self.replay else transitions
+            orders = [self.learning.order(len(mixed.action)) for _ in range(self.settings.epochs)]
+            rest: Callable[[], None] = partial(self.learning, mixed, self.inputs, orders)
+            if self.settings.own_class or self._blueprint.encoder.encoder:  # the user's modules may draw too
+                rest()
+                rest = _nothing
             if self.places:
                 self.places.learn(transitions, self.inputs)
+        return rest
 
     def state_dict(self) -> dict[str, Any]:
         states = {name: part.state_dict() for name, part in self._parts().items()}
@@ -213,6 +224,10 @@ class Curiosity:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}
         optional = {"places": self.places, "replay": self.replay}
         return parts | {name: part for name, part in optional.items() if part} | self.episodes
+
+
+def _nothing() -> None:
+    pass
 
 
 def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:

@@ -1,10 +1,10 @@
 """Training the curiosity models on a rollout: in kernels where they can, and otherwise in torch."""
 
-from collections.abc import Callable
-from typing import cast
+from collections.abc import Sequence
+from typing import Protocol, cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from icm.compiled import why_no_kernels
 from icm.curiosity.inputs import Blueprint, Inputs
@@ -15,7 +15,12 @@ from icm.nets.adam import FlatAdam
 from icm.system.devices import prefetched, resident
 from icm.system.graphs import Replayed
 
-Learn = Callable[[Transitions, Inputs], None]
+
+class Learn(Protocol):
+    def order(self, count: int) -> Tensor:
+        """Of the rows in one epoch, from torch's global generator."""
+
+    def __call__(self, pairs: Transitions, inputs: Inputs, orders: Sequence[Tensor]) -> None: ...
 
 
 class TorchLearning:
@@ -29,12 +34,14 @@ class TorchLearning:
         self._backward = Replayed(self._backward_once, device) if fits_graph else self._backward_once
         self._in_runs &= not fits_graph  # runs share their pictures, but differ in shape
 
-    def __call__(self, pairs: Transitions, inputs: Inputs) -> None:
-        settings, device, count = self.settings, self.optimizer.weights.device, len(pairs.action)
+    def order(self, count: int) -> Tensor:
+        return shuffled_runs(count, self._num_envs) if self._in_runs else torch.randperm(count)
+
+    def __call__(self, pairs: Transitions, inputs: Inputs, orders: Sequence[Tensor]) -> None:
+        settings, device = self.settings, self.optimizer.weights.device
         pairs = resident(pairs if self._in_runs else pairs._replace(successors=None), device)
         self.models.train()
-        for _ in range(settings.epochs if self.models else 0):
-            order = shuffled_runs(count, self._num_envs) if self._in_runs else torch.randperm(count)
+        for order in orders if self.models else ():
             for batch in map(inputs, prefetched(map(pairs.take, order.split(settings.batch_size)), device)):
                 self._backward(batch)
                 self.optimizer.step(settings.lr)

@@ -1,4 +1,7 @@
-"""Changes to one square of a grid that are seldom undone, as when a lock gives way or a box is broken open."""
+"""Changes to one square of a grid that are seldom undone, as when a lock gives way or a box is broken open.
+
+They lead on, though they show little that is new. One that costs, as when something is smashed, does not count.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -29,6 +32,8 @@ class Breakthroughs:
         self._counts.update(change for _, change, _ in changes)
         found = torch.zeros(len(rollout.action))
         found[[row for row, change, hides in changes if not hides and self._is_one_way(*change)]] = 1
+        rewards = rollout.fields.extrinsic[..., 0].flatten()
+        found[rewards < rewards.median()] = 0
         if len(self._counts) > MOST_KINDS:
             self._counts = Counter(dict(self._counts.most_common(MOST_KINDS // 2)))
         return found.view(*rollout.is_first.shape, 1)

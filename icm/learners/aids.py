@@ -37,7 +37,7 @@ class Aids:
         if self.breakthroughs:
             found = self.breakthroughs.find(rollout).view(-1, 1)
             progress.report({"exploration/breakthroughs": float(found.sum())})
-            bonus += CONSTANTS.breakthrough_bonus * _fade(progress.share) * found
+            bonus += CONSTANTS.breakthrough_bonus * _fade(progress.share) * (1 - (progress.success_rate or 0)) * found
         return bonus
 
 

@@ -2,9 +2,11 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -17,6 +19,8 @@ from icm.experience.store import Experience, RewardRange
 from icm.learners.planning import Plan
 from icm.learners.players import Player
 from icm.learners.replay_steps import Batches, TorchSteps
+from icm.nets.policy import Policy
+from icm.system.helper import Helper
 
 FEWEST_BATCHES, MOST_BATCHES = 32, 128  # in one call. Fewer cost more to draw than to learn from
 LEAST_UNIT = 0.1  # of the largest reward. Early on the targets are nearly all 0, and their RMS says nothing
@@ -26,21 +30,34 @@ AVERAGED_SHARE = 0.1  # the most of all updates so far
 log = logging.getLogger(__name__)
 
 
+class _Job(NamedTuple):
+    weights: Future[Tensor]
+    rows: int
+
+
 class ReplayLearner:
-    """It waits for a plan. The critic's unit is the RMS of its targets, so the scale of the reward does not matter."""
+    """It waits for a plan. The critic's unit is the RMS of its targets, so the scale of the reward does not matter.
+
+    Its `helper` learns while the player plays. The player's weights are those of a fixed lag behind, whether or not
+    that has a thread, so the run is the same on any number of cores.
+    """
 
     _steps: TorchSteps
 
     def __init__(
         self,
         player: Player,
+        weights: Tensor,
         build_steps: Callable[[Plan], TorchSteps],
         experience: Experience,
         objective: str,
         hindsight: Hindsight | None = None,
     ) -> None:
-        self.player, self.hindsight = player, hindsight
+        """`weights` are the player's, flat."""
+        self.player, self._weights, self.hindsight = player, weights, hindsight
         self._build_steps, self._experience, self._objective = build_steps, experience, objective
+        self.helper = Helper()
+        self._under_way: deque[_Job] = deque()
         self._mirror = Mirror(experience.seen, player.policy.device)
         self.plan: Plan | None = None
         self._imagined = RewardRange()  # under other goals
@@ -48,11 +65,12 @@ class ReplayLearner:
         self._counted = 0  # of the experience's steps, those that rows have been granted for
         self._rows_due = 0.0
         self._loss: float | None = None
-        self._latest: Tensor | None = None  # the policy's weights, as they were last learned
+        self._is_ready = False
+        self._mean: Tensor | None = None  # of the policy's weights
 
     @property
     def is_ready(self) -> bool:
-        return self._loss is not None
+        return self._is_ready
 
     def begin(self, plan: Plan, rng: np.random.Generator) -> None:
         self._follow(plan)
@@ -60,7 +78,14 @@ class ReplayLearner:
             log.warning("Steps are not learned from for other goals. %s", objection)
             self.hindsight = None
         if self.hindsight:
-            self.player.policy.distribution.log_std.data.fill_(math.log(CONSTANTS.hindsight_noise))
+            for policy in (self.player.policy, self._steps.policy):
+                policy.distribution.log_std.data.fill_(math.log(CONSTANTS.hindsight_noise))
+
+    def start_from(self, other: Policy) -> None:
+        """Until it has learned anything."""
+        if not (self.is_ready or self._under_way):
+            self.player.act_like(other)
+            self._steps.optimizer.weights.copy_(self._weights)
 
     def learn(self, effort: float, rng: np.random.Generator) -> None:
         """From `effort` * the plan's ratio of rows, for each step that has been stored since the last time."""
@@ -73,7 +98,38 @@ class ReplayLearner:
         while (count := min(int(self._rows_due / size), MOST_BATCHES)) >= FEWEST_BATCHES:
             self._rows_due -= count * size
             if batches := self._batches(count, self.plan, rng):
-                self._learn_from(batches, self.plan)
+                job = partial(self._learn_from, self._safe_from_the_store(batches), self.plan, self._rewards())
+                self._under_way.append(_Job(self.helper.do(job), count * size))
+                self._keep_at_most(max(CONSTANTS.replay_lag * self.plan.ratio, count * size))
+
+    def catch_up(self) -> None:
+        """Give the player all that has been handed in. Nothing is then under way."""
+        self._keep_at_most(0)
+
+    def make_room(self, rows: int) -> None:
+        """Before so many are stored. What is under way may be reading those that they would write over."""
+        seen = self._experience.seen
+        if seen.end - seen.first < seen.capacity <= seen.end - seen.first + rows:
+            wait([job.weights for job in self._under_way])
+
+    def _keep_at_most(self, rows: float) -> None:
+        while sum(job.rows for job in self._under_way) > rows:
+            self._weights.copy_(self._under_way.popleft().weights.result())
+            self._is_ready = True
+
+    def _safe_from_the_store(self, batches: Batches) -> Batches:
+        """A full store writes over its rows all the time, so a thread needs copies."""
+        seen = self._experience.seen
+        if not (self.helper.is_at_work and batches.seen is seen.columns and seen.end - seen.first >= seen.capacity):
+            return batches
+        places = np.stack([batches.places, batches.later_places])
+        copies = {name: part[places.ravel()] for name, part in batches.seen.items()}
+        now, later = np.arange(places.size).reshape(places.shape)
+        return batches._replace(seen=copies, places=now, later_places=later)
+
+    def _rewards(self) -> RewardRange:
+        of_success = self._objective == "success" and not self.hindsight
+        return RewardRange(high=1.0) if of_success else self._experience.reward_range.joined(self._imagined)
 
     def figures(self) -> dict[str, float]:
         return {} if self._loss is None else {"replay/loss": self._loss, "replay/unit": self._unit}
@@ -82,7 +138,7 @@ class ReplayLearner:
         counts = {"unit": self._unit, "counted": self._counted, "rows_due": self._rows_due, "loss": self._loss}
         chosen = {"plan": self.plan and self.plan._asdict(), "relabels": bool(self.hindsight)}
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | counts | chosen | {"imagined": vars(self._imagined).copy(), "latest": self._latest}
+        return parts | counts | chosen | {"imagined": vars(self._imagined).copy(), "mean": self._mean}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["plan"]:
@@ -91,7 +147,8 @@ class ReplayLearner:
             part.load_state_dict(state[name])
         self.hindsight = self.hindsight if state["relabels"] else None
         self._unit, self._loss, self._imagined = state["unit"], state["loss"], RewardRange(**state["imagined"])
-        self._counted, self._rows_due, self._latest = state["counted"], state["rows_due"], state["latest"]
+        self._counted, self._rows_due, self._mean = state["counted"], state["rows_due"], state["mean"]
+        self._is_ready = self._loss is not None
 
     def _follow(self, plan: Plan) -> None:
         self.plan, self._steps = plan, self._build_steps(plan)
@@ -100,7 +157,12 @@ class ReplayLearner:
         if self.plan is None:
             return {}
         steps = self._steps
-        networks = {"policy": steps.policy, "critic": steps.critic, "target": steps.target}
+        networks = {
+            "policy": steps.policy,
+            "played": self.player.policy,
+            "critic": steps.critic,
+            "target": steps.target,
+        }
         return networks | {
             "player": self.player,
             "optimizer": steps.optimizer,
@@ -146,9 +208,8 @@ class ReplayLearner:
         parts = *places, actions, returns, discounts
         return Batches(seen, *(part.reshape(count, size, *part.shape[1:]) for part in parts))
 
-    def _learn_from(self, batches: Batches, plan: Plan) -> None:
-        of_success = self._objective == "success" and not self.hindsight
-        rewards = RewardRange(high=1.0) if of_success else self._experience.reward_range.joined(self._imagined)
+    def _learn_from(self, batches: Batches, plan: Plan, rewards: RewardRange) -> Tensor:
+        """Returns the weights to play with: for a body their running mean, since the latest jump about."""
         least_unit = LEAST_UNIT * max(-rewards.low, -rewards.last_low, rewards.largest) or 1.0
         self._change_unit(max(self._unit, least_unit))
         horizon = 1 / max(1 - plan.gamma, 1 / LONGEST_HORIZON)
@@ -156,25 +217,15 @@ class ReplayLearner:
         highest = (horizon * rewards.high + rewards.last_high) / self._unit
         age = max(self._steps.critic_optimizer.steps / plan.steady_updates, 1)
         rate = plan.learning_rate / math.sqrt(age)
-        with self._averaging(plan, len(batches.places)):
-            squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
+        squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
         self._loss = 0.5 * squares.error
         self._change_unit(max(self._unit * math.sqrt(0.9 + 0.1 * squares.target), least_unit))
-
-    @contextmanager
-    def _averaging(self, plan: Plan, updates: int) -> Iterator[None]:
-        """The policy plays a running mean of the weights that it learns, since the latest jump about."""
-        if not plan.averaged_updates:
-            yield
-            return
         weights = self._steps.optimizer.weights
-        mean = weights.clone()
-        if self._latest is not None:
-            weights.copy_(self._latest)
-        yield
-        window = min(plan.averaged_updates, AVERAGED_SHARE * self._steps.critic_optimizer.steps)
-        self._latest = weights.clone()
-        weights.lerp_(mean, math.exp(-updates / window))
+        if not (window := min(plan.averaged_updates, AVERAGED_SHARE * self._steps.critic_optimizer.steps)):
+            return weights.clone()
+        earlier = weights if self._mean is None else self._mean.to(weights.device)
+        self._mean = weights.lerp(earlier, math.exp(-len(batches.places) / window))
+        return self._mean
 
     def _change_unit(self, unit: float) -> None:
         if self._unit and unit != self._unit:

@@ -118,6 +118,8 @@ class Team:
         self.store(trace, name)
 
     def store(self, trace: Trace, player: str) -> StoredEpisode | None:
+        if self.replay:
+            self.replay.make_room(len(trace.actions) + 1)
         first_row, episode = self.experience.end, self.experience.add(trace, player)
         if episode:
             self.best.add(episode)
@@ -149,13 +151,15 @@ class Team:
                 log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)
             self.curious.policy.action_repeat = plan.action_repeat
             self.curious.policy.noise_correlation = plan.noise_correlation
+        self._catch_up()
         self._update_normalizer()
-        if self.replay and not self.replay.is_ready:
-            self.replay.player.act_like(self.curious.policy)
+        if self.replay:
+            self.replay.start_from(self.curious.policy)
         self._let_replay_learn(step)
         if self.clone:
             self.clone.fall_back_on(self.curious, step)
             figures |= self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
+        self._catch_up()
         self._share_out(step)
         # The curious policy gets time to explore by itself first, and to recover from each adoption.
         may_adopt = step > max(1.5 * ledger.last_adoption, CONSTANTS.patience)
@@ -175,6 +179,7 @@ class Team:
                 self._spend_credit(course)
             ledger.credit[CURIOUS], step = 0.0, course.step
             courses.append(course)
+            self._catch_up()
         reserve, overshoot = self._last_match_steps(), collector.storage.num_rows
         is_last = step + reserve >= collector.total_steps
         if self._holds_last_match and is_last and step + self._round_steps() <= collector.total_steps + overshoot:
@@ -260,6 +265,10 @@ class Team:
         if self.replay and (self.best.scores_differ or self.replay.hindsight):
             self.replay.learn(self.gains.effort(REPLAY, step), self._rng)
 
+    def _catch_up(self) -> None:
+        if self.replay:
+            self.replay.catch_up()
+
     def _update_normalizer(self) -> None:
         """All policies share it, and the followers go where the curious one may never have been.
 
@@ -324,6 +333,7 @@ class Team:
             judge.appoint(leader, step)
 
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
+        self._catch_up()
         players = self._by_standing(course.step)
         is_short = steps < CONSTANTS.rounds_to_tie * self._round_steps()
         is_open = not (is_short if last else self.judge.matches % 3)

@@ -22,10 +22,16 @@ class Width(NamedTuple):
     dense: int
     one_hot: int = 0
     absent: tuple[int, ...] = ()  # positions in the one-hot block that stand for no input at all
+    unread: tuple[int, ...] = ()  # dense inputs that are ignored
 
     @property
     def total(self) -> int:
         return self.dense + self.one_hot
+
+    @property
+    def idle_rows(self) -> list[int]:
+        """Of the weight. They stay 0."""
+        return [*self.unread, *(self.dense + position for position in self.absent)]
 
     def widened(self, more: int) -> "Width":
         return self._replace(dense=self.dense + more)
@@ -71,8 +77,8 @@ class Dense(nn.Module):
         self.width = width
         self.weight = nn.Parameter(nn.init.orthogonal_(torch.empty(width.total, outputs), gain))
         self.bias = nn.Parameter(torch.zeros(outputs))
-        if width.absent:  # their weights stay 0; the others start larger, since far fewer are on at once
-            absent = torch.tensor(width.absent) + width.dense
+        if width.idle_rows:  # the other categories start larger, since far fewer are on at once
+            absent = torch.tensor(width.idle_rows)
             self.weight.data[width.dense :] *= 2
             self.weight.data[absent] = 0
             on_device = cache(lambda device: sent(absent, device))

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -33,6 +34,17 @@ def _has_many_codes(layout: ObservationLayout) -> bool:
     return len(layout.code_counts) >= FEWEST_GRID_CELLS
 
 
+def _centred_columns(layout: ObservationLayout) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Of `vector` and of `codes`. Read as they are given too, maps would let each level be learned by heart."""
+    size = layout.given.vector_size
+    columns = sorted(
+        {int(column) for one in layout.readings.maps for column in (*one.columns.flat, *one.marker_columns.flat)}
+    )
+    return tuple(column for column in columns if column < size), tuple(
+        column - size for column in columns if column >= size
+    )
+
+
 class Encoder(nn.Module):
     """Vectors pass through, categories become one-hot, and each image gets convolutions, as grids may.
 
@@ -61,17 +73,19 @@ class Encoder(nn.Module):
             in_no_grid[:, leaf.columns] = False
         self.register_buffer("other_codes", in_no_grid.flatten().nonzero()[:, 0], persistent=False)
         counts = torch.from_numpy(layout.code_counts)[self.other_codes]
-        firsts = counts.cumsum(0) - counts
+        firsts, self.code_counts = counts.cumsum(0) - counts, counts.numpy()  # of those in no grid
         absent = tuple(firsts.tolist()) if settings and zero_is_absent(layout, settings) else ()
-        self.width = Width(layout.vector_size + pixels, int(counts.sum()), absent)
+        unread, codes = _centred_columns(layout) if settings and settings.centred_maps else ((), ())
+        absent += tuple(int(firsts[code]) + value for code in codes for value in range(counts[code]))
+        self.width = Width(layout.vector_size + pixels, int(counts.sum()), absent, unread)
         self.register_buffer("first_positions", firsts, persistent=False)
 
-    def forward(self, obs: Observations) -> Features:
+    def forward(self, obs: Observations, with_grids: bool = True) -> Features:
         blocks, hot = [obs["vector"]] if "vector" in obs else [], None
         if self.width.one_hot:
             codes = obs["codes"].index_select(1, self.other_codes) if self.grids else obs["codes"]
             hot = codes.to(torch.int64, copy=True).add_(self.first_positions)
-        blocks += [encode(obs["codes"]) for encode in self.grids]
+        blocks += [encode(obs["codes"]) for encode in self.grids if with_grids]
         blocks += [encode(obs[part]) for part, encode in zip(self._image_parts, self.images, strict=True)]
         if not blocks:
             return Features(obs["codes"][:, :0].float(), hot)
@@ -100,7 +114,7 @@ class CustomEncoder(nn.Module):
                 f"policy.encoder {component.id} must be a torch module that returns [batch, features], "
                 f"also for {given}."
             )
-        self.width = Width(sample.shape[1])
+        self.width, self.code_counts = Width(sample.shape[1]), np.zeros(0, np.int64)
 
     def forward(self, obs: Observations) -> Features:
         return Features(self.module(self.unpack(obs)))

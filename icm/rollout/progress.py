@@ -19,15 +19,18 @@ from icm.rollout.updates import RECENT_EPISODES, Episode, Update, episode_figure
 class Progress:
     def __init__(self, total_steps: int, rows: int, step: int) -> None:
         """`rows` is a rollout's size, and `step` counts what opening the environments took."""
-        self.total_steps = -(-total_steps // rows) * rows
         self.step, self.updates, self.episodes = step, 0, 0
         self.step_before = step  # the last update
-        self._rows, self._wanted_steps = rows, total_steps
+        self._rows = rows
+        self.end_at(total_steps)
         self._returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._successes: deque[bool | None] = deque(maxlen=RECENT_EPISODES)
         self._breakdown = Breakdown()
         self._figures: dict[str, float] = {}
         self._began: float | None = None
+
+    def end_at(self, step: int) -> None:
+        self.wanted_steps, self.total_steps = step, -(-step // self._rows) * self._rows
 
     @property
     def share(self) -> float:
@@ -35,7 +38,7 @@ class Progress:
 
     @property
     def finished(self) -> bool:
-        return self.updates > 0 and self.step >= self._wanted_steps
+        return self.updates > 0 and self.step >= self.wanted_steps
 
     @property
     def mean_return(self) -> float | None:
@@ -51,7 +54,8 @@ class Progress:
         began = time.perf_counter()
         self._began = self._began or began
         yield
-        self._figures[f"time/{phase}_seconds"] = time.perf_counter() - began
+        tag = f"time/{phase}_seconds"
+        self._figures[tag] = self._figures.get(tag, 0.0) + time.perf_counter() - began
 
     def report(self, figures: dict[str, float]) -> None:
         for name, value in figures.items():

@@ -53,7 +53,7 @@ class Findings:
 
 
 def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings:
-    with limited_threads(settings.threads):
+    with limited_threads(settings.torch_threads):
         with closing_env(make_env(settings.env, factory)) as twin:  # one at a time, since a process may hold no more
             twins_steps = first_steps(twin, spaces_after_reset(twin, settings.env), settings.env)
         with closing_env(make_env(settings.env, factory)) as env:

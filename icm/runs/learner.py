@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
 from icm.errors import InputError
 from icm.experience.twins import twins_of_paid_steps
+from icm.learners.horizon import Horizon
 from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
@@ -34,10 +35,11 @@ from icm.runs.room import require_room_for_models
 from icm.runs.saved import SavedRun, agent_of, take_weights
 from icm.runs.stopping import SolvedTrials
 from icm.system.imports import garbage_kept
-from icm.system.resources import keep_freed_memory, limited_threads
+from icm.system.resources import keep_freed_memory, limited_threads, usable_cores
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
 
+EnvsOpener = Callable[[EnvSettings, int, EnvFactory | None, EnvFactory | None], AbstractContextManager[Envs]]
 _OF_HARDWARE = " Nothing is replayed, walked at random or tried. If that is safe here, set env.cost=dear."
 
 log = logging.getLogger(__name__)
@@ -48,7 +50,11 @@ class Learner(Trainer):
 
     def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
         self._additions = additions or assembly.Additions()
+        self._has_free_cores = settings.threads == "auto" and usable_cores() > 1
+        self.horizon = Horizon() if settings.stop.by_itself else None
         self._build(settings, envs, Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps))
+        if self.horizon:
+            self._end_at(CONSTANTS.longest_search)
         self._say_what_was_chosen()
 
     def _build(self, settings: Settings, envs: Envs, progress: Progress) -> None:
@@ -101,7 +107,7 @@ class Learner(Trainer):
             )
         self.envs.read_also(readings)
         self._build(self.settings, self.envs, self.progress)
-        self.collector.step = self.progress.step
+        self.collector.step, self.collector.total_steps = self.progress.step, self.progress.wanted_steps
 
     def start(self) -> None:
         """Begin at step 0, from another run's weights and statistics if `init_from` names one."""
@@ -135,6 +141,8 @@ class Learner(Trainer):
             if name in state and part is not self.policy:  # it may have been switched on since
                 part.load_state_dict(state[name])
         self.collector.step = self.progress.step
+        if self.horizon:
+            self._end_at(state.get("last_step", CONSTANTS.longest_search))
         if self.team:
             self.team.begin(self.progress.updates)
             if self.settings.env.cost == "auto" and "cost" in state:
@@ -165,7 +173,10 @@ class Learner(Trainer):
 
     def update(self) -> Update:
         self._notice()
-        update = super().update()
+        with self._helpers_at_work():
+            update = super().update()
+        if self.horizon and self.team and not self.finished:
+            self._end_at(self.horizon.last_step(self.team, update.step, self.progress.wanted_steps))
         if self._relying_on_success and any(one.success is None and one.found_reward for one in update.episodes):
             log.warning(
                 "The task reports no success, so for %s every episode that returns more than 0 counts as one. "
@@ -181,6 +192,19 @@ class Learner(Trainer):
                 update, step=self.progress.step, total_steps=total_steps, metrics=update.metrics | figures
             )
         return update
+
+    def _helpers_at_work(self) -> ExitStack:
+        """Beside a GPU they would only wait for it, and a graph cannot be recorded while another thread uses it."""
+        stack, replay = ExitStack(), self.team and self.team.replay
+        if self._has_free_cores and self.policy.device.type == "cpu":
+            stack.enter_context(self.helper.at_work())
+            if replay and not self.settings.policy.encoder:
+                stack.enter_context(replay.helper.at_work())
+        return stack
+
+    def _end_at(self, step: int) -> None:
+        self.collector.total_steps = min(step, self.settings.total_steps)
+        self.progress.end_at(self.collector.total_steps)
 
     def _notice(self) -> None:
         """Before an update, so that a checkpoint never holds an agent that has learned nothing."""
@@ -199,6 +223,12 @@ class Learner(Trainer):
     @property
     def finished(self) -> bool:
         return self.progress.finished or bool(self.trials and self.trials.solved)
+
+    @property
+    def stopped_because(self) -> str | None:
+        """If it has ended by itself."""
+        is_early = self.progress.finished and self.progress.wanted_steps < self.settings.total_steps
+        return self.horizon.reason if self.horizon and is_early else None
 
     def agent(self, folder: Path = Path()) -> Agent:
         """It shares the policy, and asks for the wrappers' statistics as they are at the time."""
@@ -220,6 +250,7 @@ class Learner(Trainer):
             | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
             | (_summary_of(self.team) if self.team else {})
             | ({"solved": self.trials.solved} if self.trials else {})
+            | ({"stopped_because": self.stopped_because} if self.stopped_because else {})
         )
 
     def findings(self) -> dict[str, Any]:
@@ -247,6 +278,7 @@ class Learner(Trainer):
         verdict = self.team and self.team.judge.verdict
         state = {
             "cost": self.settings.env.cost,
+            "last_step": self.progress.wanted_steps,
             "deterministic_success": verdict.success_rate if verdict and verdict.was_tried else None,
         }
         return state | {name: part.state_dict() for name, part in parts.items()}
@@ -268,6 +300,7 @@ class Learner(Trainer):
             "reward_normalizer": self.reward_scaler.normalizer,
             "guest": self._own_guest,
             "trials": self.trials,
+            "horizon": self.horizon,
             "collector": self._overlap or self.collector,
         }
         return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
@@ -304,12 +337,16 @@ def _summary_of(team: Team) -> dict[str, Any]:
 
 @contextmanager
 def training_envs(
-    settings: Settings, env: EnvSettings, factory: EnvFactory | None, build_spare: EnvFactory | None = None
+    settings: Settings,
+    env: EnvSettings,
+    factory: EnvFactory | None,
+    build_spare: EnvFactory | None = None,
+    opener: EnvsOpener = open_envs,
 ) -> Iterator[Envs]:
     """Open, and within the run's limit of threads."""
-    opening = open_envs(env, stream_seed(settings.seed, "episodes"), factory, build_spare)
+    opening = opener(env, stream_seed(settings.seed, "episodes"), factory, build_spare)
     # The second limit is for any BLAS that the environment loaded.
-    with limited_threads(settings.threads), opening as envs, limited_threads(settings.threads):
+    with limited_threads(settings.torch_threads), opening as envs, limited_threads(settings.torch_threads):
         if envs.spaces.observations.images:
             keep_freed_memory()
         yield envs
@@ -317,12 +354,15 @@ def training_envs(
 
 @contextmanager
 def open_learner(
-    settings: Settings, factory: EnvFactory | None = None, additions: assembly.Additions | None = None
+    settings: Settings,
+    factory: EnvFactory | None = None,
+    additions: assembly.Additions | None = None,
+    opener: EnvsOpener = open_envs,
 ) -> Iterator[Learner]:
     require_room_for_models(None, settings)
     render_mode = "rgb_array" if settings.evaluation.gif else None
     build_spare = partial(make_env, settings.env, factory, render_mode) if settings.evaluation.every_steps else None
-    with training_envs(settings, settings.env, factory, build_spare) as envs:
+    with training_envs(settings, settings.env, factory, build_spare, opener) as envs:
         with garbage_kept():
             learner = Learner(settings if envs.can_replay else fitted_to_batch(settings, envs), envs, additions)
         yield learner

@@ -110,7 +110,7 @@ def resume_run(
     trust: bool = False,
 ) -> Agent:
     folder = run_folder.existing_run(path)
-    changes = {} if total_steps is None else {"total_steps": total_steps}
+    changes = {} if total_steps is None else {"total_steps": total_steps, "stop.by_itself": False}
     settings = run_folder.read_settings(folder, changes)
     summary = run_folder.read_summary(folder)
     if summary.get("solved") and total_steps is not None and settings.total_steps > summary.get("steps", 0):

@@ -60,7 +60,8 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     aids.refunds_time = (
         settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
     )
-    if own.breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
+    seeks_breakthroughs = own.breakthroughs is True or (any(own.switches) and is_on(own.breakthroughs, settings))
+    if seeks_breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
     has_team = _wants_team(trainer.policy, settings)
     if not (has_team or settings.imitation.dataset):
@@ -162,12 +163,12 @@ def _copy_of(trainer: Trainer, settings: Settings) -> Policy:
     return build_policy(trainer.policy.spaces, settings, str(trainer.policy.device))
 
 
-def _follower(name: str, trainer: Trainer, settings: Settings) -> tuple[Player, FlatAdam]:
+def _followers_policy(trainer: Trainer, settings: Settings) -> Policy:
     policy = _copy_of(trainer, settings)
     policy.normalizer = trainer.policy.normalizer
     policy.distribution.log_std.data.fill_(math.log(CONSTANTS.follower_noise))
     policy.critic.requires_grad_(False)
-    return _player(name, policy, trainer, settings)
+    return policy
 
 
 def _player(name: str, policy: Policy, trainer: Trainer, settings: Settings) -> tuple[Player, FlatAdam]:
@@ -180,23 +181,26 @@ def _compiles(policy: Policy, settings: Settings) -> bool:
 
 
 def _clone_learner(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits) -> CloneLearner:
-    player, optimizer = _follower(CLONE, trainer, settings)
+    player, optimizer = _player(CLONE, _followers_policy(trainer, settings), trainer, settings)
     cloning = Cloning(player.policy, optimizer, experience, _compiles(player.policy, settings))
     return CloneLearner(player, cloning, experience, visits)
 
 
 def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience) -> ReplayLearner:
     policy, envs = trainer.policy, trainer.collector.envs
-    player, optimizer = _follower(REPLAY, trainer, settings)
+    # It reads a centred map as it is given too, so the judge can choose between the two ways.
+    settings = settings.model_copy(update={"policy": settings.policy.model_copy(update={"centred_maps": False})})
+    player, optimizer = _player(REPLAY, _followers_policy(trainer, settings), trainer, settings)
 
     def build_steps(plan: Plan) -> TorchSteps:
         with seeded_torch(stream_seed(settings.seed, "critic weights")):
             critic = QNetwork(policy, settings.policy, plan.hidden).to(policy.device).eval()
         compiles = settings.engine != "torch" and not (why_no_replay(policy) or why_no_kernels(policy.device))
-        return (CompiledSteps if compiles else TorchSteps)(player.policy, optimizer, critic, plan.target_rate)
+        learning = _followers_policy(trainer, settings)
+        return (CompiledSteps if compiles else TorchSteps)(learning, FlatAdam(learning), critic, plan.target_rate)
 
     hindsight, goals = None, policy.spaces.observations.goals
     if goals and envs.can_replay and is_on(settings.exploration.hindsight, settings):
         hindsight = Hindsight(experience, goals, partial(envs.call_one, 0, "goal_outcomes"))
         policy.normalizer.relative_goal = policy.normalizer.active and policy.actor_view.is_whole
-    return ReplayLearner(player, build_steps, experience, settings.objective, hindsight)
+    return ReplayLearner(player, optimizer.weights, build_steps, experience, settings.objective, hindsight)

@@ -12,7 +12,6 @@ from icm.learners.team import Team
 from icm.nets.policy import Policy
 
 GROWTH = 1.5  # of the run between two searches
-SOLVED = 0.9
 KINDS = {FIRST: "the first value", LATEST: "the latest value", EVER: "all sightings", EARLIER: "recent values"}
 
 
@@ -29,16 +28,18 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
     now, verdict = experience.spaces.observations.readings, team.judge.verdict
     is_first = before < warm_up <= step
     is_due = is_first or (before >= warm_up and int(math.log(step, GROWTH)) > int(math.log(before, GROWTH)))
-    is_solved = verdict and verdict.episodes >= CONSTANTS.rounds_to_tie and (verdict.success_rate or 0) >= SOLVED
+    is_solved = (
+        verdict and verdict.episodes >= CONSTANTS.rounds_to_tie and (verdict.success_rate or 0) >= CONSTANTS.solved
+    )
     if not is_due or is_solved or 2 * step > settings.total_steps:
         return None
-    maps = centred_maps(experience) if is_first and own.centred_maps else []
+    maps = centred_maps(experience) if is_first and own.centred_maps and not own.grid_convolutions else []
     slots = []
     if own.memory == "auto" and (past := Past.of(experience)):
         slots = (is_first and slots_for_moves(experience, past)) or slots_for_the_reward(experience, past)
     if set(slots) <= set(now.slots) or len(now.slots) + len(slots) > MOST_SLOTS:
         slots = []
-    reasons = ["The map shows the agent, so it is also read as it lies around that square."] * bool(maps)
+    reasons = ["The map shows the agent, so it is read as it lies around that square."] * bool(maps)
     if slots:
         names = ", ".join(dict.fromkeys(_name_of(slot.column, experience) for slot in slots))
         reasons.append(

@@ -1,17 +1,14 @@
 """Collecting the next rollout while a second thread learns from this one. Its policy is one update old."""
 
 import copy
-import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from icm.nets.policy import Policy
 from icm.rollout.collector import Collector
 from icm.rollout.rollout import Rollout
 from icm.rollout.storage import RolloutStorage
-
-SWITCH_SECONDS = 1e-4  # by default, each of torch's calls could wait 5 ms for an environment to let go of Python
+from icm.system.helper import Helper
 
 
 class Overlap:
@@ -38,15 +35,10 @@ class Overlap:
         """The environments stay in this thread, to which a renderer may be bound."""
         self._state_before = copy.deepcopy(self._collector.state_dict())
         self._acting.load_state_dict(self._policy.state_dict())
-        usual = sys.getswitchinterval()
-        sys.setswitchinterval(SWITCH_SECONDS)
-        try:
-            with ThreadPoolExecutor(1) as pool:
-                learning = pool.submit(learn)
-                self._ahead = self._collector.collect(update)
+        with (helper := Helper()).at_work():
+            learning = helper.do(learn)
+            self._ahead = self._collector.collect(update)
             learning.result()
-        finally:
-            sys.setswitchinterval(usual)
 
     def state_dict(self) -> dict[str, Any]:
         """A resumed run collects the rollout that was ahead once more, with the same old weights."""

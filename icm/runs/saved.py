@@ -109,7 +109,7 @@ def agent_of(
     saw_masks: bool,
     saw_success: bool,
 ) -> Agent:
-    limits = settings.evaluation.max_steps, settings.threads
+    limits = settings.evaluation.max_steps, settings.torch_threads
     return Agent(policy, settings.env, folder, step, statistics, *limits, saw_masks, saw_success)
 
 

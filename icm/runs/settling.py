@@ -6,6 +6,8 @@ from typing import Any
 
 from icm.config import Settings, SettingsDraft
 from icm.config.adapt import LEARNED
+from icm.config.exploration import StopSettings
+from icm.config.schedule import ScheduleSettings
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, find_task, find_wrapper, make_env
 from icm.envs.registry import find_env
@@ -14,6 +16,7 @@ from icm.envs.stepping.episodes import Episodes
 from icm.errors import IcmError, InputError, did_you_mean
 from icm.runs.trust import require_trusted_files
 
+MOST_STEPS = 10**7
 _MAY_NOT_FIT = ("env.kwargs", "env.wrappers", "env.obs_kinds", "env.coordinates", "env.reward_weights")
 # What a preset says about its own task, rather than about how to learn.
 TASK_KEYS = (
@@ -46,6 +49,23 @@ def settle(draft: SettingsDraft, factory: EnvFactory | None = None, trust: bool 
     log.warning("The preset's %s are for %s, and are left out.", left_out, preset["env.id"])
     settings = draft.resolve(without=TASK_KEYS)
     return settings if factory else check_env_names(settings)
+
+
+def without_a_budget(draft: SettingsDraft) -> None:
+    """Unless anything says when a run of the default method ends, it ends by itself."""
+    settings = draft.resolve()
+    is_told = (
+        "total_steps" in draft.origins or settings.stop != StopSettings() or settings.schedule != ScheduleSettings()
+    )
+    learns = settings.has_default_method and settings.curiosity.extrinsic_weight and any(settings.exploration.switches)
+    if learns and not is_told:
+        draft.prefer({"total_steps": MOST_STEPS, "stop.by_itself": True})
+    elif (
+        settings.stop.by_itself
+        and draft.is_from_an_argument("total_steps")
+        and not draft.is_from_an_argument("stop.by_itself")
+    ):
+        draft.assign("stop.by_itself", False, draft.origins["total_steps"])
 
 
 def check_env_names(settings: Settings) -> Settings:

@@ -50,6 +50,8 @@ class Status:
         took, trials = f"{self.seconds:.1f} s", self._learner.trials
         if "adapt/real_steps" not in last.metrics:
             result = f"Trained to step {last.step:,} in {took}."
+            if reason := self._learner.stopped_because:
+                result += f" It stopped by itself: {reason}."
             if trials and trials.solved:
                 rate = last.metrics["stop/deterministic_success"]
                 result += f" Solved: the deterministic policy succeeded {rate:.0%} of the time."

@@ -79,7 +79,9 @@ def _run_sweep(plan: Plan, out: Path, address: str | None, cores: int | None, se
                 code.require_same_as_in(out / name, *run)
         mark_as_own(out, [WRITTEN_HERE, *code_of_sweep(plan.variants)])
         if schedule.remaining:
-            workplace = replace(workplace_for(plan, code.modules, address is not None, send), out=out)
+            workplace = replace(
+                workplace_for(plan.variants, plan.factory, code.modules, address is not None, send), out=out
+            )
             _run_remaining(plan, code, workplace, schedule, folder, results, address, cores, interrupts)
         else:
             log.warning("Every trial in %s is done already.", out)

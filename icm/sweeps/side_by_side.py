@@ -21,6 +21,7 @@ from icm.runs.status import Status
 from icm.runs.trackers import require_trackers
 from icm.runs.trust import mark_as_own
 from icm.system.interrupts import Interrupts
+from icm.system.resources import SHARE_OF_CORES, usable_cores
 
 SECONDS_BETWEEN_POSTS = 0.5
 
@@ -58,13 +59,14 @@ def run_side_by_side(folders: Sequence[Path], at_once: int, steps: Any) -> Gener
     """However it ends, the runs that are under way are stopped, and have saved their last update."""
     context, waiting, interrupts = multiprocessing.get_context("spawn"), list(folders), Interrupts()
     running: dict[Connection, tuple[Path, BaseProcess]] = {}
+    cores = max(usable_cores() // at_once, 1)
     with interrupts.watching():
         try:
             while waiting or running:
                 with interrupts.deferred():
                     while waiting and len(running) < at_once:
                         ours, theirs = context.Pipe(duplex=False)
-                        process: BaseProcess = context.Process(target=_train, args=(waiting[0], steps, theirs))
+                        process: BaseProcess = context.Process(target=_train, args=(waiting[0], steps, cores, theirs))
                         process.start()
                         theirs.close()
                         running[ours] = waiting.pop(0), process
@@ -115,7 +117,8 @@ class _Reporter(logging.Handler):
         return self._is_heard
 
 
-def _train(folder: Path, steps: Any, pipe: Connection) -> None:
+def _train(folder: Path, steps: Any, cores: int, pipe: Connection) -> None:
+    os.environ[SHARE_OF_CORES] = str(cores)
     if hasattr(os, "setpgrp"):
         os.setpgrp()  # a terminal's Ctrl-C then reaches the parent alone, which passes it on once
     reporter, error = _Reporter(pipe), None

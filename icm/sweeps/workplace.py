@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,6 @@ from icm.envs.making import EnvFactory
 from icm.errors import InputError
 from icm.runs.folder import CONFIG
 from icm.sweeps.own_modules import Modules
-from icm.sweeps.plan import Plan
 from icm.sweeps.uploads import files_to_send
 from icm.system.paths import user_path
 
@@ -49,16 +48,22 @@ class Workplace:
             sys.path[:] = import_path
 
 
-def workplace_for(plan: Plan, modules: Modules, other_machines: bool, asked_for: Iterable[Path] = ()) -> Workplace:
+def workplace_for(
+    variants: Sequence[Settings],
+    factory: EnvFactory | None,
+    modules: Modules,
+    other_machines: bool,
+    asked_for: Iterable[Path] = (),
+) -> Workplace:
     here = Path.cwd()
     if not other_machines:
-        return Workplace(str(here), None, {}, plan.factory)
-    files = read_files(here, files_to_send(modules, plan.variants, asked_for))
-    runs = {source: _weights_in(user_path(source)) for settings in plan.variants if (source := settings.init_from)}
+        return Workplace(str(here), None, {}, factory)
+    files = read_files(here, files_to_send(modules, variants, asked_for))
+    runs = {source: _weights_in(user_path(source)) for settings in variants if (source := settings.init_from)}
     sent = [f"{name} ({len(content):,} bytes)" for name, content in files.items()]
     sent += [f"the weights of {source}" for source in runs]
     log.warning("Sending to the cluster: %s. --send adds a file or a folder.", ", ".join(sent) or "the settings alone")
-    return Workplace(str(here), files, runs, plan.factory)
+    return Workplace(str(here), files, runs, factory)
 
 
 def _weights_in(run: Path) -> Files:

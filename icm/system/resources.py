@@ -12,6 +12,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+SHARE_OF_CORES = "OMP_NUM_THREADS"  # as Ray and cluster schedulers set it
 _MEMORY_FILES = {  # the limit, the use, and the prefix in memory.stat: for version 2, and for version 1
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -50,13 +51,14 @@ def available_memory() -> int:
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, within the quota of each control group around it."""
+    """Those that this process may run on, within the quota of each control group around it, and its own share."""
     quotas = [float(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)]
     for controller, folder in _control_groups(_CPU_FILES):
         with suppress(OSError, ValueError):  # it is hidden from us, or its quota is `max`
             quota, period = " ".join((folder / name).read_text() for name in _CPU_FILES[controller]).split()
             quotas += [int(quota) / int(period)] if int(quota) > 0 else []
-    return max(int(min(quotas)), 1)
+    share = os.environ.get(SHARE_OF_CORES, "")
+    return max(int(min([*quotas, int(share)] if share.isdecimal() else quotas)), 1)
 
 
 def _control_groups(wanted: Collection[str]) -> Iterator[tuple[str, Path]]:

@@ -67,4 +67,7 @@ def test_cores_are_those_that_a_container_allows(tmp_path, monkeypatch, groups, 
     monkeypatch.setattr(resources, "OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(resources, "GROUPS", tmp_path)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert resources.usable_cores() == cores
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert resources.usable_cores() == min(cores, 2)

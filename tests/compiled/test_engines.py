@@ -106,6 +106,27 @@ def test_losses_and_gradients_match_autograd(task, variant):
     torch.testing.assert_close(ours[-1], reference[-1], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize("frames", [1, 2])
+def test_convolutions_match_autograd_and_act_as_torch_does(frames):
+    space = spaces.Dict(
+        map=spaces.MultiDiscrete(np.broadcast_to([5, 3], (7, 8, 2))), more=VECTOR, way=spaces.Discrete(4)
+    )
+    settings = {"engine": "compiled", "policy.grid_convolutions": True, "env.frame_stack": frames, "env.num_envs": 2}
+    settings |= {"ppo.max_grad_norm": None}
+    with trainer_for(
+        lambda: Sampled(space, spaces.Discrete(3)), settings | {"ppo.epochs": 1, "ppo.mini_batch_num": 1}
+    ) as trainer:
+        advantages = collected(trainer)
+        ours, reference = (update_with(engine, trainer.ppo.optimizer, advantages) for engine in both_engines(trainer))
+        trainer.storage.after_update()
+        trainer.collector.collect(2)
+    torch.testing.assert_close(ours[0], reference[0], rtol=1e-3, atol=2e-5 * reference[0].abs().max())
+    policy, batch = trainer.policy, trainer.storage.batch(advantages)
+    outputs = policy.actor(*policy.features(batch.obs, batch.memory)[0])
+    log_probs = policy.distribution.log_prob_and_entropy(outputs, None, batch.action)[0]
+    torch.testing.assert_close(batch.old_log_prob, log_probs, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("task", ["mixture", "masked", "grid"])
 def test_a_whole_update_with_uneven_minibatches_matches(task, variant):

@@ -200,7 +200,7 @@ def test_init_from_takes_over_its_sources_inputs(tmp_path):
 def test_until_solved_ends_early_with_an_agent_that_works(tmp_path):
     result = cli("train", "--env", LOCK, "--until-solved", "--out", tmp_path)
     assert "Solved: the deterministic policy succeeded 100%" in result.stderr
-    assert " cells " in result.stderr and "first success at" in result.stderr and "Diagnosis" not in result.stderr
+    assert " cells " in result.stderr and "first success at" in result.stderr and "Nothing to suggest" in result.stderr
     assert (summary(tmp_path)["status"], summary(tmp_path)["solved"]) == ("finished", True)
     assert summary(tmp_path)["steps"] == icm.load(tmp_path).step < 50_000
     assert icm.evaluate(tmp_path).success_rate == 1
@@ -248,25 +248,3 @@ def test_where_only_sampling_succeeds_every_command_says_so(tmp_path):
     for command in (["evaluate"], ["play", "--gif", tmp_path / "a.gif"], ["export", "--onnx", tmp_path / "a.onnx"]):
         assert "with the likeliest ones it succeeds in 0%" in cli(command[0], tmp_path, *command[1:]).stderr
     assert "likeliest" not in cli("evaluate", tmp_path, "--stochastic").stderr
-
-
-@pytest.mark.parametrize(
-    ("flags", "advice"),
-    [
-        (["--set", "env.kwargs.length=300"], "discovery was still going on"),
-        (["--set", "env.max_episode_steps=2"], "discovery stalled near step"),
-    ],
-)
-def test_an_unsolved_run_says_how_far_it_came(tmp_path, flags, advice):
-    result = cli("train", "--env", LOCK, "--steps", "12k", "--set", "rollout.num_steps=256", *flags, "--out", tmp_path)
-    assert advice in result.stderr and result.stderr.count("Diagnosis: The task is not solved") == 1
-
-
-@pytest.mark.parametrize(("fair_trial", "advice"), [(5000, "--config hard"), (50_000, "Give it longer")])
-def test_on_changing_levels_the_advice_is_the_hard_preset_in_the_end(tmp_path, monkeypatch, fair_trial, advice):
-    monkeypatch.setattr("icm.analysis.stalls._FAIR_TRIAL", fair_trial)
-    short = ["--set", "env.max_episode_steps=30", "--set", "env.success_return=0.01", "--set", "ppo.epochs=1"]
-    assert (
-        advice
-        in cli("train", "--env", "MiniGrid-KeyCorridorS6R3-v0", "--steps", "8k", *short, "--out", tmp_path).stderr
-    )

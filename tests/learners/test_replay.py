@@ -134,10 +134,8 @@ def test_a_body_plays_the_running_mean_of_the_weights_that_it_learns():
         trainer.update()
     replay = trainer.team.replay
     replay._steps.critic_optimizer.steps = 10**6
-    played, latest = replay._steps.optimizer.weights, replay._latest.clone()
-    before = played.clone()
-    with replay._averaging(replay.plan._replace(averaged_updates=100 / np.log(4 / 3)), 100):
-        assert torch.equal(played, latest) and not torch.equal(played, before)
-        played += 1
-    torch.testing.assert_close(replay._latest, latest + 1)
-    torch.testing.assert_close(played, 0.75 * before + 0.25 * (latest + 1))
+    before, plan = replay._weights.clone(), replay.plan._replace(averaged_updates=100 / np.log(4 / 3))
+    played = replay._learn_from(replay._batches(100, plan, np.random.default_rng(0)), plan, replay._rewards())
+    latest = replay._steps.optimizer.weights
+    assert not torch.equal(latest, before)
+    torch.testing.assert_close(played, 0.75 * before + 0.25 * latest)

@@ -38,7 +38,7 @@ ppo: {noise_scale: false}
 guidance: {priors: [], steps: 20, weight: 0.05}
 curiosity: {keys: [], legacy: true}
 exploration: {memory_mb: 64}
-stop: {success_rate: null, seconds: null}
+stop: {success_rate: null, seconds: null, by_itself: false}
 checkpoint: {every_steps: 100000, keep: 3}
 evaluation: {every_steps: null, episodes: 10, starts: [], max_steps: null, gif: false}
 adapt:

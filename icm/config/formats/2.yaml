@@ -112,7 +112,7 @@ schedule:
   entropy: []
   clip: []
   bonus: []
-stop: {success_rate: null, seconds: null}
+stop: {success_rate: null, seconds: null, by_itself: false}
 checkpoint: {every_steps: 100000, keep: 3}
 evaluation:
   every_steps: null

@@ -47,7 +47,7 @@ def _as_set(
     count, first = settings.num_envs, make_env(settings, factory)
     if isinstance(first, FirstCopy):
         batched = _batched(first, settings, seeds, factory)
-        with closing_env(first), batched as batch, _with_spare(batch, build_spare) as envs:
+        with closing_env(first), batched as batch, with_spare(batch, build_spare) as envs:
             yield envs
         return
     with closing(
@@ -83,12 +83,12 @@ def _in_workers(
     settings: EnvSettings, seeds: int, factory: EnvFactory | None, build_spare: EnvFactory | None, processes: int
 ) -> Iterator[Envs]:
     # The workers come first, since a forked one would inherit the spare.
-    with closing(Workers(processes, settings, seeds, factory)) as workers, _with_spare(workers, build_spare) as envs:
+    with closing(Workers(processes, settings, seeds, factory)) as workers, with_spare(workers, build_spare) as envs:
         yield envs
 
 
 @contextmanager
-def _with_spare(envs: Envs, build_spare: EnvFactory | None) -> Iterator[Envs]:
+def with_spare(envs: Envs, build_spare: EnvFactory | None) -> Iterator[Envs]:
     with ExitStack() as stack:
         with global_generators_kept():
             envs.spare = stack.enter_context(closing_env(build_spare())) if build_spare else None

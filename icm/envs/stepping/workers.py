@@ -7,86 +7,41 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
 from pickle import UnpicklingError
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 import psutil
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from icm.config.settings import EnvSettings
 from icm.envs.making import EnvFactory
-from icm.envs.spaces.readings import Readings
-from icm.envs.spaces.spaces import Spaces
-from icm.envs.stepping.copies import Copies, Envs, Stepped, joined
+from icm.envs.stepping.copies import Copies
+from icm.envs.stepping.groups import Groups
 from icm.envs.stepping.serving import CLOSING, SECONDS_TO_ANSWER, SECONDS_TO_CLOSE, serve
 from icm.envs.stepping.watchdog import Watchdog
 from icm.errors import EnvError, IcmError, InputError, one_line
 from icm.system.processes import descendants, kill_all
 
 
-class Workers(Envs):
+class Workers(Groups["_Worker"]):
     def __init__(self, processes: int, settings: EnvSettings, seeds: int, factory: EnvFactory | None) -> None:
-        self._size = -(-settings.num_envs // processes)  # of a group; the last may be smaller
-        self.settings = settings
-        self._workers: list[_Worker] = []
+        super().__init__(processes, settings)
         self._watchdog: Watchdog | None = None
-        self._under_way: dict[int, list[_Worker]] = {}  # by half
-        self._answered: dict[int, Stepped] = {}
         spec = None if factory else gym.registry.get(settings.id)
         try:
-            for first in range(0, settings.num_envs, self._size):
-                indices = range(settings.num_envs)[first : first + self._size]
+            for indices in self._indices:
                 open_copies = partial(_open_copies, spec, indices, settings, seeds, factory)
-                self._workers.append(_Worker(first, open_copies, self._workers))
+                self._workers.append(_Worker(indices[0], open_copies, self._workers))
             self._watchdog = Watchdog(self._workers, settings.worker_timeout)  # after the forks, as it is a thread
-            states, probe_steps = zip(*(worker.receive() for worker in self._workers), strict=True)
-            self.spaces, self.probe_steps = Spaces.from_state(states[0]), sum(probe_steps)
-            for state in states[1:]:
-                Spaces.from_state(state).require_same_as(self.spaces, "The first copy")
+            self._meet_workers()
             for worker in self._workers:
                 worker.is_ready = True
                 worker.note_children()
         except BaseException:
             self.close()
             raise
-        if middle := len(self._workers) // 2 * self._size:
-            self.halves = slice(0, middle), slice(middle, settings.num_envs)
-
-    def step(self, actions: np.ndarray) -> Stepped:
-        for worker in self._workers:
-            worker.send("step", actions[worker.first : worker.first + self._size])
-        return joined(self._answers())
-
-    def read_also(self, readings: Readings) -> None:
-        self.spaces = self.spaces.reading(readings)
-        for worker in self._workers:
-            worker.send("read_also", readings)
-        self._answers()
-
-    def send(self, half: int, actions: np.ndarray) -> None:
-        copies = self.halves[half]
-        self._under_way[half] = [worker for worker in self._workers if copies.start <= worker.first < copies.stop]
-        for worker in self._under_way[half]:
-            worker.send("step", actions[worker.first - copies.start :][: self._size])
-
-    def receive(self, half: int) -> Stepped:
-        return self._answered.pop(half, None) or joined([worker.receive() for worker in self._under_way.pop(half)])
-
-    def call(self, method: str, *args: Any) -> list[Any]:
-        self._await_steps()
-        for worker in self._workers:
-            worker.send("call", method, *args)
-        return [*chain(*self._answers())]
-
-    def call_one(self, index: int, method: str, *args: Any) -> Any:
-        self._await_steps()
-        worker = self._workers[index // self._size]
-        worker.send("call_one", index, method, *args)
-        return worker.receive()
 
     def close(self) -> None:
         workers, self._workers = self._workers, []
@@ -109,14 +64,6 @@ class Workers(Envs):
                 worker.kill()
                 worker.process.join()
                 worker.pipe.close()
-
-    def _await_steps(self) -> None:
-        """A pipe holds one question at a time."""
-        for half in list(self._under_way):
-            self._answered[half] = self.receive(half)
-
-    def _answers(self) -> list[Any]:
-        return [worker.receive() for worker in self._workers]
 
 
 class _Worker:
