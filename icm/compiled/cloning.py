@@ -35,4 +35,4 @@ def clone(
         optimizer.steps = run_epoch(
             network, space, rows, order, bounds, optimizer.steps, coefficients, totals, *options, imitation, None
         )
-    return -totals[LIKELIHOOD] / len(order)
+    return -float(totals[LIKELIHOOD]) / len(order)

@@ -21,8 +21,10 @@ from icm.envs.stepping.opening import with_spare
 from icm.errors import EnvError, IcmError, InputError, one_line
 from icm.runs.learner import Learner, open_learner
 from icm.sweeps.cluster import connected
+from icm.sweeps.own_modules import named_modules
 from icm.sweeps.same_code import SweepCode
 from icm.sweeps.workplace import Workplace, workplace_for
+from icm.system.imports import import_module
 from icm.system.interrupts import Interrupts
 
 MOST_REBUILDS = 3  # for one answer
@@ -104,8 +106,8 @@ class _Remote:
             answer = ray.get(reference, timeout=self._timeout)
         except ray.exceptions.GetTimeoutError:
             raise EnvError(
-                f"Environment {self.first} has not answered for {self._timeout:g} s. It is frozen, or the cluster has no "
-                "free core for it. If it is only slow, raise env.worker_timeout."
+                f"Environment {self.first} has not answered for {self._timeout:g} s. It is frozen, or its node is "
+                "gone. If it is only slow, raise env.worker_timeout."
             ) from None
         except ray.exceptions.RayTaskError as error:
             raise EnvError(f"A node failed with {one_line(error.cause)}. Each needs the same icm.") from error
@@ -158,6 +160,8 @@ def open_on_cluster(
 ) -> Iterator[Learner]:
     if settings.adapt.model:
         raise InputError("--address cannot be used with adapt.model, whose steps are taken in the model.")
+    for name in named_modules(settings):  # which puts the working directory where they are looked for
+        import_module(name)
     for_copies = settings.model_copy(update={"init_from": None})
     workplace = workplace_for([for_copies], factory, SweepCode([settings], factory).modules, True, send)
 
