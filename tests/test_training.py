@@ -142,11 +142,17 @@ def test_curiosity_solves_deepsea_and_plain_ppo_does_not(tmp_path, preset, kind,
 
 @pytest.mark.parametrize(
     ("settings", "solves"),
-    [({"policy.memory": "gru"}, True), ({"policy.memory": "lstm"}, True), ({"env.frame_stack": 5}, True), ({}, False)],
+    [
+        ({"policy.memory": "gru"}, True),
+        ({"policy.memory": "lstm"}, True),
+        ({"env.frame_stack": 5}, True),
+        ({}, True),
+        ({"policy.memory": "none"}, False),
+    ],
 )
 def test_recalling_a_cue_takes_memory(tmp_path, settings, solves):
     learning = {"rollout.num_steps": 64, "env.num_envs": 4, "ppo.epochs": 4, "ppo.lr": 3e-3}
-    agent = icm.train(Recall, 6000, 0, tmp_path, SMALL | learning | settings)
+    agent = icm.train(Recall, 6000 if settings else 10_000, 0, tmp_path, SMALL | learning | settings)
     score = icm.evaluate(agent, 60).mean_return
     assert score == 1 if solves else score < 0.7
 

@@ -42,7 +42,7 @@ def shortfall(run: Run) -> Diagnosis | None:
         is_far_from_best = run.episodes["return"].max() > agent.mean_return
         return longer(run, "The return was still rising.") if is_far_from_best and is_rising(run) else None
     if run.ever_succeeded or run.findings.get("successes"):
-        return _farmed(run, agent) or _hidden(run) or _seldom_succeeds(run, agent)
+        return _needs_sampling(run, agent) or _farmed(run, agent) or _hidden(run) or _seldom_succeeds(run, agent)
     return _never_succeeded(run, agent, first)
 
 
@@ -61,6 +61,16 @@ def _no_episode_ended(run: Run) -> Diagnosis | None:
         return None
     evidence = f"None did in {run.steps:,} steps, and walks and trials come between episodes."
     return Diagnosis("endless", "No episode ended", evidence, anew(run, "env.max_episode_steps=500"))
+
+
+def _needs_sampling(run: Run, agent: Score) -> Diagnosis | None:
+    sampled = run.summary.get("success_rate") or 0
+    if sampled < CONSTANTS.solved or (agent.success_rate or 0) >= 0.7:
+        return None
+    evidence = (
+        f"With sampled actions {sampled:.0%} of episodes succeed, and with the likeliest {agent.success_rate or 0:.0%}."
+    )
+    return Diagnosis("needs_sampling", "Only sampling succeeds", evidence, (*_look(run), "--stochastic"))
 
 
 def _farmed(run: Run, agent: Score) -> Diagnosis | None:

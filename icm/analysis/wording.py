@@ -4,8 +4,10 @@ import math
 import textwrap
 from collections.abc import Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
-from icm.analysis.statistics import Estimate
+if TYPE_CHECKING:
+    from icm.analysis.statistics import Estimate
 
 MISSING = "-"
 
@@ -31,7 +33,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def with_interval(estimate: Estimate | None, share: bool = False) -> str:
+def with_interval(estimate: "Estimate | None", share: bool = False) -> str:
     if estimate is None:
         return MISSING
     value, low, high = (f"{part:.0%}" if share else number(part) for part in estimate)

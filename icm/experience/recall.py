@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaln
 
 from icm.envs.spaces.observations import Leaf
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, NO_VALUE, Slot
@@ -143,6 +142,8 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _log_evidence(groups: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """Of each row of outcomes, if each group has a chance of its own, under Jeffreys' prior."""
+    from scipy.special import betaln
+
     numbers = np.unique(groups, return_inverse=True)[1]
     hits, counts = np.array([np.bincount(numbers, row) for row in outcomes]), np.bincount(numbers)
     return (betaln(hits + 0.5, counts - hits + 0.5) - betaln(0.5, 0.5)).sum(1)

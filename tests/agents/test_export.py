@@ -45,6 +45,8 @@ def test_dict_observations_nested_actions_frames_and_memory(tmp_path, memory):
     for _ in range(8):
         obs = observations.sample()
         inputs = {f"obs.{key}": np.stack([(before or obs)[key], obs[key]])[None] for key in ("camera", "cell", "speed")}
+        notes = [list(one["note"].encode().ljust(3, b"\0")) for one in (before or obs, obs)]
+        inputs["obs.note"] = np.array([notes], np.uint8)
         gear, push, state = session.run(["action.gear", "action.push", "next_memory"], inputs | {"memory": state})
         action, before = agent.act(obs), obs
         np.testing.assert_array_equal(gear[0], action["gear"])

@@ -35,7 +35,9 @@ def test_train_fills_a_new_folder_and_says_where(tmp_path, monkeypatch):
     assert all(
         row["return"] == row["length"] and row["success"] == str(int(int(row["return"]) >= 20)) for row in episodes
     )
-    assert {"step", *EventAccumulator(str(folder)).Reload().Tags()["scalars"]} == set(progress[0]) > TAGS
+    tags = sorted(EventAccumulator(str(folder)).Reload().Tags()["scalars"])
+    assert tags[:2] == ["0_overview/1_success_rate", "0_overview/2_return"]
+    assert {"step", *(tag for tag in tags if not tag.startswith("0_overview/"))} == set(progress[0]) > TAGS
     assert summary(folder).items() >= {"status": "finished", "steps": 256, "episodes": len(episodes)}.items()
 
 

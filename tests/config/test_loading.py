@@ -62,7 +62,7 @@ def test_a_file_as_people_type_it_reads_like_the_clean_one(load, typed):
         ("ppo: {lr: .nan}", "line 1: ppo.lr must be a number"),
         ("seed: true", "line 1: seed must be a whole number"),
         ("total_steps: 1.5", "line 1: total_steps must be a whole number"),
-        ("policy: {memory: gur}", "line 1: policy.memory must be one of none, gru, lstm.* Did you mean 'gru'"),
+        ("policy: {memory: gur}", "line 1: policy.memory must be one of auto, none, gru, lstm.* Did you mean 'gru'"),
         ("policy: {hidden: [64, 0]}", "line 1: policy.hidden must be a list, each item a whole number between 1"),
         ("env: CartPole-v1", "line 1: env must be `key: value` pairs"),
         ("seed: !!python/object/apply:os.getpid []", "line 1: could not determine a constructor"),

@@ -200,7 +200,7 @@ def test_init_from_takes_over_its_sources_inputs(tmp_path):
 def test_until_solved_ends_early_with_an_agent_that_works(tmp_path):
     result = cli("train", "--env", LOCK, "--until-solved", "--out", tmp_path)
     assert "Solved: the deterministic policy succeeded 100%" in result.stderr
-    assert " cells " in result.stderr and "first success at" in result.stderr and "Nothing to suggest" in result.stderr
+    assert " cells " in result.stderr and "success by step" in result.stderr and "Nothing to suggest" in result.stderr
     assert (summary(tmp_path)["status"], summary(tmp_path)["solved"]) == ("finished", True)
     assert summary(tmp_path)["steps"] == icm.load(tmp_path).step < 50_000
     assert icm.evaluate(tmp_path).success_rate == 1
@@ -242,9 +242,9 @@ class TwoDoors(Lock):
 
 
 def test_where_only_sampling_succeeds_every_command_says_so(tmp_path):
-    flags = "--steps", "12k", "--set", "policy.break_loops=false"
+    flags = "--steps", "12k", "--set", "policy={break_loops: false, memory: none}"
     trained = cli("train", "--env", f"{__name__}:TwoDoors", *flags, "--out", tmp_path)
-    assert "With its likeliest actions, only 0% did" in trained.stderr
+    assert summary(tmp_path)["account"]["cause"] == "needs_sampling" and "--stochastic" in trained.stderr
     for command in (["evaluate"], ["play", "--gif", tmp_path / "a.gif"], ["export", "--onnx", tmp_path / "a.onnx"]):
         assert "with the likeliest ones it succeeds in 0%" in cli(command[0], tmp_path, *command[1:]).stderr
     assert "likeliest" not in cli("evaluate", tmp_path, "--stochastic").stderr

@@ -86,7 +86,9 @@ def test_a_policy_that_never_ends_its_episode_does_not_take_the_whole_run():
             falls = action == 0 and self.time % 5 == 0
             return 0, -float(falls), falls, False, {}
 
-    with trainer_for(Cliff, {"rollout.num_steps": 512, "ppo.lr": 0, "total_steps": 20_000}) as trainer:
+    with trainer_for(
+        Cliff, {"rollout.num_steps": 512, "ppo.lr": 0, "total_steps": 20_000, "policy.memory": "none"}
+    ) as trainer:
         while not trainer.finished:
             update = trainer.update()
     assert update.metrics["share/curious"] >= 0.2 and trainer.agent().act(0) == 1

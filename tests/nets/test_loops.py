@@ -69,7 +69,7 @@ class Button(Lock):
 
 @pytest.fixture(scope="module")
 def lock_run(tmp_path_factory):
-    return icm.train(Lock, 8000, 0, tmp_path_factory.mktemp("lock")).folder
+    return icm.train(Lock, 8000, 0, tmp_path_factory.mktemp("lock"), {"policy.memory": "none"}).folder
 
 
 def test_act_predict_evaluate_and_onnx_all_open_the_lock(lock_run, tmp_path):
