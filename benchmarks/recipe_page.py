@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.results import markdown_table, read_results, steps_text
-from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, THIRD_PARTY, TUNING, UNSEEN, VARIANTS, Case
+from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, SCRIPTS, THIRD_PARTY, TUNING, UNSEEN, VARIANTS, Case
 from benchmarks.suite_groups import BY_HAND, GROUPS, PEER
 from icm.analysis.statistics import estimate, probability_of_improvement
 
@@ -101,14 +101,16 @@ def _beside_plain_ppo(group: str) -> str:
     """The cases that have been run. With ten seeds, also the chance that one of ours beats one of PPO's."""
     rows, lines = _suite_rows(group), []
     for name, case in GROUPS[group].items():
-        if not ((name, "defaults") in rows and (name, "plain PPO") in rows):
+        if (name, "defaults") not in rows:
             continue
-        ours, plain = _scores(rows[name, "defaults"]), _scores(rows[name, "plain PPO"])
+        ours, plain = _scores(rows[name, "defaults"]), _scores(rows.get((name, "plain PPO"), []))
         mark = f"{case.success_rate:.0%}" if case.mean_return is None else f"{case.mean_return:g}"
-        cells = [_score_text(case, ours), _score_text(case, plain)]
+        cells = [_score_text(case, ours), _score_text(case, plain) if len(plain) else "not run"]
         if min(len(ours), len(plain)) >= 10:
             cells[0] += ", wins {:.2f} ({:.2f} to {:.2f})".format(*estimate(probability_of_improvement, ours, plain))
-        seconds = [f"{_median(rows[name, one], 'seconds'):.0f}" for one in ("defaults", "plain PPO")]
+        seconds = [
+            f"{_median(rows[name, one], 'seconds'):.0f}" for one in ("defaults", "plain PPO") if (name, one) in rows
+        ]
         lines.append([name, steps_text(case.steps), mark.replace("-inf", ""), *cells, "; ".join(seconds)])
     return markdown_table(["Task", "Steps", "Mark", "The defaults", "Plain PPO", "Seconds of each"], lines)
 
@@ -125,6 +127,8 @@ def _random_tasks() -> str:
 
 def _head_start(rows: Rows, variant: str) -> str:
     given = _rows("head-starts")
+    if variant == "script":
+        rows = {(name, "defaults"): given[name, "no script"] for name in SCRIPTS}
     lines = [[name, _steps(rows[name, "defaults"]), _steps(given[name, variant])] for name in HEAD_STARTS[variant]]
     return markdown_table(["Task", "From scratch", variant.capitalize()], lines)
 
@@ -146,7 +150,9 @@ def with_tables(page: str) -> str:
     blocks |= {"parts": _parts(rows), "random": _random_tasks(), "sb3": _sb3(_rows("sb3"))}
     blocks |= {"peer": _beside_the_peer(), "choices": _automatic_choices()}
     blocks |= {group: _beside_plain_ppo(group) for group in ("suite", "sealed", "rewards", "dense")}
-    for name, block in (blocks | {variant: _head_start(rows, variant) for variant in HEAD_STARTS}).items():
+    for name, block in (
+        blocks | {variant: _head_start(rows, variant) for variant in HEAD_STARTS if variant != "no script"}
+    ).items():
         page = re.sub(rf"(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", page, flags=re.DOTALL)
     return page
 

@@ -50,14 +50,12 @@ THIRD_PARTY = {
     "Freeway": Case({"id": "MinAtar/Freeway-v1"}, 2_000_000, mean_return=40),
 }
 CASES = TUNING | UNSEEN | THIRD_PARTY
-# Tasks that plain PPO learns by itself. The last has both a shaped reward and a success flag.
+# Tasks that plain PPO learns by itself, beside the suite's. The last has both a shaped reward and a success flag.
 DENSE = {
     "CartPole": Case({"id": "CartPole-v1"}, 150_000),
     "Acrobot": Case({"id": "Acrobot-v1"}, 150_000),
     "Pendulum": Case({"id": "Pendulum-v1"}, 300_000),
     "LunarLander": Case({"id": "LunarLander-v3"}, 300_000),
-    "Hopper": Case({"id": "Hopper-v5"}, 200_000),
-    "HalfCheetah": Case({"id": "HalfCheetah-v5"}, 200_000),
     "PointMaze-dense": Case({"id": "PointMaze_UMazeDense-v3"}, 100_000),
 }
 # SB3 takes no text, so its view of MiniGrid is the grid alone.
@@ -67,9 +65,16 @@ SB3_CASES = {
     "DoorKey-8x8": Case({"id": "MiniGrid-DoorKey-8x8-v0"} | _GRID_ALONE, 400_000, 0.01),
     **{name: replace(TUNING[name], steps=200_000) for name in ("Catwalk", "Smithy")},
 }
+_JOBS = "benchmarks.tasks.jobs"
 HEAD_STARTS = {
     "demonstrations": ("Forklift", "Hovercraft", "DeepSea-30", "DoorKey-8x8", "KeyCorridorS3R3"),
     "pre-trained": ("Forklift", "Hovercraft", "DoorKey-8x8", "KeyCorridorS3R3"),
+    **dict.fromkeys(("script", "no script"), ("Crane", "FetchPickAndPlace", "Warehouse")),
+}
+SCRIPTS = {  # each case, its script, and how many episodes that shows
+    "Crane": (Case({"id": f"{_JOBS}:Crane"}, 200_000, mean_return=190), f"{_JOBS}:Crane.scripted", 5),
+    "FetchPickAndPlace": (Case({"id": "FetchPickAndPlace-v4"}, 230_000), "benchmarks.tasks.fetch_script:scripted", 10),
+    "Warehouse": (Case({"id": f"{_JOBS}:Warehouse"}, 2_000_000, mean_return=6), f"{_JOBS}:Warehouse.scripted", 1000),
 }
 PRETRAINING_STEPS = 300_000
 # Each variant's preset, and its changes.

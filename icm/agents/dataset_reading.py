@@ -1,6 +1,7 @@
 """A Minari dataset, anyone's, as episodes to imitate."""
 
 import re
+from bisect import insort
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -32,14 +33,15 @@ MOST_READ, MOST_KEPT = 1000, 64  # episodes
 
 def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Trace]:
     """The episodes with the highest returns, the best first. `name` is an id or a folder."""
-    kept: list[Trace] = []
+    kept, size = list[Trace](), 0
     try:
         dataset = _open(name, ours)
         _require_same_spaces(name, dataset, ours)
         for demonstration in _episodes(dataset, ours):
-            kept = sorted([*kept, demonstration], key=lambda one: (-one.rewards.sum(), len(one.actions)))[:MOST_KEPT]
-            while len(kept) > 1 and sum(part.nbytes for one in kept for part in one.obs.values()) > max_bytes:
-                kept.pop()
+            insort(kept, demonstration, key=lambda one: (-one.rewards.sum(), len(one.actions)))
+            size += _bytes(demonstration)
+            while len(kept) > 1 and (size > max_bytes or _is_outranked(kept)):
+                size -= _bytes(kept.pop())
     except BadBatch as error:
         raise InputError(f"An episode of the dataset {name} does not fit this environment: {error}.") from None
     except InputError:
@@ -49,6 +51,15 @@ def read_demonstrations(name: str, ours: Spaces, max_bytes: float) -> list[Trace
     if not kept:
         raise InputError(f"The dataset {name} has no steps to learn from.")
     return kept
+
+
+def _bytes(episode: Trace) -> int:
+    return sum(part.nbytes for part in episode.obs.values())
+
+
+def _is_outranked(kept: list[Trace]) -> bool:
+    """Of the last. Any number may tie, as a script's successes do, and each new level among them teaches more."""
+    return len(kept) > MOST_KEPT and kept[-1].rewards.sum() < kept[MOST_KEPT - 1].rewards.sum()
 
 
 def _open(name: str, ours: Spaces) -> minari.MinariDataset:
