@@ -56,7 +56,7 @@ def is_rising(run: Run) -> bool:
     earlier = judged[np.isfinite(judged) & (run.progress["step"] <= LATE * run.steps)]
     if len(earlier) and agent.mean_return - earlier.max() > least:
         return True
-    if len(earlier) and not run.reports_success:
+    if len(earlier) and not run.reports_success and agent.episodes >= FEWEST_EPISODES:
         return False
     share = run.episodes["step"] / run.steps
     before, now = (share > 2 * LATE - 1) & (share <= LATE), share > LATE

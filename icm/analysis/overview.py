@@ -32,6 +32,8 @@ def overview_charts(run: Run) -> list[LineChart]:
     )
     commonest = sorted(ending_tags(run), key=lambda tag: -recent_share(run, tag))[:MOST_LINES]
     endings = _lines({tag.partition("/")[2]: period_means(run, tag) for tag in commonest})
+    ended = "The share of each period's episodes."
+    ended += f" These are the {MOST_LINES} commonest reasons." * (len(ending_tags(run)) > MOST_LINES)
     shares = _lines({tag.removeprefix("share/"): _logged(run, tag) for tag in run.progress if tag.startswith("share/")})
     successes = scores("success", "judge/success_rate") if run.reports_success else []
     judged = "The agent is the best policy so far in the judge's matches. The others are each policy's recent episodes."
@@ -39,7 +41,7 @@ def overview_charts(run: Run) -> list[LineChart]:
         LineChart("success", "Success rate", caption, "Success", successes, "share", first.success_rate),
         LineChart("learning", "Return", caption, "Return", scores("return", "judge/return"), level=first.mean_return),
         LineChart("trials", "The judge's trials", judged, run.settings.objective.capitalize(), trials),
-        LineChart("endings", "How episodes ended", "The share of each period's episodes.", "Share", endings, "share"),
+        LineChart("endings", "How episodes ended", ended, "Share", endings, "share"),
         LineChart("steps", "Where the steps went", "The share of all steps so far.", "Share", shares, "share"),
     ]
     return [chart for chart in charts if chart.lines]

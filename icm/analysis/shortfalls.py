@@ -64,7 +64,7 @@ def _no_episode_ended(run: Run) -> Diagnosis | None:
 
 
 def _needs_sampling(run: Run, agent: Score) -> Diagnosis | None:
-    sampled = run.summary.get("success_rate") or 0
+    sampled = run.findings.get("sampled_success", run.summary.get("success_rate") or 0)
     if sampled < CONSTANTS.solved or (agent.success_rate or 0) >= 0.7:
         return None
     evidence = (
@@ -89,7 +89,7 @@ def _hidden(run: Run) -> Diagnosis | None:
     twins = run.findings.get("twins")
     if not twins or twins["steps"] < FEWEST_TWINS or twins["paid_share"] > (0.75 if twins["are_exact"] else 0.25):
         return None
-    has_memory = run.settings.policy.is_recurrent
+    has_memory, title = run.settings.policy.is_recurrent, "The observation may hide what is paid"
     if has_memory and is_rising(run):
         return None
     evidence = (
@@ -98,11 +98,9 @@ def _hidden(run: Run) -> Diagnosis | None:
     )
     if has_memory:
         command = "check", "--config", str(run.folder / CONFIG)
-        return Diagnosis(
-            "hidden_state", "The observation hides what is paid", f"{evidence} A memory did not help.", command
-        )
+        return Diagnosis("hidden_state", title, f"{evidence} A memory did not help.", command)
     evidence += " If it shows earlier in the episode, a memory can keep it."
-    return Diagnosis("hidden_state", "The observation hides what is paid", evidence, anew(run, "policy.memory=gru"))
+    return Diagnosis("hidden_state", title, evidence, anew(run, "policy.memory=gru"))
 
 
 def _seldom_succeeds(run: Run, agent: Score) -> Diagnosis | None:
@@ -137,26 +135,31 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     rising, is_paid = is_rising(run), agent.mean_return > max(first.mean_return, 0) or 0 < first.mean_return == best
     is_at_best = agent.mean_return - first.mean_return >= 0.8 * (best - first.mean_return)
     ends_itself = recent_share(run, "ending/failure") > 0.5
+    cells = run.logged("exploration/cells")
+    steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
+    late = cells[-1] - cells[max(int(np.searchsorted(steps, LATE * run.steps)) - 1, 0)] if len(cells) else 0
+    is_finding = len(cells) > 0 and (late > STILL_FINDING * cells[-1] or len(cells) < 3)
+    may_be_a_decoy = is_finding and run.steps < FAIR_TRIAL  # later, it is likelier that new levels bring new cells
+    is_at_best = is_at_best and not may_be_a_decoy
     if is_at_best and ends_itself and (is_paid or (agent.mean_return > first.mean_return and not rising)):
         evidence = f"The agent ends its episodes with a return of {number(agent.mean_return)}, and none has counted."
         if mark is not None and mark > best:
             evidence += f" env.success_return is {mark:g}, and the best return was {number(best)}."
             lower = first.mean_return + 0.9 * (agent.mean_return - first.mean_return)
             return Diagnosis("never_succeeds", title, evidence, anew(run, f"env.success_return={lower:.3g}"))
-        return Diagnosis("never_succeeds", title, f"{evidence} Check how the task sets its flag.", _look(run))
-    cells = run.logged("exploration/cells")
+        evidence += " Check how the task sets its flag." + " If that is right, give it more steps." * is_finding
+        return Diagnosis("never_succeeds", title, evidence, _look(run))
     if not len(cells):
         if run.settings.env.cost == "hardware":
             evidence = "Under env.cost=hardware nothing is replayed or tried at random. If that is safe here, allow it."
             return Diagnosis("no_returning", "No success was found", evidence, anew(run, "env.cost=dear"))
         return longer(run, "No episode succeeded, but the return was still rising.") if rising else None
-    steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
-    late = cells[-1] - cells[max(int(np.searchsorted(steps, LATE * run.steps)) - 1, 0)]
-    is_at_the_limit = run.findings.get("longest_routes", 0) >= AT_THE_LIMIT * run.episodes["length"].max()
-    is_at_the_limit = is_at_the_limit and run.findings.get("timeouts")
+    longest = run.episodes["length"].max()
+    fills_episodes = run.findings.get("longest_routes", 0) >= AT_THE_LIMIT * longest
+    is_at_the_limit = fills_episodes and (run.findings.get("timeouts") or run.findings.get("limit_setting"))
     if is_at_the_limit and len(returns) >= MANY_EPISODES and not rising:  # new levels bring new cells for ever
         return _time_limit(run, f"None of {len(returns):,} succeeded, and the search reaches right up to it.")
-    if late > STILL_FINDING * cells[-1] or len(cells) < 3:
+    if is_finding:
         return longer(run, f"It was still finding new places: {cells[-1]:,.0f} cells, {late:,.0f} of them lately.")
     stalled = f"Discovery stalled near step {steps[np.argmax(cells >= (1 - STILL_FINDING) * cells[-1])]:,.0f}"
     if is_at_the_limit:
@@ -164,9 +167,9 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     if rising:
         return longer(run, "No episode succeeded, but the return was still rising.")
     evidence = (
-        f"{stalled}, at {cells[-1]:,.0f} cells, with time to spare. Check how the task reports success, and that the "
-        "observation shows all progress towards it."
-    )
+        f"{stalled}, at {cells[-1]:,.0f} cells. Check how the task reports success, and that the observation shows all "
+        "progress towards it."
+    ) + f" No episode lasts over {longest:,.0f} steps: if that is a time limit, raise it." * bool(fills_episodes)
     return Diagnosis("never_succeeds", title if run.reports_success else "No reward was found", evidence, _look(run))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
+from icm.config.settings import EnvSettings
 from icm.envs.wrapper_state import wrappers_of
 
 _FAR_FROM_THE_LIMIT = -(10**12)
@@ -38,9 +39,11 @@ class AgentStepLimit(gym.Wrapper, RecordConstructorArgs):
         return obs, reward, terminated, truncated or is_last, info
 
 
-def limit_setting(env: gym.Env, limit: int) -> str | None:
+def limit_setting(env: gym.Env, limit: int, settings: EnvSettings) -> str | None:
     """The setting that would move a time limit of so many steps, if one can be told."""
-    if any(getattr(one, "_max_episode_steps", 0) == limit for one in wrappers_of(env)):
+    registered = gym.registry[settings.id].max_episode_steps if settings.id in gym.registry else None
+    clocks = sum(getattr(one, "_max_episode_steps", 0) == limit for one in wrappers_of(env))
+    if clocks == 1 and limit == (settings.max_episode_steps or registered):  # the task's own code put any other
         return "env.max_episode_steps"
     task = env.unwrapped
     for name, parameter in inspect.signature(type(task)).parameters.items():

@@ -53,7 +53,7 @@ def _for_playing(state: dict[str, Any]) -> dict[str, Any]:
     envs = [{"statistics": collector["envs"][0]["statistics"]}]
     kept["collector"] = {"envs": envs, "saw_action_masks": collector["saw_action_masks"]}
     kept["progress"] = {"successes": state["progress"]["successes"]}
-    kept["deterministic_success"] = state["deterministic_success"]
+    kept |= {name: state[name] for name in ("deterministic_success", "sampled_success")}
     kept["carried_state"] = state.get("carried_state")
     if "curiosity" in state:
         kept["curiosity"] = {name: part for name, part in state["curiosity"].items() if name != "replay"}

@@ -24,7 +24,7 @@ from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.team import Team
 from icm.ppo.ppo import PPO
-from icm.rollout.progress import Progress
+from icm.rollout.progress import RECENT_EPISODES, Progress
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Update
 from icm.runs import assembly, method, noticing, visits
@@ -262,6 +262,7 @@ class Learner(Trainer):
             "successes": ledger.successes,
             "timeouts": ledger.timeouts,
             "last_gain": team.gains.last_gain,
+            "sampled_success": self._sampled_success(),
         }
         if ledger.successes:
             found["success_return"] = ledger.success_returns / ledger.successes
@@ -280,8 +281,17 @@ class Learner(Trainer):
             "cost": self.settings.env.cost,
             "last_step": self.progress.wanted_steps,
             "deterministic_success": verdict.success_rate if verdict and verdict.was_tried else None,
+            "sampled_success": self._sampled_success(),
         }
         return state | {name: part.state_dict() for name, part in parts.items()}
+
+    def _sampled_success(self) -> float:
+        """In the last training episodes of the policy that the agent was taken from."""
+        if not (self.team and (verdict := self.team.judge.verdict)):
+            return self.progress.success_rate or 0.0
+        column = 1 if self.settings.objective == "success" else 2
+        own = [one.scores for one in (self.team.curious, *self.team.followers) if one.name == verdict.source]
+        return float(own[0].table()[-RECENT_EPISODES:, column].mean()) if own and len(own[0]) else 0.0
 
     def _parts(self) -> dict[str, Any]:
         """In the order that they are restored in."""

@@ -47,6 +47,7 @@ def _to_format_3(state: State, step: int) -> None:
     explorer = recipe.get("explorer", {})
     tries = explorer.get("deterministic")
     state["deterministic_success"] = fmean(tries) if tries else None
+    state["sampled_success"] = fmean(map(bool, state["progress"]["successes"] or [False]))
     for weights in (state["policy"], state["collector"].get("acting", {})):
         weights["_extra_state"] = {
             "action_repeat": 1,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from icm.agents.agent import Agent
@@ -48,6 +47,7 @@ class SavedRun:
         if changes or has_secrets(saved):  # an earlier release kept its secrets, and `export` must not
             self.state["settings"] = settings_to_yaml(without_secrets(self.settings))
         self.trust = Trust(self.folder, calls, trust)
+        self._is_changed = bool(changes) and self.settings.env != saved.env
         is_same_task = self.settings.env.id == saved.env.id
         self._saw_success = is_same_task and any(one is not None for one in self.state["progress"]["successes"])
         if not is_file:  # it is found as a run ends, after its last checkpoint
@@ -74,10 +74,8 @@ class SavedRun:
 
     def sampling_advice(self, remedy: str, deterministic: float | None = None) -> str | None:
         """A sentence if the agent succeeds only when it samples. `deterministic` overrules what training measured."""
-        outcomes = self.state["progress"]["successes"]
-        sampled = fmean(map(bool, outcomes)) if outcomes else 0.0
-        tried = self.state["deterministic_success"]
-        if sampled < 0.5:
+        sampled, tried = self.state["sampled_success"], self.state["deterministic_success"]
+        if sampled < 0.5 or self._is_changed:
             return None
         if deterministic is None and tried is None:
             return f"Training sampled its actions, and did not try the likeliest ones. If those fail, {remedy}"

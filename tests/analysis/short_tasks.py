@@ -41,6 +41,26 @@ class Field(gym.Env):
         return 1 if self.place[0] < self.goal[0] else 3
 
 
+class NearExit(Field):
+    """An exit beside the start pays a little, and is no success."""
+
+    def step(self, action):
+        obs, reward, ended, is_cut, info = super().step(action)
+        return (obs, 0.1, True, False, info) if self.place == (0, 5) else (obs, reward, ended, is_cut, info)
+
+
+class DoneInTime(Field):
+    """It ends by `terminated` when its time is up, as tasks did in the old Gym."""
+
+    def step(self, action):
+        obs, reward, ended, is_cut, info = super().step(action)
+        return obs, reward, ended or is_cut, False, info
+
+
+def wrapped_in_a_limit():
+    return gym.wrappers.TimeLimit(Field(max_steps=1000), 6)
+
+
 def to_the_goal(obs):
     return 1 if obs[0] < obs[2] else 3
 

@@ -13,8 +13,8 @@ FIELD = "tests.analysis.short_tasks:Field"
 QUICK = {"rollout.num_steps": 512, "env.cost": "cheap"}
 
 
-def account(folder, steps, settings=None, **kwargs):
-    icm.train(FIELD, steps, 0, folder, QUICK | {"env.kwargs": kwargs} | (settings or {}))
+def account(folder, steps, settings=None, task="Field", **kwargs):
+    icm.train(FIELD.replace("Field", task), steps, 0, folder, QUICK | {"env.kwargs": kwargs} | (settings or {}))
     return summary(folder)["account"]
 
 
@@ -50,19 +50,34 @@ def test_a_time_limit_that_is_too_short(tmp_path, settings, kwargs, remedy):
     assert summary(tmp_path / "longer")["account"]["first_success"]
 
 
+@pytest.mark.parametrize("settings", [{}, {"env.max_episode_steps": 6}, {"env.max_episode_steps": 18}])
+def test_a_limit_that_no_setting_can_raise(tmp_path, settings):
+    told = account(tmp_path, 8000, settings, "wrapped_in_a_limit")
+    assert told["cause"] == "time_limit" and told["evidence"].endswith("Raise it in your code.")
+
+
+def test_a_time_limit_that_is_reported_as_termination(tmp_path):
+    assert account(tmp_path, 8000, task="DoneInTime", max_steps=6)["try"].endswith("env.kwargs.max_steps=18")
+
+
+def test_a_decoy_is_not_taken_for_a_broken_flag(tmp_path):
+    assert account(tmp_path, 6000, task="NearExit", size=200, max_steps=1000)["cause"] == "still_improving"
+
+
 def test_an_observation_that_hides_the_goal(tmp_path):
     assert account(tmp_path, 12_000, bays=True, shows_goal=False)["cause"] == "hidden_state"
     assert summary(tmp_path)["findings"]["twins"]["paid_share"] == pytest.approx(1 / 3, abs=0.12)
 
 
-def test_luck_on_the_way_is_not_taken_for_a_hidden_goal(tmp_path):
-    icm.train("FrozenLake-v1", 12_000, 0, tmp_path, QUICK | {"env.success_return": 1})
+@pytest.mark.parametrize("says_what_success_is", [{}, {"env.success_return": 1}])
+def test_luck_on_the_way_is_not_taken_for_a_fault(tmp_path, says_what_success_is):
+    icm.train("FrozenLake-v1", 12_000, 0, tmp_path, QUICK | says_what_success_is)
     assert summary(tmp_path)["account"]["cause"] in (None, "still_improving")
 
 
 def test_a_reward_that_can_be_farmed(tmp_path):
     told = account(tmp_path / "farm", 12_000, berries=0.5)
-    assert told["cause"] == "reward_farmed"
+    assert told["cause"] == "reward_farmed" and "--stochastic" not in cli("evaluate", tmp_path / "farm").stderr
     follow(told["try"], "--out", tmp_path / "cured")
     assert summary(tmp_path / "cured")["account"]["agent"]["success_rate"] == 1
 

@@ -247,4 +247,5 @@ def test_where_only_sampling_succeeds_every_command_says_so(tmp_path):
     assert summary(tmp_path)["account"]["cause"] == "needs_sampling" and "--stochastic" in trained.stderr
     for command in (["evaluate"], ["play", "--gif", tmp_path / "a.gif"], ["export", "--onnx", tmp_path / "a.onnx"]):
         assert "with the likeliest ones it succeeds in 0%" in cli(command[0], tmp_path, *command[1:]).stderr
-    assert "likeliest" not in cli("evaluate", tmp_path, "--stochastic").stderr
+    for flags in (["--stochastic"], ["--set", "env.max_episode_steps=3"]):
+        assert "likeliest" not in cli("evaluate", tmp_path, *flags).stderr

@@ -154,7 +154,7 @@ class Episodes:
         return goal_outcomes(self.env, achieved, desired)
 
     def limit_setting(self, limit: int) -> str | None:
-        return limit_setting(self.env, limit)
+        return limit_setting(self.env, limit, self._settings)
 
     def seconds_per_step(self) -> float:
         return float(np.median(self._durations))
