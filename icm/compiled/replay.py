@@ -55,6 +55,7 @@ class Rates(NamedTuple):
     learning_rate: float
     max_grad_norm: float
     target_rate: float
+    caution: float
     temperature: float
     action_step: float
     action_decay: float
@@ -83,7 +84,7 @@ def run_minibatches(
         _fill_targets(actor, space, critic, batches.returns[number], batches.discounts[number], rates)
 
         _gather(actor, space, critic, seen, places)
-        _learn_values(actor, critic, seen.usual, batches.actions[number], totals)
+        _learn_values(actor, critic, seen.usual, batches.actions[number], rates.caution, totals)
         steps += 1
         if steps % 2 == 0:
             _learn_actions(actor, space, critic, seen, places, rates)
@@ -144,7 +145,7 @@ def _fill_targets(
 
 
 @kernel
-def _learn_values(actor: Network, critic: Critic, usual: Array, actions: Array, totals: Array) -> None:
+def _learn_values(actor: Network, critic: Critic, usual: Array, actions: Array, caution: float, totals: Array) -> None:
     """Leaves the gradient of the squared error in the critic's buffers."""
     edges, tower, space, rows = actor.edges, critic.tower, critic.space, len(actions)
     segments, layers = len(edges) - 1, len(tower)
@@ -161,9 +162,9 @@ def _learn_values(actor: Network, critic: Critic, usual: Array, actions: Array, 
         error = value - critic.targets[b]
         totals[0] += error * error
         totals[1] += critic.targets[b] * critic.targets[b]
-        slopes[b, 0] = error / rows
+        slopes[b, 0] = (error + f32(caution) * abs(error)) / rows
         for segment in range(segments):
-            slopes[b, 1 + edges[segment] + int(actions[b, segment])] = error / rows
+            slopes[b, 1 + edges[segment] + int(actions[b, segment])] = slopes[b, 0]
     _clear(critic.buffers.gradient)
     backward(critic.buffers.weights, critic.buffers.gradient, tower, space, usual, rows)
 

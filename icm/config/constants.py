@@ -91,6 +91,7 @@ class Constants:
     open_horizon: float = 100.0  # where episodes end by themselves
     open_n_step: int = 3  # there, since the outcome is far off. A row with another goal has 1
     open_target_rate: float = 0.005  # and a longer horizon piles up more of the critic's errors
+    open_caution: float = 0.3  # which the policy seeks out where they are too high
 
     # Cloning
     best_episodes: int = 1024

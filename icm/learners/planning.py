@@ -31,6 +31,7 @@ class Plan(NamedTuple):
     steady_updates: float  # after so many, that rate falls as 1 / sqrt(updates), to average out luck
     target_rate: float
     averaged_updates: float  # over which the policy's weights are averaged for playing
+    caution: float  # how much more a value that is too high counts than one that is too low
 
 
 def make_plan(settings: Settings, policy: Policy, experience: Experience, episode_steps: float) -> Plan:
@@ -56,9 +57,13 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
         steady_updates=own.steady_updates,
         target_rate=own.target_rate,
         averaged_updates=0.0,
+        caution=0.0,
     )
     if is_body:
-        plan = _for_a_body(plan, episode_steps / repeat, bool((kinds == TERMINAL).any()))
+        terminates = bool((kinds == TERMINAL).any())
+        plan = _for_a_body(plan, episode_steps / repeat, terminates)
+        if terminates and experience.reward_range.high > 0:  # otherwise one prize bounds the values tightly
+            plan = plan._replace(caution=own.open_caution)
     return as_set(plan, settings, policy)
 
 

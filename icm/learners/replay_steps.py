@@ -1,7 +1,7 @@
 """The replay learner's gradient steps in torch, which is the reference, and the same on the compiled engine.
 
 The critic:  y = R + discount * clip(the target network's Q at the later observation, averaged over the policy)
-             loss = (Q(s, a) - y)^2 / 2
+             loss = (Q(s, a) - y)^2 / 2, times 1 + caution if Q is too high, and 1 - caution if it is too low
 
 The policy takes a step for every two of the critic's, towards what the critic prefers:
 
@@ -50,8 +50,10 @@ class Squares(NamedTuple):
 
 
 class TorchSteps:
-    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float) -> None:
-        self.policy, self.optimizer, self._target_rate = policy, optimizer, target_rate
+    def __init__(
+        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float = 0.0
+    ) -> None:
+        self.policy, self.optimizer, self._target_rate, self._caution = policy, optimizer, target_rate, caution
         self.critic, self.target = critic, copy.deepcopy(critic)
         self.critic_optimizer = FlatAdam(self.critic)
         self.target_weights = FlatAdam(self.target).weights
@@ -96,7 +98,7 @@ class TorchSteps:
         values = self.critic(features, self._bounded(actions[:, coder.num_segments :]))
         taken = coder.encode(actions)[:, : coder.num_choices]
         errors = values[:, 0] + (taken * values[:, 1:]).sum(1) - targets
-        self.critic_optimizer.backward(0.5 * errors.square().mean(), MAX_GRAD_NORM)
+        self.critic_optimizer.backward(0.5 * (errors * (errors + self._caution * errors.abs())).mean(), MAX_GRAD_NORM)
         if trains_actor:
             features = features._replace(dense=features.dense.detach())
             self.optimizer.backward(self._actor_loss(obs, features, allowed), MAX_GRAD_NORM)
@@ -148,12 +150,14 @@ class TorchSteps:
 
 
 class CompiledSteps(TorchSteps):
-    def __init__(self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float) -> None:
+    def __init__(
+        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float = 0.0
+    ) -> None:
         from icm.compiled.binding import aligned_zeros, buffers_of, tower_of, workspace_for
         from icm.compiled.policy import network_of
         from icm.compiled.replay import Critic
 
-        super().__init__(policy, optimizer, critic, target_rate)
+        super().__init__(policy, optimizer, critic, target_rate, caution)
         size, tower = CONSTANTS.replay_batch_size, tower_of(critic.tower)
         self._actor = network_of(policy, optimizer)
         self._space = workspace_for([self._actor.actor], size, len(policy.spaces.observations.code_counts))
@@ -172,6 +176,7 @@ class CompiledSteps(TorchSteps):
             rate,
             MAX_GRAD_NORM,
             self._target_rate,
+            self._caution,
             own.temperature,
             own.action_step,
             own.action_decay,

@@ -197,7 +197,8 @@ def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience
             critic = QNetwork(policy, settings.policy, plan.hidden).to(policy.device).eval()
         compiles = settings.engine != "torch" and not (why_no_replay(policy) or why_no_kernels(policy.device))
         learning = _followers_policy(trainer, settings)
-        return (CompiledSteps if compiles else TorchSteps)(learning, FlatAdam(learning), critic, plan.target_rate)
+        steps = CompiledSteps if compiles else TorchSteps
+        return steps(learning, FlatAdam(learning), critic, plan.target_rate, plan.caution)
 
     hindsight, goals = None, policy.spaces.observations.goals
     if goals and envs.can_replay and is_on(settings.exploration.hindsight, settings):

@@ -22,7 +22,7 @@ def after_six_steps(task, engine, settings):
         for trace in rollout.traces(0, *trainer.envs.call_one(0, "position")):
             trainer.team.store(trace, "curious")
         replay, rng = trainer.team.replay, np.random.default_rng(0)
-        replay.begin(trainer.team.make_plan(100), rng)
+        replay.begin(trainer.team.make_plan(100)._replace(caution=0.3), rng)
         batches = replay._batches(6, replay.plan, rng)._replace(returns=rng.normal(size=(6, 128)))
     trainer.policy.normalizer.update(rollout.obs)
     steps = replay._steps
@@ -89,6 +89,35 @@ def test_a_lucky_route_that_is_replayed_does_not_flatter_a_gamble():
     drawn = trainer.experience.draw_steps(20_000, np.random.default_rng(0))
     fair = np.mean([trace.rewards for trace in traces])
     assert trainer.experience.steps.take("reward", drawn).mean() == pytest.approx(fair, abs=8)  # and not near 112
+
+
+class Wage(Sampled):
+    """Two steps, of which the first pays the `wage`. The second pays 0 or 100 by a coin."""
+
+    def __init__(self, wage):
+        super().__init__(spaces.Discrete(2), spaces.Box(-1, 1, (1,)))
+        self.wage = wage
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.is_last = False
+        return 0, {}
+
+    def step(self, action):
+        is_last, self.is_last = self.is_last, True
+        return 1, float(self.np_random.choice([0, 100]) if is_last else self.wage), is_last, False, {}
+
+
+@pytest.mark.parametrize(("wage", "value"), [(0, 50), (1, 35)])
+def test_a_body_that_is_paid_until_it_falls_has_a_cautious_critic(wage, value):
+    """At 35, the pulls are equal: 1.3 * 35 = 0.7 * 65."""
+    with trainer_for(partial(Wage, wage), {"rollout.num_steps": 4096, "replay.ratio": 32}) as trainer:
+        trainer.update()
+    replay = trainer.team.replay
+    replay.catch_up()
+    critic = replay._steps.target
+    values = critic(critic.encoder({"codes": torch.ones(9, 1, dtype=int)}), torch.linspace(-1, 1, 9)[:, None])
+    assert float(values.detach().mean()) * replay.figures()["replay/unit"] == pytest.approx(value, abs=7)
 
 
 class Dial(Sampled):
