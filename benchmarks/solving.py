@@ -1,6 +1,7 @@
 """One run of one case, until its deterministic policy solves the task."""
 
 import math
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,10 +67,11 @@ def _promising(case: Case, update: Update) -> bool:
         return (
             update.metrics.get("judge/success_rate", update.metrics["judge/return"] >= (case.solved_return or 0)) >= 0.4
         )
+    if case.mean_return is not None:
+        trained = fmean([one.episode_return for one in update.episodes] or [-math.inf])
+        return max(trained, update.metrics.get("judge/return", trained)) >= case.mean_return - abs(case.mean_return) / 2
     if not update.episodes:
         return False
-    if case.mean_return is not None:
-        return fmean(one.episode_return for one in update.episodes) >= case.mean_return - abs(case.mean_return) / 2
     return fmean(succeeded(case, one.episode_return, one.success) for one in update.episodes) >= 0.4
 
 
