@@ -33,7 +33,8 @@ def plan(project):
 
 
 def sent(plan, *asked_for):
-    return set(workplace_for(plan, SweepCode(plan.variants, None).modules, True, map(Path, asked_for)).files)
+    modules = SweepCode(plan.variants, None).modules
+    return set(workplace_for(plan.variants, None, modules, True, map(Path, asked_for)).files)
 
 
 def test_only_what_is_needed_or_named_goes_to_a_cluster(plan, caplog):

@@ -170,7 +170,6 @@ def test_a_leaf_that_cannot_be_encoded_gets_one_line(caplog):
     ) as trainer:
         trainer.update()
     assert [line for line in caplog.messages if "left out" in line] == [
-        "The observation's 'note' (Text) cannot be encoded, and is left out.",
         "The observation's 'web' (Graph) cannot be encoded, and is left out.",
     ]
 
