@@ -1,7 +1,6 @@
 """One run of one case, until its deterministic policy solves the task."""
 
 import math
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
