@@ -154,7 +154,7 @@ def _inverse_at_chance(run: Run) -> Diagnosis | None:
         remedy = "curiosity.forward_weight=0.2"
     elif not 1e-4 <= curiosity.lr <= 1e-2:
         remedy = "curiosity.lr=0.001"
-    elif run.settings.has_default_method:  # its counts and walks explore where actions do not show
+    elif len(run.logged("exploration/cells")):  # walks explore where actions do not show
         return None
     else:
         remedy = "curiosity.features=random"

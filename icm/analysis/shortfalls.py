@@ -119,9 +119,9 @@ def _seldom_succeeds(run: Run, agent: Score) -> Diagnosis | None:
         return _time_limit(run, f"{timeouts:.0%} of episodes run into it, and successes only just come before it.")
     if (agent.success_rate or 0) >= 0.5 and run.steps >= 2 * _step_of_last_gain(run):
         return None  # chance may allow no more
-    if run.steps < FAIR_TRIAL or run.steps < 2 * _step_of_last_gain(run):
+    if run.steps < max(CONSTANTS.longest_search, 2 * _step_of_last_gain(run)):
         return longer(run, "Success has been found, and not yet learned.")
-    evidence = f"Success has stayed near {agent.success_rate or 0:.0%}. See how the others end."
+    evidence = f"Success has stayed near {agent.success_rate or 0:.0%}. See how the others end, or show it a script."
     return Diagnosis("stalled", "What was found is not repeated", evidence, _look(run))
 
 
@@ -137,7 +137,7 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     ends_itself = recent_share(run, "ending/failure") > 0.5
     cells = run.logged("exploration/cells")
     steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
-    late = cells[-1] - cells[max(int(np.searchsorted(steps, LATE * run.steps)) - 1, 0)] if len(cells) else 0
+    late = np.diff(cells, prepend=cells[:1]).clip(0)[steps >= LATE * run.steps].sum()  # a full archive drops some
     is_finding = len(cells) > 0 and (late > STILL_FINDING * cells[-1] or len(cells) < 3)
     may_be_a_decoy = is_finding and run.steps < FAIR_TRIAL  # later, it is likelier that new levels bring new cells
     is_at_best = is_at_best and not may_be_a_decoy
@@ -160,7 +160,7 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     if is_at_the_limit and len(returns) >= MANY_EPISODES and not rising:  # new levels bring new cells for ever
         return _time_limit(run, f"None of {len(returns):,} succeeded, and the search reaches right up to it.")
     if is_finding:
-        return longer(run, f"It was still finding new places: {cells[-1]:,.0f} cells, {late:,.0f} of them lately.")
+        return longer(run, f"It was still finding new places: {late:,.0f} cells lately, and it keeps {cells[-1]:,.0f}.")
     stalled = f"Discovery stalled near step {steps[np.argmax(cells >= (1 - STILL_FINDING) * cells[-1])]:,.0f}"
     if is_at_the_limit:
         return _time_limit(run, f"{stalled}, and the farthest places take nearly all of it to reach.")
@@ -177,4 +177,4 @@ def _time_limit(run: Run, evidence: str) -> Diagnosis:
     limit, setting = int(run.episodes["length"].max()), run.findings.get("limit_setting")
     evidence = f"Episodes are cut off after {limit:,} steps. {evidence}" + " Raise it in your code." * (not setting)
     command = anew(run, f"{setting}={3 * limit}") if setting else _look(run)
-    return Diagnosis("time_limit", "The time limit is too short", evidence, command)
+    return Diagnosis("time_limit", "The time limit looks too short", evidence, command)

@@ -7,7 +7,7 @@ import pytest
 
 import icm
 from icm.analysis.report import write_report
-from tests.support import cli, summary
+from tests.support import cli, rows, summary
 
 FIELD = "tests.analysis.short_tasks:Field"
 QUICK = {"rollout.num_steps": 512, "env.cost": "cheap"}
@@ -58,6 +58,14 @@ def test_a_limit_that_no_setting_can_raise(tmp_path, settings):
 
 def test_a_time_limit_that_is_reported_as_termination(tmp_path):
     assert account(tmp_path, 8000, task="DoneInTime", max_steps=6)["try"].endswith("env.kwargs.max_steps=18")
+
+
+def test_a_full_archive_is_not_taken_for_the_end_of_discovery(tmp_path):
+    """Each episode deals a new map, whose many items no early policy delivers."""
+    settings = QUICK | {"env.kwargs.items": 12, "exploration.memory_mb": 4, "policy.centred_maps": False}
+    icm.train("benchmarks.tasks.jobs:Warehouse", 12_000, 0, tmp_path, settings | {"replay.ratio": 0})
+    cells = [int(row["exploration/cells"]) for row in rows(tmp_path / "progress.csv") if row["exploration/cells"]]
+    assert cells != sorted(cells) and summary(tmp_path)["account"]["cause"] == "still_improving"
 
 
 def test_a_decoy_is_not_taken_for_a_broken_flag(tmp_path):

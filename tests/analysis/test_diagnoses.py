@@ -73,7 +73,7 @@ def test_no_reward(tmp_path, assignments, evidence):
 
 
 def test_actions_that_do_not_show_leave_the_inverse_model_at_chance(tmp_path):
-    (diagnosis,) = diagnosed(tmp_path, f"{SMALL} ppo.entropy_coef=0.5", "classic", Static).values()
+    (diagnosis,) = diagnosed(tmp_path, f"{SMALL} ppo.entropy_coef=0.5", factory=Static).values()
     assert diagnosis.title == "The inverse model is at chance" and "curiosity.features=random" in diagnosis.command
 
 
