@@ -74,7 +74,9 @@ HEAD_STARTS = {
 SCRIPTS = {  # each case, its script, and how many episodes that shows
     "Crane": (Case({"id": f"{_JOBS}:Crane"}, 200_000, mean_return=190), f"{_JOBS}:Crane.scripted", 5),
     "FetchPickAndPlace": (Case({"id": "FetchPickAndPlace-v4"}, 230_000), "benchmarks.tasks.fetch_script:scripted", 10),
-    "Warehouse": (Case({"id": f"{_JOBS}:Warehouse"}, 2_000_000, mean_return=6), f"{_JOBS}:Warehouse.scripted", 1000),
+} | {
+    name: (Case({"id": f"{_JOBS}:Warehouse"}, 2_000_000, mean_return=mark), f"{_JOBS}:Warehouse.scripted", 1000)
+    for name, mark in (("Warehouse-3", 3), ("Warehouse", 6))
 }
 PRETRAINING_STEPS = 300_000
 # Each variant's preset, and its changes.
