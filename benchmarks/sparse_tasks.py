@@ -69,7 +69,7 @@ _JOBS = "benchmarks.tasks.jobs"
 HEAD_STARTS = {
     "demonstrations": ("Forklift", "Hovercraft", "DeepSea-30", "DoorKey-8x8", "KeyCorridorS3R3"),
     "pre-trained": ("Forklift", "Hovercraft", "DoorKey-8x8", "KeyCorridorS3R3"),
-    **dict.fromkeys(("script", "no script"), ("Crane", "FetchPickAndPlace", "Warehouse")),
+    **dict.fromkeys(("script", "no script"), ("Crane", "FetchPickAndPlace", "Warehouse-3", "Warehouse")),
 }
 SCRIPTS = {  # each case, its script, and how many episodes that shows
     "Crane": (Case({"id": f"{_JOBS}:Crane"}, 200_000, mean_return=190), f"{_JOBS}:Crane.scripted", 5),

@@ -28,9 +28,7 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
     now, verdict = experience.spaces.observations.readings, team.judge.verdict
     is_first = before < warm_up <= step
     is_due = is_first or (before >= warm_up and int(math.log(step, GROWTH)) > int(math.log(before, GROWTH)))
-    is_solved = (
-        verdict and verdict.episodes >= CONSTANTS.rounds_to_tie and (verdict.success_rate or 0) >= CONSTANTS.solved
-    )
+    is_solved = not is_first and verdict and (verdict.success_rate or 0) >= CONSTANTS.solved  # luck only delays it
     if not is_due or is_solved or 2 * step > settings.total_steps:
         return None
     maps = centred_maps(experience) if is_first and own.centred_maps and not own.grid_convolutions else []
