@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -137,12 +138,15 @@ class _Remote:
 class RemoteEnvs(Groups[_Remote]):
     def __init__(self, settings: Settings, workplace: Workplace, seeds: int) -> None:
         import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        cores = max(int(ray.cluster_resources().get("CPU", 0)), 1)
-        super().__init__(min(settings.env.workers or cores, settings.env.num_envs), settings.env)
-        # An actor reserves no core, so that a lost node's can join those that are left.
-        host: Any = ray.remote(_Host).options(num_cpus=0, scheduling_strategy="SPREAD")
-        for indices in self._indices:
+        nodes = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+        cores = sorted((core, node) for node, count in nodes.items() for core in range(count)) or [(0, min(nodes))]
+        super().__init__(min(settings.env.workers or len(cores), settings.env.num_envs), settings.env)
+        # Ray's own spreading may leave a node idle. An actor reserves no core, so a lost node's can join the others.
+        for indices, (_, node) in zip(self._indices, cycle(cores)):
+            there = NodeAffinitySchedulingStrategy(node, soft=True)
+            host: Any = ray.remote(_Host).options(num_cpus=0, scheduling_strategy=there)
             new_actor = partial(host.remote, settings, workplace, indices, seeds)
             self._workers.append(_Remote(indices[0], new_actor, settings.env.worker_timeout))
         self._meet_workers()

@@ -7,6 +7,8 @@ from itertools import count
 from pathlib import Path
 
 import psutil
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchmarks.cluster import kill, two_nodes
 from icm.api import start_run
@@ -24,7 +26,15 @@ if __name__ == "__main__":
                 kill([raylet, *raylet.children(recursive=True)])
             return step(envs, actions)
 
-        remote_envs.RemoteEnvs.step = step_and_kill
+        def open_once_joined(envs, *arguments, open_envs=remote_envs.RemoteEnvs.__init__):
+            """The head's scheduler hears of a new node a little after the cluster lists it."""
+            there = NodeAffinitySchedulingStrategy(node.node_id, soft=True)
+            where = ray.remote(lambda: ray.get_runtime_context().get_node_id()).options(scheduling_strategy=there)
+            while ray.get(where.remote()) != node.node_id:
+                pass
+            open_envs(envs, *arguments)
+
+        remote_envs.RemoteEnvs.__init__, remote_envs.RemoteEnvs.step = open_once_joined, step_and_kill
         start_run(
             load_settings(sys.argv[1]), Path(sys.argv[2]), opener=partial(remote_envs.open_on_cluster, address, ())
         )
