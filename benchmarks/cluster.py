@@ -43,10 +43,7 @@ def two_nodes() -> Iterator[tuple[str, Any]]:
         head = Node(RayParams(temp_dir=f"{folder}/head", **common), head=True, shutdown_at_exit=False)
         try:
             other = RayParams(gcs_address=head.gcs_address, temp_dir=f"{folder}/other", node_manager_port=0, **common)
-            node = Node(other, shutdown_at_exit=False)
-            while len(head.get_gcs_client().get_all_node_info()) < 2:  # it joins a moment after it starts
-                time.sleep(0.05)
-            yield head.gcs_address, node
+            yield head.gcs_address, Node(other, shutdown_at_exit=False)
         finally:
             kill(psutil.Process().children(recursive=True))
 

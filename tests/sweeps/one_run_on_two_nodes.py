@@ -8,7 +8,6 @@ from pathlib import Path
 
 import psutil
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from benchmarks.cluster import kill, two_nodes
 from icm.api import start_run
@@ -23,18 +22,12 @@ if __name__ == "__main__":
         def step_and_kill(envs, actions):
             if next(calls) == 500:
                 raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
-                kill([raylet, *raylet.children(recursive=True)])
+                # Ray may have put every copy on the head, so one host is killed wherever it is.
+                host = ray.get(envs._workers[-1].actor.__ray_call__.remote(lambda _: os.getpid()))
+                kill([raylet, *raylet.children(recursive=True), psutil.Process(host)])
             return step(envs, actions)
 
-        def open_once_joined(envs, *arguments, open_envs=remote_envs.RemoteEnvs.__init__):
-            """The head's scheduler hears of a new node a little after the cluster lists it."""
-            there = NodeAffinitySchedulingStrategy(node.node_id, soft=True)
-            where = ray.remote(lambda: ray.get_runtime_context().get_node_id()).options(scheduling_strategy=there)
-            while ray.get(where.remote()) != node.node_id:
-                pass
-            open_envs(envs, *arguments)
-
-        remote_envs.RemoteEnvs.__init__, remote_envs.RemoteEnvs.step = open_once_joined, step_and_kill
+        remote_envs.RemoteEnvs.step = step_and_kill
         start_run(
             load_settings(sys.argv[1]), Path(sys.argv[2]), opener=partial(remote_envs.open_on_cluster, address, ())
         )
