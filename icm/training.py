@@ -85,3 +85,6 @@ class Trainer:
                 with progress.timing("curiosity_update"):
                     lesson.result()
                     progress.require_finite("curiosity", curiosity.weights)
+            if self.team:  # its thread reads the statistics too
+                with progress.timing("team_update"):
+                    self.team.catch_up()

@@ -32,6 +32,11 @@ class Ring:
         self.columns = {name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in columns.items()}
         self.first = self.end = 0
 
+    @property
+    def room(self) -> int:
+        """The rows that it takes before it writes over any."""
+        return self.capacity - (self.end - self.first)
+
     def append(self, rows: Mapping[str, Any], count: int) -> None:
         """A value that is no array stands for every row."""
         self.end += count

@@ -60,14 +60,12 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
         caution=0.0,
     )
     if is_body:
-        terminates = bool((kinds == TERMINAL).any())
-        plan = _for_a_body(plan, episode_steps / repeat, terminates)
-        if terminates and experience.reward_range.high > 0:  # otherwise one prize bounds the values tightly
-            plan = plan._replace(caution=own.open_caution)
+        terminates, pays_on_the_way = bool((kinds == TERMINAL).any()), experience.reward_range.high > 0
+        plan = _for_a_body(plan, episode_steps / repeat, terminates, pays_on_the_way)
     return as_set(plan, settings, policy)
 
 
-def _for_a_body(plan: Plan, decisions: float, terminates: bool) -> Plan:
+def _for_a_body(plan: Plan, decisions: float, terminates: bool, pays_on_the_way: bool) -> Plan:
     """Where episodes end by themselves, their length so far says nothing of how long a good one takes."""
     own = CONSTANTS
     horizon = own.open_horizon if terminates else float(np.clip(own.horizon_share * decisions, *own.horizons))
@@ -78,6 +76,7 @@ def _for_a_body(plan: Plan, decisions: float, terminates: bool) -> Plan:
         steady_updates=own.body_steady_updates,
         target_rate=own.open_target_rate if terminates else own.body_target_rate,
         averaged_updates=own.body_averaged_updates,
+        caution=own.open_caution if terminates and pays_on_the_way else 0.0,  # a lone prize bounds the values tightly
     )
 
 

@@ -4,7 +4,7 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -108,9 +108,8 @@ class ReplayLearner:
 
     def make_room(self, rows: int) -> None:
         """Before so many are stored. What is under way may be reading those that they would write over."""
-        seen = self._experience.seen
-        if seen.end - seen.first < seen.capacity <= seen.end - seen.first + rows:
-            wait([job.weights for job in self._under_way])
+        if self._under_way and 0 < self._experience.seen.room <= rows:
+            self._under_way[-1].weights.result()
 
     def _keep_at_most(self, rows: float) -> None:
         while sum(job.rows for job in self._under_way) > rows:
@@ -120,12 +119,8 @@ class ReplayLearner:
     def _safe_from_the_store(self, batches: Batches) -> Batches:
         """A full store writes over its rows all the time, so a thread needs copies."""
         seen = self._experience.seen
-        if not (self.helper.is_at_work and batches.seen is seen.columns and seen.end - seen.first >= seen.capacity):
-            return batches
-        places = np.stack([batches.places, batches.later_places])
-        copies = {name: part[places.ravel()] for name, part in batches.seen.items()}
-        now, later = np.arange(places.size).reshape(places.shape)
-        return batches._replace(seen=copies, places=now, later_places=later)
+        is_at_risk = self.helper.is_at_work and batches.seen is seen.columns and not seen.room
+        return batches.with_own_rows() if is_at_risk else batches
 
     def _rewards(self) -> RewardRange:
         of_success = self._objective == "success" and not self.hindsight
@@ -198,15 +193,13 @@ class ReplayLearner:
             return None
         order = np.resize(rng.permutation(np.flatnonzero(is_held)), count * size)
         rows, later, returns, discounts, actions = (part[order] for part in (*drawn, actions))
-        places = np.stack([rows, later]) % experience.seen.capacity
+        parts = rows % experience.seen.capacity, later % experience.seen.capacity, actions, returns, discounts
+        seen = experience.seen.columns if hindsight else self._mirror.columns()
+        batches = Batches(seen, *(part.reshape(count, size, *part.shape[1:]) for part in parts))
         if hindsight and goals is not None:
-            seen = {name: part[places.ravel()] for name, part in experience.seen.columns.items()}
-            hindsight.with_goals(seen, np.concatenate([goals[order]] * 2))
-            places = np.arange(places.size).reshape(places.shape)
-        else:
-            seen = self._mirror.columns()
-        parts = *places, actions, returns, discounts
-        return Batches(seen, *(part.reshape(count, size, *part.shape[1:]) for part in parts))
+            batches = batches.with_own_rows()
+            hindsight.with_goals(batches.seen, np.concatenate([goals[order]] * 2))
+        return batches
 
     def _learn_from(self, batches: Batches, plan: Plan, rewards: RewardRange) -> Tensor:
         """Returns the weights to play with: for a body their running mean, since the latest jump about."""

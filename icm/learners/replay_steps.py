@@ -41,6 +41,13 @@ class Batches(NamedTuple):
     returns: np.ndarray
     discounts: np.ndarray
 
+    def with_own_rows(self) -> "Batches":
+        """`seen` is then a copy: a row for each of `places`, and after those one for each of `later_places`."""
+        places = np.stack([self.places, self.later_places])
+        copies = {name: part[places.ravel()] for name, part in self.seen.items()}
+        now, later = np.arange(places.size).reshape(places.shape)
+        return self._replace(seen=copies, places=now, later_places=later)
+
 
 class Squares(NamedTuple):
     """Means over the rows that were learned from."""
@@ -51,7 +58,7 @@ class Squares(NamedTuple):
 
 class TorchSteps:
     def __init__(
-        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float = 0.0
+        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float
     ) -> None:
         self.policy, self.optimizer, self._target_rate, self._caution = policy, optimizer, target_rate, caution
         self.critic, self.target = critic, copy.deepcopy(critic)
@@ -151,7 +158,7 @@ class TorchSteps:
 
 class CompiledSteps(TorchSteps):
     def __init__(
-        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float = 0.0
+        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float
     ) -> None:
         from icm.compiled.binding import aligned_zeros, buffers_of, tower_of, workspace_for
         from icm.compiled.policy import network_of

@@ -151,7 +151,6 @@ class Team:
                 log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)
             self.curious.policy.action_repeat = plan.action_repeat
             self.curious.policy.noise_correlation = plan.noise_correlation
-        self._catch_up()
         self._update_normalizer()
         if self.replay:
             self.replay.start_from(self.curious.policy)
@@ -159,7 +158,7 @@ class Team:
         if self.clone:
             self.clone.fall_back_on(self.curious, step)
             figures |= self.clone.learn(self.best.leading(), self.gains.effort(CLONE, step), self._rng)
-        self._catch_up()
+        self.catch_up()
         self._share_out(step)
         # The curious policy gets time to explore by itself first, and to recover from each adoption.
         may_adopt = step > max(1.5 * ledger.last_adoption, CONSTANTS.patience)
@@ -179,7 +178,7 @@ class Team:
                 self._spend_credit(course)
             ledger.credit[CURIOUS], step = 0.0, course.step
             courses.append(course)
-            self._catch_up()
+            self.catch_up()
         reserve, overshoot = self._last_match_steps(), collector.storage.num_rows
         is_last = step + reserve >= collector.total_steps
         if self._holds_last_match and is_last and step + self._round_steps() <= collector.total_steps + overshoot:
@@ -265,7 +264,7 @@ class Team:
         if self.replay and (self.best.scores_differ or self.replay.hindsight):
             self.replay.learn(self.gains.effort(REPLAY, step), self._rng)
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         if self.replay:
             self.replay.catch_up()
 
@@ -333,7 +332,7 @@ class Team:
             judge.appoint(leader, step)
 
     def _hold_match(self, course: Course, steps: float, last: bool) -> None:
-        self._catch_up()
+        self.catch_up()
         players = self._by_standing(course.step)
         is_short = steps < CONSTANTS.rounds_to_tie * self._round_steps()
         is_open = not (is_short if last else self.judge.matches % 3)

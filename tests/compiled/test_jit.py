@@ -16,17 +16,17 @@ def fibonacci(number):
     return number if number < 2 else fibonacci(number - 1) + fibonacci(number - 2)
 
 
-def zero_the_code(content):
+def invert_the_code(content):
     """Leaves a pickle that loads."""
-    middle = len(content) // 4
-    return content[:middle] + bytes(64) + content[middle + 64 :]
+    start = len(content) // 4
+    return content[:start] + bytes(255 - byte for byte in content[start : start + 64]) + content[start + 64 :]
 
 
 DAMAGE = {
     "emptied": lambda content: b"",
     "truncated": lambda content: content[: len(content) // 2],
     "garbage": lambda content: b"no pickle",
-    "zeroed": zero_the_code,
+    "inverted": invert_the_code,
 }
 
 

@@ -1,6 +1,8 @@
 """`threads: auto` gives the same run on any number of cores."""
 
 import threading
+from collections import deque
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +12,28 @@ from tests.exploration.tasks import Yard
 from tests.support import outcome
 
 QUICK = {"rollout.num_steps": 512, "ppo.epochs": 2, "env.cost": "cheap", "policy.hidden": [32]}
+
+
+class LatestThread:
+    """An executor that does each job at the last moment: when its result, or a later one, is asked for."""
+
+    def __init__(self, *_, **__):
+        self._waiting = deque()
+
+    def submit(self, job):
+        results = []
+
+        def result():
+            while not results:
+                first, its_results = self._waiting.popleft()
+                its_results.append(first())
+            return results[0]
+
+        self._waiting.append((job, results))
+        return SimpleNamespace(result=result)
+
+    def shutdown(self, **_):
+        assert not self._waiting
 
 
 @pytest.mark.parametrize(
@@ -34,3 +58,6 @@ def test_the_weights_are_the_same_with_helpers(tmp_path, monkeypatch, env, setti
         icm.train(env, 8000, 0, tmp_path / str(cores), QUICK | settings)
     assert threads == {1: {True}, 8: {False}}
     assert outcome(tmp_path / "1") == outcome(tmp_path / "8")
+    monkeypatch.setattr("icm.system.helper.ThreadPoolExecutor", LatestThread)
+    icm.train(env, 8000, 0, tmp_path / "late", QUICK | settings)
+    assert outcome(tmp_path / "1") == outcome(tmp_path / "late")
