@@ -61,7 +61,7 @@ class Trainer:
     @torch.enable_grad()
     def learn(self, rollout: Rollout) -> None:
         curiosity, aids, progress = self.curiosity, self.aids, self.progress
-        transitions = Transitions.of(rollout)
+        transitions, steering = Transitions.of(rollout), aids.steering_at(progress.step + rollout.env_steps)
         if aids.visits:
             aids.visits.keep_up(transitions, rollout.is_first.numpy(), curiosity, progress.updates)
         with self.policy.normalizer.held_until_done_with(rollout.obs):
@@ -72,12 +72,11 @@ class Trainer:
                     bonus = bonus + aids.more_bonus(rollout, progress)
                     self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it
             with progress.timing("returns"):
-                self.ppo.compute_returns(rollout.values)
+                self.ppo.compute_returns(rollout.values, steering)
             if curiosity:
                 with progress.timing("curiosity_update"):
                     lesson = self.helper.do(curiosity.lesson(transitions, progress.updates))
             with progress.timing("policy_update"):
-                steering = aids.steering_at(progress.step + rollout.env_steps)
                 progress.report(self.ppo.update(rollout, progress.updates, progress.share, steering))
                 progress.report(aids.demonstrations.learn(rollout, progress.updates) if aids.demonstrations else {})
                 progress.require_finite("ppo", [self.ppo.optimizer.weights])

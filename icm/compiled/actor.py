@@ -143,6 +143,7 @@ class CompiledActor:
             self._entries[entry] = bind(entry, *arguments, 0)
         return partial(self._entries[entry], *arguments)
 
+    @torch.no_grad()
     def _break_loops(self, slots: _Slots, outputs: Tensor, history: Tensor, step: int) -> None:
         policy = self.policy
         obs = {name: torch.from_numpy(getattr(slots, name)[step]) for name in policy.spaces.observations.parts}

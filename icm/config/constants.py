@@ -18,6 +18,7 @@ class Constants:
     last_match_share: float = 0.06
     shortfall_discount: float = 0.75  # of walks and trials, while the leader is far below the best episode
     most_given_way: float = 0.9  # by a leader that is stuck, to the curious policy
+    most_practice: float = 0.5  # of the curious policy's episodes, where starts never recur and no policy has skill
     body_replay_claim: float = 0.85  # of the policies' steps, where all actions are continuous
     steps_between_share_outs: int = 1000
     patience: int = 50_000  # steps without a lead or a gain, after which a learner's arithmetic falls as 1 / steps
@@ -46,6 +47,7 @@ class Constants:
     learning_rate_factor: float = 6.0
     epochs_share: float = 0.6
     minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
+    gae_lambda: float = 0.8  # a longer trace buries one step's worth under the bonuses that follow
     refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
     breakthrough_bonus: float = 1.0
 

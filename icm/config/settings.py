@@ -168,7 +168,9 @@ class RolloutSettings(Section):
         "auto",
         description="The discount. `auto`: 0.99, but [the replay critic](robots.md#what-is-chosen) may fit its own.",
     )
-    gae_lambda: float = Field(0.95, ge=0, le=1, description="GAE's trace decay.")
+    gae_lambda: Share | Auto = Field(
+        "auto", description="GAE's trace decay. `auto`: 0.95, or 0.8 under `exploration.sharpening`."
+    )
     overlap: bool = Field(
         False, description="Collect the next rollout while [a second core](pixels.md#speed) learns from this one."
     )

@@ -1,6 +1,7 @@
 """Stored episodes that scored well: the very best, and the newest that beat the average."""
 
 from bisect import insort
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,21 @@ class BestEpisodes:
         rows = episode.rows[: rng.integers(len(episode.rows))]
         if episode.seed is None or not len(rows):
             return None
+        return Route(episode.seed, self.experience.steps.take("action", rows))
+
+    def route_to_practise(self, rng: np.random.Generator) -> Route | None:
+        """The start of a level that has seldom been played well, or some first steps of the best episode there.
+
+        It can be won, and the policy has most to learn from it.
+        """
+        episodes = [episode for episode in self.leading() if episode.seed is not None]
+        if not episodes:
+            return None
+        wins, best_of = Counter(one.seed for one in episodes), {one.seed: one for one in reversed(episodes)}
+        weights = 1 / np.array(list(wins.values()))
+        episode = best_of[list(wins)[rng.choice(len(wins), p=weights / weights.sum())]]
+        rows = episode.rows[: rng.integers(len(episode.rows)) * rng.integers(2)]
+        assert episode.seed is not None
         return Route(episode.seed, self.experience.steps.take("action", rows))
 
     def state_dict(self) -> dict[str, Any]:

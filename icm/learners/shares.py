@@ -10,7 +10,7 @@ from icm.config.constants import CONSTANTS
 from icm.envs.stepping.routes import Trace
 from icm.learners.players import CURIOUS, Estimate
 
-WALKS, TRIALS = "walks", "trials"
+WALKS, TRIALS, APPROACHES = "walks", "trials", "approaches"
 DRAWS = 256
 FAIR_CHANCE = 0.2
 
@@ -102,6 +102,7 @@ class Ledger:
     shares: dict[str, float] = field(default_factory=lambda: {CURIOUS: 1.0})
     credit: dict[str, float] = field(default_factory=dict)  # the steps that it may still take
     steps: dict[str, int] = field(default_factory=dict)  # that it has taken. The curious policy has the rest
+    practice: float = 0.0  # the share of the curious policy's episodes
     longest_episode: int = 0
     usual_episode: float = 0.0  # the mean length of recent ones
     first_reward: int | None = None  # above 0

@@ -21,7 +21,7 @@ from icm.learners.judge import Judge
 from icm.learners.planning import Plan
 from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
 from icm.learners.replay import ReplayLearner
-from icm.learners.shares import TRIALS, WALKS, Gains, Ledger, chances_of_being_best, divide
+from icm.learners.shares import APPROACHES, TRIALS, WALKS, Gains, Ledger, chances_of_being_best, divide
 from icm.rollout.collector import Collector
 from icm.rollout.course import Course
 from icm.rollout.rollout import Rollout
@@ -71,7 +71,7 @@ class Team:
 
     def succeed(self, earlier: "Team", step: int) -> None:
         """It takes over the run's counts. Its rows are numbered on, so that no saved one is written over."""
-        self.ledger = replace(earlier.ledger, shares=Ledger().shares, credit={}, last_share_out=0)
+        self.ledger = replace(earlier.ledger, shares=Ledger().shares, credit={}, practice=0.0, last_share_out=0)
         self.experience.count, self.gains.last_gain = earlier.experience.count, step
         self.judge.last_match, self.judge.knows_success = step, earlier.judge.knows_success
         for name, ring in self.experience.rings.items():
@@ -87,12 +87,17 @@ class Team:
         """Even alone, a policy that succeeds by sampling may not do so with its likeliest actions."""
         return self.permits.trials and bool(self.followers or self.ledger.first_success)
 
-    def take_turn(self, finished: Ending, course: Course) -> None:
-        self._note_episode(self.curious, finished, course.step)
+    def take_turn(self, finished: Ending, course: Course) -> Route | None:
+        if not finished.practised:
+            self._note_episode(self.curious, finished, course.step)
         if 0 < self.ledger.last_share_out <= course.step - CONSTANTS.steps_between_share_outs:
             self._share_out(course.step)
         self.ledger.earn_credit(finished.length)
         self._spend_credit(course)
+        may_practise = self.ledger.practice and course.steps_left > self.ledger.longest_episode
+        if may_practise and self._rng.random() < self.ledger.practice:
+            return self.best.route_to_practise(self._rng)
+        return None
 
     def _spend_credit(self, course: Course) -> None:
         """Each plays until it is in debt."""
@@ -137,6 +142,8 @@ class Team:
         for env, position in enumerate(self._collector.envs.call("position")):
             for trace in rollout.traces(env, *position):
                 self.store(trace, f"{CURIOUS} {env}")
+        if approached := sum(len(trace.actions) for trace in rollout.approaches.values()):
+            ledger.steps[APPROACHES] = ledger.steps.get(APPROACHES, 0) + approached
         if not self._collector.envs.can_replay:  # a batch has had no turns
             for ending in [*rollout.endings.values(), *(ending for _, ending in rollout.later_endings)]:
                 self._note_episode(self.curious, ending, step)
@@ -311,6 +318,8 @@ class Team:
         to_replay *= 1 - stall * (1 - shortfall)  # once it has learned what there is, the steps go to finding more
         claims = {REPLAY: to_replay, CURIOUS: (1 - to_replay) * to_curious}
         self.ledger.shares, self.ledger.last_share_out = divide(chances, claims, walks, trials), step
+        may_practise = self.permits.backward_starts and not needs_own_steps
+        self.ledger.practice = CONSTANTS.most_practice * may_practise * leaders_regret * self.explorer.new_starts
 
     def _by_standing(self, step: int) -> list[Player]:
         """The surest to be good come first. The replay policy gets the benefit of the doubt: it has seen every step."""

@@ -34,7 +34,7 @@ class Steering(NamedTuple):
     epochs_share: float = 1.0
     minibatches_share: float = 1.0
     most_epochs: float = math.inf
-    most_minibatches: float = math.inf
+    gae_lambda: float = 0.95  # what `auto` comes to
 
 
 class PPO:
@@ -57,7 +57,7 @@ class PPO:
         self.schedule = LearningRateSchedule(settings)
         self.noise_scale = NoiseScale() if settings.noise_scale else None
 
-    def compute_returns(self, known: Tensor | None = None) -> None:
+    def compute_returns(self, known: Tensor | None = None, steering: Steering | None = None) -> None:
         """Value every slot but the rows that are `known`, and the true final observation of each episode cut off."""
         storage, fields, rollout = self.storage, self.storage.fields, self._returns
         rest = slice(0 if known is None else storage.num_steps, None)
@@ -75,7 +75,7 @@ class PPO:
             fields.value_preds[-1],
             rollout.use_gae,
             gammas,
-            rollout.gae_lambda,
+            (steering or Steering()).gae_lambda if rollout.gae_lambda == "auto" else rollout.gae_lambda,
             final_values,
             across_episodes=across,
         )
@@ -95,7 +95,7 @@ class PPO:
         if steering:
             changes = {"entropy_coef": settings.entropy_coef + steering.more_entropy}
             changes["epochs"] = math.ceil(min(settings.epochs * steering.epochs_share, steering.most_epochs))
-            minibatches = min(settings.mini_batch_num * steering.minibatches_share, steering.most_minibatches)
+            minibatches = settings.mini_batch_num * steering.minibatches_share
             settings = settings.model_copy(update=changes | {"mini_batch_num": math.ceil(minibatches)})
         scheduled = {name: value_at(values, progress) for name, values in self._schedules.items() if values}
         self.engine.updater.settings = settings.model_copy(update=scheduled)

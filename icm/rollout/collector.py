@@ -13,7 +13,7 @@ from torch import Tensor
 from icm.envs.spaces.observations import Packed
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.episodes import Note, without_replay
-from icm.envs.stepping.routes import Ending, Trace
+from icm.envs.stepping.routes import Ending, Route, Trace
 from icm.errors import EnvError
 from icm.rollout.batch_course import BatchCourse
 from icm.rollout.course import Course, Decide
@@ -51,8 +51,11 @@ class Actor(Protocol):
 class Guest(Protocol):
     """Borrows an environment between two of the policy's episodes."""
 
-    def take_turn(self, finished: Ending, course: Course) -> None:
-        """It may take steps of its own on the `course`, the environment that has just `finished`. They count."""
+    def take_turn(self, finished: Ending, course: Course) -> Route | None:
+        """It may take steps of its own on the `course`, the environment that has just `finished`. They count.
+
+        If it returns a route, the policy's next episode is practice, and begins where that ends.
+        """
 
     def keep(self, trace: Trace) -> None:
         """It is shown every step that is taken on a course."""
@@ -78,6 +81,8 @@ class Collector:
         self._lent_before: dict[int, int] = {}
         self._lent_steps = 0
         self._guest_episodes: list[tuple[Episode, Ending]] = []
+        self._approaches: dict[int, Trace] = {}
+        self._practising: set[int] = set()
         self._open_bonus = np.zeros(storage.num_envs)
         self._held = nothing_held(envs.spaces.actions, storage.num_envs)
         self.saw_action_masks = False
@@ -95,7 +100,11 @@ class Collector:
     def start(self) -> None:
         for obs, note in self.envs.call("start"):
             self._place(0, obs, note)
-        self._masks[0] = self._open_bonus[:] = self.storage.fields.memory[0] = 0
+            self._begin_afresh(note.env)
+
+    def _begin_afresh(self, env: int) -> None:
+        self._masks[0, env] = self._open_bonus[env] = self.storage.fields.memory[0, env] = 0
+        self._practising.discard(env)
 
     def collect(self, update: int) -> Rollout:
         self.storage.forget_old_frames()
@@ -108,6 +117,7 @@ class Collector:
     def _fill(self, num_steps: int, rng: np.random.Generator) -> None:
         storage, act = self.storage, self._holding(self.actor.begin(rng))
         self._endings, self._lent_before, self._lent_steps, self._guest_episodes = {}, {}, 0, []
+        self._approaches = {}
         try:
             (self._step_in_turns if self.takes_turns else self._step_together)(num_steps, act)
         except EnvError as error:
@@ -170,8 +180,9 @@ class Collector:
         weight[[row for row, ending in self._endings.items() if not ending.shown]] = 0
         self.step += env_steps
         positions = self.envs.call("take_positions", storage.num_steps) if self.axes else ()
-        steps, endings = storage.icm_tuple(), self._endings
-        return Rollout(storage.fields, *steps, weight, endings, env_steps, values, self._lent_before, positions)
+        rest = weight, self._endings, env_steps, values, self._lent_before, positions
+        practising = frozenset(self._practising)
+        return Rollout(storage.fields, *storage.icm_tuple(), *rest, approaches=self._approaches, practising=practising)
 
     @contextmanager
     def between_rollouts(self, overshoot: int = 0) -> Iterator[Course]:
@@ -187,7 +198,7 @@ class Collector:
             self.start()
             return
         self._place(0, *self.envs.call_one(0, "start"))
-        self._masks[0, 0] = self._open_bonus[0] = self.storage.fields.memory[0, 0] = 0
+        self._begin_afresh(0)
 
     def finished_episodes(self, rollout: Rollout, first_step: int) -> list[tuple[Episode, Ending]]:
         """Those of the policy and of the guest, in order. Call it once, after the bonus has been added."""
@@ -198,7 +209,8 @@ class Collector:
             step, env = divmod(row, self.storage.num_envs)
             bonus, settled[env] = float(earned[step, env] - settled[env]), earned[step, env]
             number = first_step + rollout.lent_steps.get(row, 0) + row + 1
-            episodes.append((Episode.of(ending, number, env, bonus), ending))
+            if not ending.practised:
+                episodes.append((Episode.of(ending, number, env, bonus), ending))
         self._open_bonus = earned[-1] - settled
         return sorted(episodes + self._guest_episodes, key=lambda pair: pair[0].step)
 
@@ -208,6 +220,7 @@ class Collector:
             "masks": self.storage.fields.masks[0],
             "memory": self.storage.fields.memory[0],
             "held": self._held,
+            "practising": sorted(self._practising),
             "open_bonus": self._open_bonus,
             "saw_action_masks": self.saw_action_masks,
         }
@@ -215,13 +228,13 @@ class Collector:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.storage.fields.masks[0], self.storage.fields.memory[0] = state["masks"], state["memory"]
         self._open_bonus, self.saw_action_masks = state["open_bonus"], state["saw_action_masks"]
-        self._held[:] = state["held"]
+        self._held[:], self._practising = state["held"], set(state["practising"])
         is_hardware = self.envs.settings.cost == "hardware"
         restored = self.envs.call("restore", [*map(without_replay, state["envs"])] if is_hardware else state["envs"])
         for obs, note, exact in restored:
             self._place(0, obs, note)
             if not exact:
-                self._masks[0, note.env] = self._open_bonus[note.env] = self.storage.fields.memory[0, note.env] = 0
+                self._begin_afresh(note.env)
         if is_hardware:
             log.warning("Nothing is replayed under env.cost=hardware, so a fresh episode starts.")
         elif any(env.get("too_long") for env in state["envs"]):
@@ -242,6 +255,9 @@ class Collector:
                 self.saw_action_masks = True
             if ending is None:
                 continue
+            if env in self._practising:
+                self._practising.remove(env)
+                ending = ending._replace(practised=True)
             row, memory = step * self.storage.num_envs + env, self.storage.fields.memory
             self._masks[step + 1, env], self._truncated[step, env] = 0, ending.truncated
             self.storage.final_obs[row] = {name: torch.from_numpy(part) for name, part in ending.final_obs.items()}
@@ -258,10 +274,13 @@ class Collector:
         now = self.step + self._lent_steps + taken
         course = Course(self.envs, env, now, self.total_steps - (rows - taken), guest.keep)
         try:
-            guest.take_turn(finished, course)
+            if route := guest.take_turn(finished, course):
+                approach = self._approaches[taken - 1] = course.approach(route)
+                if not approach.ending:
+                    self._practising.add(env)
         finally:
             self._lent_steps += course.steps
         self._guest_episodes += course.episodes
         if course.steps:
             self.envs.call_one(env, "forget_positions", course.steps)
-        self._place(step + 1, *self.envs.call_one(env, "start"))
+        self._place(step + 1, *self.envs.call_one(env, "hand_over" if env in self._practising else "start"))

@@ -52,7 +52,16 @@ class Course:
 
     def follow(self, route: Route) -> Trace:
         """Begin an episode, and replay the route for as long as that lasts."""
-        return self._counted(self._call("follow", Route(route.seed, route.actions[: self.steps_left])))
+        trace = self.approach(route)
+        if self._keep:
+            self._keep(trace)
+        return trace
+
+    def approach(self, route: Route) -> Trace:
+        """The same, but whoever goes on from there keeps the steps, together with its own."""
+        trace = self._call("follow", Route(route.seed, route.actions[: self.steps_left]))
+        self.step += len(trace.actions)
+        return trace
 
     def walk(self, actions: np.ndarray) -> Trace:
         """Go on in that episode. An action that has changed nothing, or is masked, gives way to a random one."""

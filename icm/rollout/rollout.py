@@ -1,6 +1,6 @@
 """One collected rollout as a value, which is all that bonuses and losses read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -27,6 +27,8 @@ class Rollout:
     lent_steps: Mapping[int, int] = field(default_factory=dict)  # by an ending's row: the guest's steps before it
     positions: Sequence[np.ndarray] = ()  # for each env, where each step was taken from, if that is known
     later_endings: Sequence[tuple[int, Ending]] = ()  # each with its env, in steps that came after the env's last row
+    approaches: Mapping[int, Trace] = field(default_factory=dict)  # by an ending's row: the replay that came next
+    practising: Set[int] = frozenset()  # the envs whose open episode began with one
 
     @property
     def is_first(self) -> Tensor:
@@ -50,5 +52,9 @@ class Rollout:
             }
             masks = allowed[first : end + 1].copy()
             masks[-1] |= ending is not None  # that slot holds the next episode's
-            earlier_steps = 0 if is_first[first] else max(length - (end - first), 1)
-            yield Trace(seed, earlier_steps, actions[first:end], seen, masks, rewards[first:end], ending)
+            practised = ending.practised if ending else env in self.practising
+            earlier_steps = 0 if is_first[first] and not practised else max(length - (end - first), not is_first[first])
+            steps = actions[first:end], seen, masks, rewards[first:end]
+            yield Trace(seed, int(earlier_steps), *steps, ending, practised)
+            if (approach := self.approaches.get((end - 1) * num_envs + env)) and len(approach.actions):
+                yield approach

@@ -135,6 +135,7 @@ def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
         rate_factor=CONSTANTS.learning_rate_factor,
         epochs_share=CONSTANTS.epochs_share,
         minibatches_share=CONSTANTS.minibatches_share,
+        gae_lambda=CONSTANTS.gae_lambda,
         most_epochs=3 if has_pictures else math.inf,  # convolutions cost far more than a step
     )
 

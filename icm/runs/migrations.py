@@ -55,7 +55,7 @@ def _to_format_3(state: State, step: int) -> None:
             "breaks_loops": False,
             "relative_goal": False,
         }
-    state["collector"]["held"] = 0
+    state["collector"] |= {"held": 0, "practising": []}
     envs = state["collector"]["envs"]
     envs[:] = [without_replay(env) if env.get("replayed") else env for env in envs]  # it is no whole episode
     for env in envs:

@@ -18,6 +18,7 @@ class Ending(NamedTuple):
     details: Details
     shown: bool = True  # False if the last step gave no observation, and `final_obs` is the one before
     seed: int | None = None  # of its reset, if it had one of its own
+    practised: bool = False  # it was chosen, and so says nothing of how good the policy is
 
     @property
     def reason(self) -> str:
@@ -41,7 +42,7 @@ class Trace(NamedTuple):
     allowed: np.ndarray | None  # None without masks
     rewards: np.ndarray
     ending: Ending | None  # None if the episode went on
-    replayed: bool = False  # whether the steps followed a route
+    replayed: bool = False  # whether the steps followed a route, or practised its level
 
 
 class Recording:
