@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from benchmarks.tasks import tuning, unseen
+from benchmarks.tasks import switched_noise, tuning, unseen
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,9 @@ THIRD_PARTY = {
     "swingup_sparse": Case({"id": "dm_control/cartpole-swingup_sparse-v0"}, 1_000_000, mean_return=600),
     "Freeway": Case({"id": "MinAtar/Freeway-v1"}, 2_000_000, mean_return=40),
 }
-CASES = TUNING | UNSEEN | THIRD_PARTY
+NOISY = _own(switched_noise)
+QUIET = {f"{name}-quiet": Case(case.env | {"kwargs": {"noise": False}}) for name, case in NOISY.items()}
+CASES = TUNING | UNSEEN | THIRD_PARTY | NOISY | QUIET
 # Tasks that plain PPO learns by itself, beside the suite's. The last has both a shaped reward and a success flag.
 DENSE = {
     "CartPole": Case({"id": "CartPole-v1"}, 150_000),

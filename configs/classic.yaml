@@ -50,6 +50,7 @@ imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, ba
 curiosity:
   kind: icm
   kwargs: {}
+  measure: error
   episodic: none
   ridge: 0.1
   place_size: 8

@@ -61,7 +61,8 @@ class Trainer:
     @torch.enable_grad()
     def learn(self, rollout: Rollout) -> None:
         curiosity, aids, progress = self.curiosity, self.aids, self.progress
-        transitions, steering = Transitions.of(rollout), aids.steering_at(progress.step + rollout.env_steps)
+        transitions, new_starts = Transitions.of(rollout), self.team.explorer.new_starts if self.team else 0.0
+        steering = aids.steering_at(progress.step + rollout.env_steps, new_starts)
         if aids.visits:
             aids.visits.keep_up(transitions, rollout.is_first.numpy(), curiosity, progress.updates)
         with self.policy.normalizer.held_until_done_with(rollout.obs):

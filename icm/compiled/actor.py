@@ -148,7 +148,7 @@ class CompiledActor:
         policy = self.policy
         obs = {name: torch.from_numpy(getattr(slots, name)[step]) for name in policy.spaces.observations.parts}
         log_probs = policy.distribution.coder.log_probabilities(outputs)
-        choices, history[:] = break_loops(policy.present(obs), log_probs, history)
+        choices, history[:] = break_loops(policy.marks(obs, policy.present(obs)), log_probs, history)
         slots.action[step, :, : choices.shape[1]] = choices.numpy()
 
     def _note_action(self, actions: Array, previous: Array, step: int) -> None:

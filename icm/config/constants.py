@@ -47,7 +47,7 @@ class Constants:
     learning_rate_factor: float = 6.0
     epochs_share: float = 0.6
     minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
-    gae_lambda: float = 0.8  # a longer trace buries one step's worth under the bonuses that follow
+    shorter_trace: float = 0.15  # off GAE's lambda, where starts never recur
     refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
     breakthrough_bonus: float = 1.0
 

@@ -20,9 +20,7 @@ class ExplorationSettings(Section):
     )
     imitation: bool | Auto = Field("auto", description="Let a policy of its own clone the best episodes.")
     entropy: bool | Auto = Field("auto", description="Add 0.01 to `ppo.entropy_coef`.")
-    sharpening: bool | Auto = Field(
-        "auto", description="Give PPO fewer, larger minibatches, a higher rate and a shorter trace."
-    )
+    sharpening: bool | Auto = Field("auto", description="Give PPO fewer, larger minibatches, and a higher rate.")
     hindsight: bool | Auto = Field(
         "auto",
         description="Let the replay critic learn each step for [goals that were achieved later](recipe.md#goals).",

@@ -169,7 +169,7 @@ class RolloutSettings(Section):
         description="The discount. `auto`: 0.99, but [the replay critic](robots.md#what-is-chosen) may fit its own.",
     )
     gae_lambda: Share | Auto = Field(
-        "auto", description="GAE's trace decay. `auto`: 0.95, or 0.8 under `exploration.sharpening`."
+        "auto", description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](recipe.md#levels)."
     )
     overlap: bool = Field(
         False, description="Collect the next rollout while [a second core](pixels.md#speed) learns from this one."
@@ -297,6 +297,9 @@ class CuriositySettings(Section):
         "`module:Class`. `none` is plain PPO, with no bonus of any sort.",
     )
     kwargs: dict[str, Any] = Field({}, description="Keyword arguments for your own class.")
+    measure: Literal["doubt", "error"] = Field(
+        "doubt", description="The bonus of `icm`: [what can still be learned](algorithm.md), or the forward error."
+    )
     keys: tuple[Key, ...] = Field(
         (), description="The parts of a Dict observation that curiosity reads. Empty: all but a goal or footprints."
     )

@@ -21,6 +21,7 @@ from icm.curiosity.lifelong.constant import Constant
 from icm.curiosity.lifelong.count import Count
 from icm.curiosity.lifelong.custom import CustomBonus
 from icm.curiosity.lifelong.disagreement import Disagreement
+from icm.curiosity.lifelong.doubt import Doubt
 from icm.curiosity.lifelong.icm import ICM
 from icm.curiosity.lifelong.rnd import RND
 from icm.curiosity.replay import Replay
@@ -28,9 +29,12 @@ from icm.curiosity.scaling import BonusScaler
 from icm.curiosity.transitions import Transitions
 from icm.envs.spaces.spaces import Spaces
 from icm.nets.adam import FlatAdam
+from icm.nets.chunks import row_chunks
 from icm.nets.dense import seeded_torch
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.views import View
+from icm.rollout.storage import Observations
+from icm.system.nested import take_rows
 from icm.system.seeding import seeded_globals, stream_seed
 
 LIFELONG: dict[str, Callable[[Blueprint], Bonus]] = {
@@ -63,6 +67,8 @@ class Curiosity:
             self.bonus = LIFELONG.get(self.settings.kind, CustomBonus)(blueprint)
             build_episodic = EPISODIC.get(self.settings.episodic)
             self.episodic = build_episodic(blueprint, self.bonus) if build_episodic else None
+            doubts = type(self.bonus) is ICM and self.settings.measure == "doubt"
+            self.doubt = Doubt(self._icm.features.size) if doubts else None
         self.second_episodic: Episodic | None = None
         other = self.episodic and self.episodic.model
         self.places = other if isinstance(other, Places) else None
@@ -75,6 +81,11 @@ class Curiosity:
         self.scaler = BonusScaler(self.settings, self._schedule)
         self.episodes = self.new_episodes(whole.num_envs)
         self.last_novelty = torch.zeros(0, 1)  # of the last rollout scored, for the heat maps
+
+    @property
+    def _icm(self) -> ICM:
+        assert isinstance(self.bonus, ICM)
+        return self.bonus
 
     @property
     def weights(self) -> list[Tensor]:
@@ -103,7 +114,7 @@ class Curiosity:
         for rows in self.inputs.chunks_of(transitions) if self.bonus.whitens else ():
             self.bonus.take_statistics(self.inputs(transitions.take(rows)))
         with self._seeded("curiosity scores", update):
-            self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes)
+            self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes, visits=True)
         bonus = self.scaler(self.last_novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
@@ -116,13 +127,13 @@ class Curiosity:
         }
 
     def novelty(
-        self, transitions: Transitions, is_first: np.ndarray, episodes: OpenEpisodes
+        self, transitions: Transitions, is_first: np.ndarray, episodes: OpenEpisodes, visits: bool = False
     ) -> tuple[Tensor, dict[str, float]]:
         """The bonus before scaling, [rows, 1]: the model's score, then NovelD's difference, times the episodic part."""
-        scores, figures = self.model_scores(transitions)
+        scores, figures = self.model_scores(transitions, visits)
         novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
-            if self.bonus.squared and not self.settings.legacy:  # NovelD compares the distances themselves
+            if self.bonus.squared and not (self.doubt or self.settings.legacy):  # NovelD compares the distances themselves
                 novelty = np.sqrt(2 * novelty)
             novelty = episodes["difference"](novelty, is_first)
         gate = np.ones(is_first.shape, np.float32)
@@ -134,15 +145,25 @@ class Curiosity:
         return torch.from_numpy(novelty * gate).view(-1, 1), figures
 
     @torch.no_grad()
-    def model_scores(self, transitions: Transitions) -> tuple[Tensor, dict[str, float]]:
-        scores = []
+    def model_scores(self, transitions: Transitions, visits: bool = False) -> tuple[Tensor, dict[str, float]]:
+        """`visits` says that these are steps of training, which have not been scored yet."""
+        scores, read = [], self._icm.arrivals if self.doubt else self.bonus.score
         figures: dict[str, float] = defaultdict(float)
         for rows in self.inputs.chunks_of(transitions):
-            score, chunk_figures = self.bonus.score(self.inputs(transitions.take(rows), raw=self.bonus.exact))
+            score, chunk_figures = read(self.inputs(transitions.take(rows), raw=self.bonus.exact))
             scores.append(score.cpu())
             for name, value in chunk_figures.items():
                 figures[f"curiosity/{name}"] += float(value) * len(score) / len(transitions.action)
-        return torch.cat(scores), figures
+        return self.doubt(torch.cat(scores), visits) if self.doubt else torch.cat(scores), figures
+
+    @torch.no_grad()
+    def doubt_at(self, obs: Observations) -> np.ndarray:
+        assert self.doubt
+        return self.doubt(self._features(obs)).numpy()
+
+    def _features(self, obs: Observations) -> Tensor:
+        chunks = (self.inputs.of(take_rows(obs, rows)) for rows in row_chunks(obs, self.inputs.device))
+        return torch.cat([self._icm.features(chunk) for chunk in chunks]).cpu()
 
     @torch.no_grad()
     def sound_features(self, transitions: Transitions) -> np.ndarray | None:
@@ -153,8 +174,7 @@ class Curiosity:
         accuracy, chance = figures["curiosity/inverse_accuracy"], figures["curiosity/inverse_chance"]
         if accuracy - chance <= SOUND_SKILL * (1 - chance):
             return None
-        chunks = (self.inputs(transitions.take(rows)).obs for rows in self.inputs.chunks_of(transitions))
-        return torch.cat([self.bonus.features(obs) for obs in chunks]).cpu().numpy()
+        return self._features(transitions.obs).numpy()
 
     def learn(self, transitions: Transitions, update: int) -> None:
         self.lesson(transitions, update)()
@@ -222,7 +242,7 @@ class Curiosity:
 
     def _parts(self) -> dict[str, Any]:
         parts = {"models": self.models, "optimizer": self.optimizer, "scaler": self.scaler}
-        optional = {"places": self.places, "replay": self.replay}
+        optional = {"places": self.places, "replay": self.replay, "doubt": self.doubt}
         return parts | {name: part for name, part in optional.items() if part} | self.episodes
 
 

@@ -1,8 +1,9 @@
 """What the parts of curiosity are built from, and how observations reach them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from icm.config.settings import CuriositySettings, PolicySettings
@@ -13,6 +14,7 @@ from icm.envs.spaces.spaces import Spaces
 from icm.nets.chunks import row_chunks
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.views import View
+from icm.rollout.storage import Observations
 from icm.system.nested import sent
 
 
@@ -41,11 +43,20 @@ class Inputs:
 
     def __init__(self, view: View, normalizer: ObservationNormalizer, device: torch.device) -> None:
         self.view, self._normalizer, self.device = view.to(device), normalizer, device
+        self._noise: dict[str, torch.Tensor] = {}
+
+    def hide(self, noise: Mapping[str, np.ndarray]) -> None:
+        """From now on, what these masks cover is read as 0. Noise would make a known place look new."""
+        self._noise = {name: sent(torch.from_numpy(mask), self.device) for name, mask in noise.items()}
+
+    def of(self, obs: Observations, raw: bool = False) -> Observations:
+        obs = sent(obs, self.device)
+        obs = obs if raw else self._normalizer(obs)
+        return self.view(obs | {name: obs[name].masked_fill(mask, 0) for name, mask in self._noise.items()})
 
     def __call__(self, batch: Transitions, raw: bool = False) -> Transitions:
         batch = sent(batch, self.device)
-        obs, next_obs = (self.view(side if raw else self._normalizer(side)) for side in (batch.obs, batch.next_obs))
-        return batch._replace(obs=obs, next_obs=next_obs)
+        return batch._replace(obs=self.of(batch.obs, raw), next_obs=self.of(batch.next_obs, raw))
 
     def chunks_of(self, transitions: Transitions) -> Iterator[slice]:
         return row_chunks(transitions.obs, self.device)

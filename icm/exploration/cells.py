@@ -6,6 +6,7 @@ import numpy as np
 
 from icm.envs.footprints import FOOTPRINTS
 from icm.envs.spaces.observations import ObservationLayout, Packed
+from icm.exploration.column_model import Roles
 from icm.exploration.column_roles import (
     comes_in_bursts,
     counts_lives,
@@ -15,7 +16,7 @@ from icm.exploration.column_roles import (
     is_steered,
     moves_like_a_coordinate,
 )
-from icm.exploration.projection import controlled_directions, pooled, slow_directions
+from icm.exploration.projection import block_numbers, controlled_directions, pooled, slow_directions
 
 STEPS_WIDE = 2.0  # a cell's width in an amount, in typical steps
 MOST_AMOUNTS = 10  # that are cut into cells one by one; more are projected first
@@ -31,7 +32,7 @@ class Columns:
     """An observation's newest frame as one row: amounts and flags, then categories, then pictures made small."""
 
     def __init__(self, layout: ObservationLayout) -> None:
-        layout = layout.given
+        self._parts, layout = layout.parts, layout.given
         self._frames = layout.frames
         self.widths = {name: shape[0] // layout.frames for name, (shape, _) in layout.parts.items()}
         self.footprints = [leaf.columns for leaf in layout.leaves if leaf.name == FOOTPRINTS]
@@ -54,6 +55,17 @@ class Columns:
             rows[:, columns] = 0
         return rows
 
+    def spread(self, mask: np.ndarray) -> dict[str, np.ndarray]:
+        """A mask of columns as one for each part of an observation, in all of its frames."""
+        masks, first = {}, 0
+        for name in sorted(self.widths, key=lambda name: (name != "vector", name != "codes")):
+            shape, width = self._parts[name][0], self.widths[name]
+            numbers = np.arange(width) if len(shape) == 1 else block_numbers(width, *shape[1:])
+            given = np.concatenate([mask[first + numbers]] * self._frames)
+            masks[name], first = np.zeros(shape, bool), first + int(numbers.max()) + 1
+            masks[name][: len(given)] = given  # readings follow
+        return masks
+
 
 class Cells:
     """Discrete columns count exactly, and amounts by a width. Clocks and noise are left out."""
@@ -69,43 +81,67 @@ class Cells:
         self._projection, self._coarseness = state["projection"], state["coarseness"]
         self._tallies, self._least, self._whole = state["tallies"], state["least"], state["whole"]
         self._steps, self._stay = state["steps"], state["stay"]  # all that were noted; and see `lengthen_stay`
-        self._unsteered = state["unsteered"]
+        self.unsteered, self.gauges = state["unsteered"], state.get("gauges", self.clock)
+        self.wandering = state.get("wandering", self.clock)  # they often move, and not as the action says
         # Most of RAM is timers, sprites and sounds, so no reading of all of it recurs. Its other bytes are a position.
         self.busy, self._stages = state["busy"], state["stages"]
         self._per_unit = state["per_unit"]  # cells; 0 leaves a column out
         extra = self._projection.shape[1]
-        measured = ~(columns.discrete | self.clock | self.projected | (self.busy & ~self._stages))
+        measured = ~(columns.discrete | columns.pixels | self.clock | self.projected | (self.busy & ~self._stages))
         self._amounts = np.flatnonzero(np.append(measured, [True] * extra))
         salts = np.random.default_rng(0).integers(1, 2**63, columns.size + extra, np.uint64)
         self._salts = salts | np.uint64(1)
 
     @classmethod
     def found_in(
-        cls, columns: Columns, before: np.ndarray, actions: np.ndarray, after: np.ndarray, times: np.ndarray
+        cls,
+        columns: Columns,
+        before: np.ndarray,
+        actions: np.ndarray,
+        after: np.ndarray,
+        times: np.ndarray,
+        roles: Roles | None = None,
     ) -> "Cells":
-        """From random steps. `times` is each one's number within its episode."""
-        moving = (before != after).sum(0) >= FEWEST_MOVES
-        clock = moving & ~columns.pixels & (follows_time(before, after, times) | is_gauge(after - before, times))
-        noise = moving & ~columns.pixels & is_noise(before, actions, after, columns.discrete)
+        """From random steps. `times` is each one's number within its episode. Without `roles`, rules stand in."""
+        moving = ((before != after).sum(0) >= FEWEST_MOVES) & ~columns.pixels
+        clock, noise = roles or (
+            moving & follows_time(before, after, times),
+            moving & is_noise(before, actions, after, columns.discrete),
+        )
+        gauges = moving & is_gauge(after - before, times)
+        clock = (clock & ~columns.pixels) | gauges
         steered = is_steered(np.sign(after - before), actions)
         coordinates, lives = columns.ram & steered, np.zeros(columns.size, bool)
         coordinates[columns.ram] &= moves_like_a_coordinate(before[:, columns.ram], after[:, columns.ram])
         ram = columns.ram & coordinates.any()
         lives[ram] = counts_lives(before[:, ram], after[:, ram])
         busy = lives | (ram & ~coordinates & ((before != after).mean(0) > STILL_AT_FIRST))
-        amounts = moving & ~(columns.discrete | clock | noise | columns.pixels | ram)
+        amounts = moving & ~(columns.discrete | clock | noise | ram)
         smooth = amounts & ~_in_whole_steps(np.abs(after - before), _least_steps(np.abs(after - before)))
-        projected = columns.pixels | (smooth & (smooth.sum() > MOST_AMOUNTS))
+        projected = (columns.pixels & ~noise) | (smooth & (smooth.sum() > MOST_AMOUNTS))
         projection = slow_directions(before[:, projected], after[:, projected])
         size = columns.size + projection.shape[1]
         per_unit = np.append(columns.discrete & ~(clock | noise), np.zeros(projection.shape[1]))
         state = {"clock": clock, "noise": noise, "projected": projected, "projection": projection, "coarseness": 1.0}
         state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "steps": 0, "stay": 0.0}
         state |= {"whole": np.append(~coordinates, np.ones(projection.shape[1], bool)), "unsteered": ~steered}
-        state |= {"busy": busy, "stages": ram & ~(busy | coordinates)}
+        state |= {"busy": busy, "stages": ram & ~(busy | coordinates), "gauges": gauges}
+        state |= {"wandering": moving & ~steered}
         cells = cls(columns, state | {"per_unit": per_unit})
         cells.note(cells.extended(before), cells.extended(after))
         return cells
+
+    def revise(self, judged: np.ndarray, roles: Roles) -> bool:
+        """Give those columns their new roles. Returns whether the cells have changed."""
+        clock = np.where(judged, roles.undecided & ~self.columns.pixels, self.clock)
+        noise = np.where(judged, roles.random, self.noise)
+        changed, is_out = (clock != self.clock) | (noise != self.noise), clock | noise
+        if changed.any():
+            per_unit, kept = self._per_unit.copy(), ~is_out[self.projected]
+            per_unit[np.flatnonzero(changed)] = (self.columns.discrete & ~is_out)[changed]  # amounts follow in `note`
+            projection = {"projected": self.projected & ~is_out, "projection": self._projection[kept]}
+            self._take(self.state_dict() | projection | {"clock": clock, "noise": noise, "per_unit": per_unit})
+        return bool(changed.any())
 
     def follow_features(self, before: np.ndarray, after: np.ndarray, features: np.ndarray) -> None:
         """Project anew, by what the ICM makes of `before`. Both are rows of `columns`."""
@@ -117,11 +153,17 @@ class Cells:
         self._take(state | {"projection": projection})
         self.note(self.extended(before), self.extended(after))
 
+    def noise_masks(self) -> dict[str, np.ndarray]:
+        """For each part of an observation that has any noise."""
+        masks = self.columns.spread(self.noise) if self.noise.any() else {}
+        masks |= {name: pixels | masks.get(name, False) for name, pixels in self.noisy_pixels.items()}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
     def rows(self, obs: Packed) -> np.ndarray:
         return self.extended(self.columns(obs))
 
     def extended(self, rows: np.ndarray) -> np.ndarray:
-        if not self._projection.size:
+        if not self._projection.shape[1]:
             return rows
         # In double precision, so that a row's cell hardly depends on the batch that it came in.
         return np.concatenate(
@@ -176,7 +218,8 @@ class Cells:
 
     def state_dict(self) -> dict[str, Any]:
         masks = {"clock": self.clock, "noise": self.noise, "projected": self.projected, "whole": self._whole}
-        masks |= {"unsteered": self._unsteered, "busy": self.busy, "stages": self._stages}
+        masks |= {"unsteered": self.unsteered, "busy": self.busy, "stages": self._stages, "gauges": self.gauges}
+        masks |= {"wandering": self.wandering}
         steps = {"tallies": self._tallies, "least": self._least, "per_unit": self._per_unit}
         pictures = {"projection": self._projection, "noisy_pixels": self.noisy_pixels}
         return masks | steps | pictures | {"coarseness": self._coarseness, "steps": self._steps, "stay": self._stay}
@@ -190,7 +233,7 @@ class Cells:
         # Noise that had not been switched on yet at first: each step is as large as its whole range.
         self.noise[moved[own & (moves >= MOVES_TO_JUDGE_NOISE) & (typical > std) & ~self._whole[moved]]] = True
         whole, passed = self._whole[moved], self._stay * distance / max(self._steps, 1)
-        passed[own] *= np.where(self._unsteered[moved[own]], UNSTEERED_STAY, 1)
+        passed[own] *= np.where(self.unsteered[moved[own]], UNSTEERED_STAY, 1)
         wanted = 1 / np.where(whole, np.maximum(self._least[moved], passed), STEPS_WIDE * self._coarseness * typical)
         wanted[whole & (passed > np.maximum(self._least[moved], 2 * std))] = 0
         stages = np.flatnonzero(own)[self._stages[moved[own]]]

@@ -10,6 +10,7 @@ from icm.config.constants import CONSTANTS
 from icm.envs.stepping.routes import Trace
 from icm.experience.store import Experience
 from icm.exploration.archive import Archive
+from icm.exploration.cells import Cells
 from icm.exploration.returning import Returning
 from icm.exploration.visits import CellVisits
 from icm.rollout.course import Course
@@ -27,6 +28,7 @@ class Explorer:
         self._visits, self._experience, self._max_bytes = visits, experience, max_bytes
         self._returning: Returning | None = None
         self._discovery = np.zeros((2, 2))  # for the curious policy, and then for walks: recent new cells, and steps
+        self.discoveries = 0  # of cells, however many the archive has dropped since
         self.new_starts = 0.0  # the share of recent episodes that began in a cell never met before
 
     @property
@@ -35,6 +37,10 @@ class Explorer:
             archive = Archive(cells, self._experience, self._max_bytes)
             self._returning, self._visits.on_change = Returning(archive, self._experience.spaces.actions), archive.rekey
         return self._returning
+
+    @property
+    def cells(self) -> Cells | None:
+        return self._visits.cells
 
     @property
     def archive(self) -> Archive | None:
@@ -47,9 +53,10 @@ class Explorer:
         cells, rows = archive.cells, archive.cells.rows(trace.obs)
         if by_walk and not trace.replayed and cells.note(rows[:-1], rows[1:]):
             archive.rekey()
-        if not (by_walk or trace.replayed or trace.earlier_steps):
+        if by_curious and not (trace.replayed or trace.earlier_steps):  # trials would share their seeds
             self.new_starts += 0.05 * ((cells.keys(rows[:1]).item() not in archive.index) - self.new_starts)
         found, steps = archive.add(trace, rows, first_row), len(trace.actions)
+        self.discoveries += found
         if by_walk or (by_curious and self._discovery[1, 1]):  # at first everything is new, to whoever goes first
             own = self._discovery[int(by_walk)]
             own *= math.exp(-steps / MEMORY)
@@ -81,9 +88,11 @@ class Explorer:
 
     def state_dict(self) -> dict[str, Any]:
         returning = self._returning and self._returning.state_dict()
-        return {"returning": returning, "discovery": self._discovery, "new_starts": self.new_starts}
+        counts = {"discovery": self._discovery, "new_starts": self.new_starts, "discoveries": self.discoveries}
+        return counts | {"returning": returning}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["returning"] and self.returning:
             self.returning.load_state_dict(state["returning"])
         self._discovery, self.new_starts = state["discovery"], state["new_starts"]
+        self.discoveries = state["discoveries"]

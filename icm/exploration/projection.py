@@ -11,9 +11,19 @@ FEWEST_PICTURES = 32  # to tell noise by
 def pooled(pictures: np.ndarray) -> np.ndarray:
     """[rows, channels, height, width] as [rows, values], by the means of blocks."""
     for axis in (2, 3):
-        edges = np.linspace(0, pictures.shape[axis], min(SIDE, pictures.shape[axis]), endpoint=False).astype(int)
-        pictures = np.add.reduceat(pictures, edges, axis, np.float32)
+        pictures = np.add.reduceat(pictures, _edges(pictures.shape[axis])[:-1], axis, np.float32)
     return pictures.reshape(len(pictures), -1)
+
+
+def block_numbers(channels: int, height: int, width: int) -> np.ndarray:
+    """For each pixel, its place among the `pooled` values."""
+    down, across = (np.diff(_edges(side)) for side in (height, width))
+    numbers = np.arange(channels * len(down) * len(across)).reshape(channels, len(down), len(across))
+    return numbers.repeat(down, 1).repeat(across, 2)
+
+
+def _edges(side: int) -> np.ndarray:
+    return np.append(np.linspace(0, side, min(SIDE, side), endpoint=False).astype(int), side)
 
 
 def slow_directions(before: np.ndarray, after: np.ndarray) -> np.ndarray:

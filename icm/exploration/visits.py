@@ -10,15 +10,20 @@ from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.episodic.gates import FirstVisit, fingerprints
 from icm.curiosity.inputs import Inputs
 from icm.curiosity.transitions import Transitions
-from icm.envs.spaces.observations import ObservationLayout
+from icm.envs.spaces.spaces import Spaces
+from icm.experience.store import Experience
 from icm.exploration.cells import Cells, Columns
+from icm.exploration.column_model import FEWEST_MOVES, Roles, Steps, learned_roles
 from icm.exploration.projection import noisy_pixels
 from icm.system.nested import as_arrays
+from icm.system.seeding import stream_seed
 
 MOST_STEPS_READ = 8192
 PICTURES_READ = 128
 LEAST_NOISY_SHARE = 0.05  # of a picture
 FIRST_RECUT = 8  # updates
+MOST_MODELLED, STEPS_MODELLED = 4096, 4096  # columns, and steps
+LOOK_GROWTH, APPEAL_GROWTH = 1.3, 4.0  # of the run: between looks for new suspects, and between a dropped one's trials
 
 
 def step_numbers(is_first: np.ndarray, clock: np.ndarray) -> np.ndarray:
@@ -35,8 +40,14 @@ class CellVisits:
 
     model = None
 
-    def __init__(self, layout: ObservationLayout, num_envs: int) -> None:
-        self._columns = Columns(layout)
+    def __init__(self, spaces: Spaces, num_envs: int, seed: int | None = None) -> None:
+        """With a seed, a model learns which columns count. It cannot tell a game's position from the rest of RAM."""
+        self._columns = columns = Columns(spaces.observations)
+        self._seed = None if columns.ram.any() or columns.size > MOST_MODELLED else seed
+        self._discrete = np.append(columns.discrete, np.arange(spaces.actions.size) < len(spaces.actions.choices))
+        self._judged = np.zeros(columns.size)  # the share of steps in which each column moved, when it last was
+        self._steps = self._last_look = self._last_appeal = 0
+        self.store: Experience | None = None  # which also shows what walks have found
         self.cells: Cells | None = None
         self.on_change: Callable[[], None] = lambda: None  # for whoever has filed things by cell
         self._first_steps: dict[str, np.ndarray] = {}
@@ -53,24 +64,63 @@ class CellVisits:
 
     def note(self, transitions: Transitions, is_first: np.ndarray) -> bool:
         """Returns whether cells that had been found have changed."""
+        self._steps += len(transitions.action)
         if cells := self.cells:
-            return cells.note(*(cells.rows(as_arrays(side)) for side in (transitions.obs, transitions.next_obs)))
+            revised = self._seed is not None and self._revise(cells, transitions)
+            sides = (cells.rows(as_arrays(side)) for side in (transitions.obs, transitions.next_obs))
+            return cells.note(*sides) or revised
         times = step_numbers(is_first, self._clock)
         self._clock = times[-1] + 1
-        obs, next_obs, action, _ = transitions.take(slice(MOST_STEPS_READ))
-        before, after = (self._columns(as_arrays(side)) for side in (obs, next_obs))
-        new = {"before": before, "actions": action.numpy(), "after": after, "times": times.ravel()[:MOST_STEPS_READ]}
+        new = self._steps_of(transitions, MOST_STEPS_READ)._asdict() | {"times": times.ravel()[:MOST_STEPS_READ]}
         steps = {name: np.concatenate([self._first_steps.get(name, part[:0]), part]) for name, part in new.items()}
         if len(steps["times"]) >= CONSTANTS.warm_up_steps:
-            self.cells, steps = Cells.found_in(self._columns, **steps), {}
+            first = Steps(steps["before"], steps["actions"], steps["after"])
+            roles = None if self._seed is None else self._judge(first, np.zeros(self._columns.size, bool))[1]
+            self.cells, steps = Cells.found_in(self._columns, *first, steps["times"], roles), {}
+            self._last_look = self._last_appeal = self._steps
             self.cells.noisy_pixels = _noisy_pixels(transitions.take(slice(PICTURES_READ)))
         self._first_steps = steps
         return False
 
     def keep_up(self, transitions: Transitions, is_first: np.ndarray, curiosity: Curiosity | None, update: int) -> None:
         changed = self.note(transitions, is_first)
+        self.hide_noise_from(curiosity)
         if (curiosity and self._recut(transitions, curiosity, update)) or changed:
             self.on_change()
+
+    def hide_noise_from(self, curiosity: Curiosity | None) -> None:
+        if self.cells and curiosity and curiosity.doubt:
+            curiosity.inputs.hide(self.cells.noise_masks())
+
+    def _steps_of(self, transitions: Transitions, most: int) -> Steps:
+        obs, next_obs, action, _ = transitions.take(slice(most))
+        return Steps(self._columns(as_arrays(obs)), action.numpy(), self._columns(as_arrays(next_obs)))
+
+    def _revise(self, cells: Cells, transitions: Transitions) -> bool:
+        """Noise may be switched on late, and what seemed to go its own way may yet be moved."""
+        if self._steps < LOOK_GROWTH * self._last_look:
+            return False
+        self._last_look, appealing = self._steps, np.zeros(self._columns.size, bool)
+        if self._steps >= APPEAL_GROWTH * self._last_appeal:
+            self._last_appeal, appealing = self._steps, (cells.clock | cells.noise) & ~cells.gauges
+        store, rng = self.store, np.random.default_rng(self._steps)
+        if store and len(rows := np.unique(store.draw_steps(STEPS_MODELLED, rng, newest=0.5))):
+            before, after = (self._columns(store.observations(rows + later)) for later in (0, 1))
+            steps = Steps(before, store.steps.take("action", rows), after)
+        else:
+            steps = self._steps_of(transitions, STEPS_MODELLED)
+        judged, roles = self._judge(steps, appealing)
+        return cells.revise(judged & ~cells.gauges, roles)
+
+    def _judge(self, steps: Steps, appealing: np.ndarray) -> tuple[np.ndarray, Roles]:
+        """Which columns are judged: those, and any that move far more often than when they last were."""
+        assert self._seed is not None
+        moved = steps.before != steps.after
+        judged = (moved.sum(0) >= FEWEST_MOVES) & (appealing | (moved.mean(0) > 3 * self._judged))
+        self._judged = np.where(judged, moved.mean(0), self._judged)
+        if not judged.any():
+            return judged, Roles(judged, judged)
+        return judged, learned_roles(steps, self._discrete, judged, stream_seed(self._seed, "cells", self._steps))
 
     def _recut(self, transitions: Transitions, curiosity: Curiosity, update: int) -> bool:
         """On pictures, by the ICM's features, each time that the number of updates has doubled. True if it did."""
@@ -80,16 +130,19 @@ class CellVisits:
         transitions = transitions.take(slice(MOST_STEPS_READ))
         if (features := curiosity.sound_features(transitions)) is None:
             return False
-        before, after = (cells.columns(as_arrays(side)) for side in (transitions.obs, transitions.next_obs))
+        before, _, after = self._steps_of(transitions, MOST_STEPS_READ)
         cells.follow_features(before, after, features)
         return True
 
     def state_dict(self) -> dict[str, Any]:
-        return {"cells": self.cells and self.cells.state_dict(), "steps": self._first_steps, "clock": self._clock}
+        state = {"cells": self.cells and self.cells.state_dict(), "steps": self._first_steps, "clock": self._clock}
+        return state | {"judged": self._judged, "counts": [self._steps, self._last_look, self._last_appeal]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.cells = state["cells"] and Cells(self._columns, state["cells"])
         self._first_steps, self._clock = state["steps"], state["clock"]
+        if "judged" in state:  # format 2 had rules alone
+            self._judged, (self._steps, self._last_look, self._last_appeal) = state["judged"], state["counts"]
 
 
 def _noisy_pixels(transitions: Transitions) -> dict[str, np.ndarray]:

@@ -21,8 +21,11 @@ class Aids:
     breakthroughs: Breakthroughs | None = None
     demonstrations: Demonstrations | None = None
 
-    def steering_at(self, step: int) -> Steering | None:
-        return self.steering if step >= CONSTANTS.warm_up_steps else None
+    def steering_at(self, step: int, new_starts: float) -> Steering | None:
+        """Where each level is new, what follows a step is mostly that level's luck, so the trace is shorter."""
+        if not (steering := self.steering) or step < CONSTANTS.warm_up_steps:
+            return None
+        return steering._replace(gae_lambda=steering.gae_lambda - CONSTANTS.shorter_trace * new_starts)
 
     def more_bonus(self, rollout: Rollout, progress: Progress) -> Tensor | float:
         """Beside the model's, for each row. Each part fades.

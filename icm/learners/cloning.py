@@ -46,9 +46,9 @@ class Cloning:
         lengths = np.array([len(rows) for rows in lessons])
         drawn = draw_ranks(len(lessons), count, rng)
         rows = np.concatenate(lessons)[(lengths.cumsum() - lengths)[drawn] + rng.integers(lengths[drawn])]
-        if cells and (cells.noise.any() or cells.noisy_pixels):
+        if cells and (noise := cells.noise_masks()):
             steps, order = stored_steps(experience, rows), np.arange(count)
-            shuffle_noise(steps, cells, policy.spaces.observations.frames, rng)
+            shuffle_noise(steps, noise, rng)
         else:
             rows, order = np.unique(rows, return_inverse=True)
             steps = stored_steps(experience, rows)

@@ -54,16 +54,11 @@ def memory_at(rows: np.ndarray, episodes: Sequence[np.ndarray], experience: Expe
     return torch.cat(states).cpu()[order[np.searchsorted(every_row, rows, sorter=order)]]
 
 
-def shuffle_noise(steps: Steps, cells: Cells, frames: int, rng: np.random.Generator) -> None:
+def shuffle_noise(steps: Steps, noise: dict[str, np.ndarray], rng: np.random.Generator) -> None:
     """In half of the rows, or the policy would tell a few routes' steps apart by their noise.
 
     A cue looks like noise too. The other half keeps it, and there it is the only thing that explains the actions.
     """
-    obs = {name: part.numpy()[::2] for name, part in steps["obs"].items()}
-    masks = dict(cells.noisy_pixels)
-    for name, first in (("vector", 0), ("codes", cells.columns.vector_size)):
-        if name in obs:
-            noise = np.tile(cells.noise[first:][: cells.columns.widths.get(name, 0)], frames)
-            masks[name] = np.pad(noise, (0, obs[name].shape[1] - len(noise)))
-    for name, noise in masks.items():
-        obs[name][:, noise] = rng.permutation(obs[name][:, noise])
+    for name, mask in noise.items():
+        half = steps["obs"][name].numpy()[::2]
+        half[:, mask] = rng.permutation(half[:, mask])

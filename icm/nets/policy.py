@@ -53,6 +53,7 @@ class Policy(nn.Module):
         self.action_repeat = 1 if own.action_repeat == "auto" else own.action_repeat  # those who play do the holding
         self.noise_correlation = 0.0  # from one decision to the next, when it plays as a follower
         self.breaks_loops = False  # only the judge's choice may
+        self.marked: dict[str, list[int]] = {}  # by part, the columns that tell a repeat. Empty: all that it reads
         whole, estimating = spaces.observations, bool(estimator.keys)
         self.normalizer = ObservationNormalizer(whole, normalize_obs)
         self.distribution = ActionDistribution(spaces.actions, own.log_std, own.distribution)
@@ -119,7 +120,7 @@ class Policy(nn.Module):
         actions, outputs, _ = self.decide(features, recalled, allowed, noise)
         if noise is None:
             log_probs = self.distribution.coder.log_probabilities(outputs, allowed)
-            choices, history = break_loops(present, log_probs, history)
+            choices, history = break_loops(self.marks(obs, present), log_probs, history)
             actions = torch.cat([choices, actions[:, choices.shape[1] :]], dim=1)
         return actions, outputs, torch.cat([self._with_action(recalled, actions), history], dim=1)
 
@@ -132,6 +133,14 @@ class Policy(nn.Module):
         view = self.actor_view
         features = self._encoded(self.normalizer.forward(obs, None if view.is_whole else view.vector))
         return features.joined(self.bits.forward(obs)) if self.bits else features
+
+    def marks(self, obs: Observations, present: Features) -> Features:
+        """What tells this observation from another, when loops are broken."""
+        if not self.marked:
+            return present
+        amounts, codes = (torch.tensor(self.marked[name], device=self.device).long() for name in ("vector", "codes"))
+        hot = obs["codes"].index_select(1, codes).long() + 64 * codes if self.marked["codes"] else None
+        return Features(present.dense.index_select(1, amounts) if len(amounts) else present.dense[:, :0], hot)
 
     def _with_past(self, features: Features, state: Tensor) -> tuple[Features, Tensor]:
         if self.memory is None:
@@ -175,6 +184,12 @@ class Policy(nn.Module):
         return self.distribution.log_std.device
 
     @property
+    def reads_plain_columns(self) -> bool:
+        """Whether the actor's dense input begins with the whole vector, and no picture follows."""
+        is_whole = self.actor_view.is_whole and not (self.estimator or self.spaces.observations.images)
+        return is_whole and isinstance(self.encoder, Encoder)
+
+    @property
     def fits_cuda_graph(self) -> bool:
         """The user's encoder may do anything, grids have never been recorded, and a Beta is sampled on the host."""
         fits = isinstance(self.encoder, Encoder) and not (self.encoder.grids or self.distribution.is_beta)
@@ -185,13 +200,14 @@ class Policy(nn.Module):
             "action_repeat": self.action_repeat,
             "noise_correlation": self.noise_correlation,
             "breaks_loops": self.breaks_loops,
+            "marked": self.marked,
             "relative_goal": self.normalizer.relative_goal,
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.normalizer.relative_goal = state["relative_goal"]
         self.noise_correlation = state["noise_correlation"]
-        self.breaks_loops = state["breaks_loops"]
+        self.breaks_loops, self.marked = state["breaks_loops"], state["marked"]
         if not self._repeat_is_set:
             self.action_repeat = state["action_repeat"]
 

@@ -52,7 +52,7 @@ def is_on(switch: bool | str, settings: Settings) -> bool:
 def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     """Give the trainer its aids and its team. Returns the store, if any of them needs one."""
     own, aids, curiosity, spaces = settings.exploration, trainer.aids, trainer.curiosity, trainer.policy.spaces
-    visits = CellVisits(spaces.observations, settings.env.num_envs)
+    visits = CellVisits(spaces, settings.env.num_envs, None if settings.curiosity.kind == "constant" else settings.seed)
     if curiosity and settings.has_default_method and settings.curiosity.episodic in ("auto", "auto_places"):
         aids.visits = visits
         (curiosity.also_multiply_by if curiosity.places else curiosity.multiply_by)(visits)
@@ -72,6 +72,7 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
         aids.demonstrations = Demonstrations(cloning, experience, settings.seed)
     if has_team:
         trainer.team, aids.visits = _team(trainer, settings, experience, visits), visits
+        visits.store = experience
         trainer.collector.lend_to(trainer.team)
     return experience
 
@@ -135,7 +136,6 @@ def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
         rate_factor=CONSTANTS.learning_rate_factor,
         epochs_share=CONSTANTS.epochs_share,
         minibatches_share=CONSTANTS.minibatches_share,
-        gae_lambda=CONSTANTS.gae_lambda,
         most_epochs=3 if has_pictures else math.inf,  # convolutions cost far more than a step
     )
 

@@ -53,6 +53,7 @@ def _to_format_3(state: State, step: int) -> None:
             "action_repeat": 1,
             "noise_correlation": 0.0,
             "breaks_loops": False,
+            "marked": {},
             "relative_goal": False,
         }
     state["collector"] |= {"held": 0, "practising": []}
@@ -102,7 +103,7 @@ def _team_of(recipe: State, rows: "_InheritedRows") -> State:
     highest = explorer["standard"]["best"]
     lowest = None if highest is None else min(recipe["task"]["usual_return"], highest)
     team = {
-        "explorer": {"returning": returning, "discovery": np.zeros((2, 2)), "new_starts": 0.0},
+        "explorer": {"returning": returning, "discovery": np.zeros((2, 2)), "new_starts": 0.0, "discoveries": 0},
         "best": {
             "episodes": episodes_state([*map(rows.add_episode, kept)]),
             "lowest": lowest,

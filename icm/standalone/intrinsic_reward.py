@@ -90,6 +90,7 @@ class IntrinsicReward:
                 self._normalizer.update(transitions.obs)
             if self._visits:
                 self._visits.note(transitions, starts)
+                self._visits.hide_noise_from(curiosity)
             scaled, self._figures = curiosity.score(transitions, torch.from_numpy(starts), self._updates, progress)
             bonus = scaled.clamp(-self.settings.clip, self.settings.clip).view(starts.shape)
         like = _first_tensor(obs)
@@ -136,6 +137,8 @@ class IntrinsicReward:
             vars(self).update(before)
             raise InputError(f"That state was saved with other settings. ({one_line(error)[:200]})") from error
         self._updates, self._figures = saved["updates"], saved["figures"]
+        if self._visits:
+            self._visits.hide_noise_from(self._curiosity)
 
     def _start_afresh(self) -> None:
         own, layout = self.settings, self._spaces.observations
@@ -152,7 +155,7 @@ class IntrinsicReward:
         self._curiosity = Curiosity(blueprint, self._normalizer, self._seed)
         self._curiosity.scaler = self._scaler
         if own.episodic == "auto" and own.kind in ("icm", "constant"):
-            self._visits = CellVisits(layout, self.num_envs)
+            self._visits = CellVisits(self._spaces, self.num_envs, self._seed if own.kind == "icm" else None)
             self._curiosity.multiply_by(self._visits)
 
     def _parts(self) -> dict[str, Any]:

@@ -77,6 +77,7 @@ imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, ba
 curiosity:
   kind: icm
   kwargs: {}
+  measure: error
   keys: []
   episodic: auto
   ridge: 0.1

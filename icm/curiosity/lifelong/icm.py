@@ -2,7 +2,7 @@
 
 An encoder maps observations to features f. The inverse model names the action from (f, f'), which teaches the
 encoder to keep what the agent can affect. The forward model predicts f' from (f, action), and its error is
-the bonus.
+the textbook's bonus. By default the bonus is what such a model could still learn: see doubt.py.
 """
 
 import torch
@@ -65,11 +65,21 @@ class ICM(Bonus):
     def score(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
         before, after = self.features.of_pairs(transitions)
         errors = self.forward_errors(before, after, transitions.action)
+        figures = self._figures(before, after, transitions.action, errors)
+        return self.surprise(before, transitions.action, errors), figures
+
+    def arrivals(self, transitions: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+        """The features after each step, in place of its score."""
+        before, after = self.features.of_pairs(transitions)
+        errors = self.forward_errors(before, after, transitions.action)
+        return after, self._figures(before, after, transitions.action, errors)
+
+    def _figures(self, before: Tensor, after: Tensor, action: Tensor, errors: Tensor) -> dict[str, Tensor]:
         guess = self.inverse_model(torch.cat([before, after], dim=1))
-        accuracy, chance = self._accuracy(guess, transitions.action)
-        return self.surprise(before, transitions.action, errors), {
+        accuracy, chance = self._accuracy(guess, action)
+        return {
             "forward_loss": errors.mean(),
-            "inverse_loss": self.inverse_errors(guess, transitions.action).mean(),
+            "inverse_loss": self.inverse_errors(guess, action).mean(),
             "inverse_accuracy": accuracy,
             "inverse_chance": chance,
             "feature_std": (after - after.mean(0)).square().mean().sqrt(),
