@@ -61,7 +61,8 @@ class Constants:
     replay_batch_size: int = 128
     replay_learning_rate: float = 1e-3
     steady_updates: float = 4000.0
-    recent_share: float = 0.5  # of the rows, which are drawn from the newest tenth of the store
+    recent_share: float = 0.4  # of the rows, which are drawn from the newest tenth of the store
+    doubted_share: float = 0.2  # and by the curiosity model's doubt
     target_rate: float = 0.05
     n_step: int = 1  # in decisions. More would count the exploring choices that follow against an action
     temperature: float = 0.1  # as a share of the usual spread of Q over the actions

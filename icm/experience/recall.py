@@ -15,11 +15,9 @@ MOST_VALUES, MOST_ROWS, MOST_EVENTS, MOST_SLOTS = 16_000_000, 100_000, 2000, 384
 FEW_VALUES = 64  # a column with more is an amount
 MOST_LAG, MOST_DELAY = 8, 4  # in steps: for the reward, and for the next move
 LEAST_EVIDENCE = 9.0  # the logarithm of a Bayes factor, beyond that of the number of candidates
-LEAST_SHARE, LEAST_SHARE_OF_ROUGH = (
-    0.05,
-    0.3,
-)  # of the uncertainty. Where presents are only alike, the past refines them
-SHUFFLES, FEWEST_EPISODES = 3, 20
+# Of the uncertainty. Where presents are only alike, the past refines them.
+LEAST_SHARE, LEAST_SHARE_OF_ROUGH = 0.05, 0.3
+SHUFFLES, FEWEST_EPISODES, PERIODS = 3, 20, (2, 4, 8)
 RARE = 0.05  # of a grid's squares
 MOST_AMOUNTS = 16  # with the action's. The present's model has all of their products
 LEAST_UNEXPLAINED, MOST_LEFT = 0.3, 0.3  # of a move's variance: by the present, and the share of that after the past
@@ -86,14 +84,18 @@ def slots_for_the_reward(experience: Experience, past: Past) -> list[Slot]:
     shuffled, rng = np.tile(outcomes, (1 + SHUFFLES, 1)), np.random.default_rng(0)
     for row in shuffled[1:]:
         row[groups.argsort()] = outcomes[np.lexsort((rng.random(len(groups)), groups))]
-    evidence = np.array([_log_evidence(_joined(groups, one.classes), shuffled) for one in candidates]).reshape(
-        -1, 1 + SHUFFLES
-    )
-    gains, unaided = evidence[:, 0] - evidence[:, 1:].mean(1), _log_evidence(groups, shuffled)[0]
+
+    def gain(classes: np.ndarray) -> float:
+        evidence = _log_evidence(_joined(groups, classes), shuffled)
+        return float(evidence[0] - evidence[1:].mean())
+
+    gains, unaided = np.array([gain(one.classes) for one in candidates]), _log_evidence(groups, shuffled)[0]
     least = max(
         LEAST_EVIDENCE + np.log(len(gains) or 1), -unaided * (LEAST_SHARE if is_exact else LEAST_SHARE_OF_ROUGH)
     )
-    if not (gains > least).any():
+    # A task that changes as the run goes on, as in a curriculum, makes whatever changed with it look telling.
+    drift = max(gain(np.arange(len(places)) * periods // len(places)) for periods in PERIODS)
+    if not (gains > max(least, 2 * drift)).any():
         return []
     best = candidates[int(np.argmax(gains >= 0.99 * gains.max()))]  # the simplest of equals
     if best.kind == EVER:  # where it was seen hardly matters, nor which of its kind

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from icm.envs.stepping.routes import Route, Trace
+from icm.experience.doubts import StoredDoubt
 from icm.experience.store import NO_ROUTE, Experience
 from icm.exploration.cells import Cells
 
 UNREACHED = 2**40  # the length of a route that did not lead to its cell, so that any other replaces it
+CANDIDATES = 8  # for each cell that is picked, among which doubt decides
 _FIELDS = ("keys", "states", "ends", "lengths", "visits", "tried")
 
 
@@ -18,6 +20,7 @@ class Archive:
 
     def __init__(self, cells: Cells, experience: Experience, max_bytes: float) -> None:
         self.cells, self._experience, self._max_bytes = cells, experience, max_bytes
+        self.doubt: StoredDoubt | None = None
         self.splices = True  # whether routes may be joined where they meet the very same observation
         self.clear()
 
@@ -26,7 +29,7 @@ class Archive:
         self.keys, self.states, self.ends, self.lengths, self.visits, self.tried = (array("q") for _ in _FIELDS)
         self._rows = array("f")
         self.index: dict[int, int] = {}
-        self._queue: list[int] = []
+        self._queue: list[int] = []  # of keys
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -80,16 +83,20 @@ class Archive:
         return found
 
     def pick(self, rng: np.random.Generator) -> int:
-        """A cell that is seldom visited, and that holds a value which is rare in its column, such as a new flag."""
-        if not self._queue:
-            visits = np.array(self.visits, np.float64)
-            weights = visits**-2 / _rarest_values(self.cells.bins(self._table()), visits)
-            # The weights cost more to work out as the archive grows, but a long queue keeps new cells waiting.
-            batch = 2 + min(len(self._rows) // 4000, len(self) // 40)
-            self._queue = rng.choice(len(self), batch, p=weights / weights.sum()).tolist()
-        cell = self._queue.pop()
+        """A cell that is seldom visited, that holds a value which is rare in its column, and that leaves doubt."""
+        while not self._queue or self._queue[-1] not in self.index:  # it may have been dropped since
+            self._queue = self._queue[:-1] or [self.keys[cell] for cell in self._draw(rng)]
+        cell = self.index[self._queue.pop()]
         self.visits[cell] += 1
         return cell
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        visits = np.array(self.visits, np.float64)
+        weights = visits**-2 / _rarest_values(self.cells.bins(self._table()), visits)
+        # The weights cost more to work out as the archive grows, but a long queue keeps new cells waiting.
+        batch = 2 + min(len(self._rows) // 4000, len(self) // 40)
+        cells = rng.choice(len(self), CANDIDATES * batch if self.doubt else batch, p=weights / weights.sum())
+        return cells[self.doubt.favour(np.array(self.ends)[cells] + 1, batch, rng)] if self.doubt else cells
 
     def route_to(self, cell: int) -> Route | None:
         """None if the store no longer holds it."""
@@ -111,7 +118,7 @@ class Archive:
         visits = np.bincount(merged, np.array(self.visits)[nearest_first]).astype(np.int64)
         kept, state = nearest_first[firsts], self.state_dict()
         state |= {"keys": keys, "states": self.cells.states(self._table()), "tried": np.zeros(len(self), np.int64)}
-        self.load_state_dict(_only(state, kept) | {"visits": visits})
+        self.load_state_dict(_only(state, kept) | {"visits": visits, "queue": []})
 
     def state_dict(self) -> dict[str, Any]:
         state: dict[str, Any] = {name: np.array(field) for name, field in zip(_FIELDS, self._fields(), strict=True)}
@@ -138,7 +145,7 @@ class Archive:
 
 
 def _only(state: dict[str, Any], cells: np.ndarray) -> dict[str, Any]:
-    return state | {name: state[name][cells] for name in (*_FIELDS, "rows")} | {"queue": []}
+    return state | {name: state[name][cells] for name in (*_FIELDS, "rows")}
 
 
 def _rarest_values(bins: np.ndarray, visits: np.ndarray) -> np.ndarray:

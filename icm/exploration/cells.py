@@ -21,6 +21,7 @@ from icm.exploration.projection import block_numbers, controlled_directions, poo
 STEPS_WIDE = 2.0  # a cell's width in an amount, in typical steps
 MOST_AMOUNTS = 10  # that are cut into cells one by one; more are projected first
 FEWEST_MOVES = 10
+MOST_DISTINCT = 0.1  # the share of the first pictures that differ, below which they count exactly
 MOVES_TO_JUDGE_NOISE = 500
 MOST_COARSENESS, LONGEST_STAY = 30.0, 8.0
 UNSTEERED_STAY = 20  # times as long, for an amount that the actions do not move at once
@@ -118,10 +119,12 @@ class Cells:
         busy = lives | (ram & ~coordinates & ((before != after).mean(0) > STILL_AT_FIRST))
         amounts = moving & ~(columns.discrete | clock | noise | ram)
         smooth = amounts & ~_in_whole_steps(np.abs(after - before), _least_steps(np.abs(after - before)))
-        projected = (columns.pixels & ~noise) | (smooth & (smooth.sum() > MOST_AMOUNTS))
+        pixels = columns.pixels & ~noise
+        recur = len(np.unique(after[:, pixels], axis=0)) < MOST_DISTINCT * len(after)  # as those of a grid world do
+        projected = (pixels & (not recur)) | (smooth & (smooth.sum() > MOST_AMOUNTS))
         projection = slow_directions(before[:, projected], after[:, projected])
         size = columns.size + projection.shape[1]
-        per_unit = np.append(columns.discrete & ~(clock | noise), np.zeros(projection.shape[1]))
+        per_unit = np.append((columns.discrete & ~(clock | noise)) | (pixels & recur), np.zeros(projection.shape[1]))
         state = {"clock": clock, "noise": noise, "projected": projected, "projection": projection, "coarseness": 1.0}
         state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "steps": 0, "stay": 0.0}
         state |= {"whole": np.append(~coordinates, np.ones(projection.shape[1], bool)), "unsteered": ~steered}
@@ -131,6 +134,10 @@ class Cells:
         cells.note(cells.extended(before), cells.extended(after))
         return cells
 
+    @property
+    def projects_pictures(self) -> bool:
+        return bool(self.projected[self.columns.pixels].any())
+
     def revise(self, judged: np.ndarray, roles: Roles) -> bool:
         """Give those columns their new roles. Returns whether the cells have changed."""
         clock = np.where(judged, roles.undecided & ~self.columns.pixels, self.clock)
@@ -138,7 +145,8 @@ class Cells:
         changed, is_out = (clock != self.clock) | (noise != self.noise), clock | noise
         if changed.any():
             per_unit, kept = self._per_unit.copy(), ~is_out[self.projected]
-            per_unit[np.flatnonzero(changed)] = (self.columns.discrete & ~is_out)[changed]  # amounts follow in `note`
+            counts_exactly = self.columns.discrete | (self.columns.pixels & (not self.projects_pictures))
+            per_unit[np.flatnonzero(changed)] = (counts_exactly & ~is_out)[changed]  # amounts follow in `note`
             projection = {"projected": self.projected & ~is_out, "projection": self._projection[kept]}
             self._take(self.state_dict() | projection | {"clock": clock, "noise": noise, "per_unit": per_unit})
         return bool(changed.any())

@@ -8,6 +8,7 @@ import numpy as np
 
 from icm.config.constants import CONSTANTS
 from icm.envs.stepping.routes import Trace
+from icm.experience.doubts import StoredDoubt
 from icm.experience.store import Experience
 from icm.exploration.archive import Archive
 from icm.exploration.cells import Cells
@@ -24,8 +25,9 @@ log = logging.getLogger(__name__)
 class Explorer:
     """It has nothing to do until `visits` has found the cells."""
 
-    def __init__(self, visits: CellVisits, experience: Experience, max_bytes: float) -> None:
+    def __init__(self, visits: CellVisits, experience: Experience, max_bytes: float, doubt: StoredDoubt | None) -> None:
         self._visits, self._experience, self._max_bytes = visits, experience, max_bytes
+        self.doubt = doubt
         self._returning: Returning | None = None
         self._discovery = np.zeros((2, 2))  # for the curious policy, and then for walks: recent new cells, and steps
         self.discoveries = 0  # of cells, however many the archive has dropped since
@@ -35,6 +37,7 @@ class Explorer:
     def returning(self) -> Returning | None:
         if self._returning is None and (cells := self._visits.cells):
             archive = Archive(cells, self._experience, self._max_bytes)
+            archive.doubt = self.doubt
             self._returning, self._visits.on_change = Returning(archive, self._experience.spaces.actions), archive.rekey
         return self._returning
 

@@ -125,7 +125,7 @@ class CellVisits:
     def _recut(self, transitions: Transitions, curiosity: Curiosity, update: int) -> bool:
         """On pictures, by the ICM's features, each time that the number of updates has doubled. True if it did."""
         cells, is_due = self.cells, update >= FIRST_RECUT and update.bit_count() == 1
-        if not (is_due and cells and cells.columns.pixels.any()):
+        if not (is_due and cells and cells.projects_pictures):
             return False
         transitions = transitions.take(slice(MOST_STEPS_READ))
         if (features := curiosity.sound_features(transitions)) is None:

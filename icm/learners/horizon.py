@@ -14,14 +14,14 @@ RARE_REWARDS, ROWS_READ = 0.05, 2000
 
 @dataclass
 class Horizon:
-    cells: int = 0  # at the last discovery
+    cells: int = 0  # that had been found at the last discovery
     last_discovery: int = 0
     reason: str = ""  # why the run ends at the step that was last planned
 
     def last_step(self, team: Team, step: int, planned: int) -> int:
         """It moves out with each gain. It never comes so near that the schedules and the last match have no room."""
         own, verdict, gains = CONSTANTS, team.judge.verdict, team.gains
-        cells = len(team.explorer.archive or ()) if team.permits.walks else 0
+        cells = team.explorer.discoveries
         if cells > MORE_CELLS * self.cells and _rewards_are_rare(team):
             self.cells, self.last_discovery = cells, step
         rate = verdict.success_rate if verdict and verdict.episodes >= own.rounds_to_tie else None

@@ -12,6 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from icm.config.constants import CONSTANTS
+from icm.experience.doubts import StoredDoubt
 from icm.experience.hindsight import Hindsight
 from icm.experience.mirror import Mirror
 from icm.experience.returns import NStepReturns, Windows, held_actions, stored_outcomes
@@ -25,6 +26,7 @@ from icm.system.helper import Helper
 FEWEST_BATCHES, MOST_BATCHES = 32, 128  # in one call. Fewer cost more to draw than to learn from
 LEAST_UNIT = 0.1  # of the largest reward. Early on the targets are nearly all 0, and their RMS says nothing
 LONGEST_HORIZON = 1e6
+DOUBTED_ROWS = 2048
 AVERAGED_SHARE = 0.1  # the most of all updates so far
 
 log = logging.getLogger(__name__)
@@ -66,6 +68,7 @@ class ReplayLearner:
         self._rows_due = 0.0
         self._loss: float | None = None
         self._is_ready = False
+        self._doubted = np.zeros(0, np.int64)  # rows
         self._mean: Tensor | None = None  # of the policy's weights
 
     @property
@@ -102,6 +105,11 @@ class ReplayLearner:
                 self._under_way.append(_Job(self.helper.do(job), count * size))
                 self._keep_at_most(max(CONSTANTS.replay_lag * self.plan.ratio, count * size))
 
+    def favour(self, doubt: StoredDoubt, rng: np.random.Generator) -> None:
+        """Until the next time, a share of the rows are steps from where the curiosity model has most to learn."""
+        if len(rows := self._experience.draw_steps(DOUBTED_ROWS, rng)):
+            self._doubted = rows[doubt.favour(rows, DOUBTED_ROWS, rng)]
+
     def catch_up(self) -> None:
         """Give the player all that has been handed in. Nothing is then under way."""
         self._keep_at_most(0)
@@ -133,7 +141,8 @@ class ReplayLearner:
         counts = {"unit": self._unit, "counted": self._counted, "rows_due": self._rows_due, "loss": self._loss}
         chosen = {"plan": self.plan and self.plan._asdict(), "relabels": bool(self.hindsight)}
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | counts | chosen | {"imagined": vars(self._imagined).copy(), "mean": self._mean}
+        rest = {"imagined": vars(self._imagined).copy(), "mean": self._mean, "doubted": self._doubted}
+        return parts | counts | chosen | rest
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["plan"]:
@@ -143,7 +152,7 @@ class ReplayLearner:
         self.hindsight = self.hindsight if state["relabels"] else None
         self._unit, self._loss, self._imagined = state["unit"], state["loss"], RewardRange(**state["imagined"])
         self._counted, self._rows_due, self._mean = state["counted"], state["rows_due"], state["mean"]
-        self._is_ready = self._loss is not None
+        self._is_ready, self._doubted = self._loss is not None, state["doubted"]
 
     def _follow(self, plan: Plan) -> None:
         self.plan, self._steps = plan, self._build_steps(plan)
@@ -168,6 +177,8 @@ class ReplayLearner:
         """Never by outcome: to favour the steps before a reward would make a gamble look better than it is."""
         experience = self._experience
         rows = experience.draw_steps(int(CONSTANTS.recent_share * count), rng, newest=0.1)
+        if len(doubted := self._doubted[self._doubted >= experience.first]):
+            rows = np.append(rows, rng.choice(doubted, int(CONSTANTS.doubted_share * count)))
         return rng.permutation(np.append(rows, experience.draw_steps(count - len(rows), rng)))
 
     def _batches(self, count: int, plan: Plan, rng: np.random.Generator) -> Batches | None:

@@ -162,6 +162,8 @@ class Team:
         self._mark_repeats()
         if self.replay:
             self.replay.start_from(self.curious.policy)
+            if self.explorer.doubt and self.best.scores_differ:
+                self.replay.favour(self.explorer.doubt, self._rng)
         self._let_replay_learn(step)
         if self.clone:
             self.clone.fall_back_on(self.curious, step)

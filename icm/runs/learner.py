@@ -141,6 +141,8 @@ class Learner(Trainer):
             if name in state and part is not self.policy:  # it may have been switched on since
                 part.load_state_dict(state[name])
         self.collector.step = self.progress.step
+        if self.aids.visits:
+            self.aids.visits.hide_noise_from(self.curiosity)
         if self.horizon:
             self._end_at(state.get("last_step", CONSTANTS.longest_search))
         if self.team:

@@ -10,6 +10,7 @@ from icm.config.constants import CONSTANTS
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.experience.best import BestEpisodes
+from icm.experience.doubts import StoredDoubt
 from icm.experience.hindsight import Hindsight
 from icm.experience.store import Experience
 from icm.exploration.breakthroughs import Breakthroughs
@@ -143,7 +144,9 @@ def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
 def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits) -> Team:
     curious = Player(CURIOUS, trainer.policy, trainer.ppo.engine.actor)
     best = BestEpisodes(experience, settings.objective, CONSTANTS.best_episodes)
-    explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6)
+    curiosity = trainer.curiosity
+    doubt = StoredDoubt(experience, curiosity.doubt_at) if curiosity and curiosity.doubt else None
+    explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6, doubt)
     replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
     imitates = is_on(settings.exploration.imitation, settings)
     clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
