@@ -1,5 +1,11 @@
 # The textbook ICM and PPO, and nothing else: the defaults of format 1. It names no task.
-env: {frame_stack: 1, footprints: false, read_text: false, normalize_obs: true, normalize_reward: true}
+env:
+  frame_stack: 1
+  footprints: false
+  float_maps: false
+  read_text: false
+  normalize_obs: true
+  normalize_reward: true
 total_steps: 300000
 rollout: {num_steps: 2048, use_gae: true, gamma: 0.99, gae_lambda: 0.95}
 policy:

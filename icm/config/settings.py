@@ -86,6 +86,7 @@ class EnvSettings(Section):
     obs_kinds: dict[str, LeafKind] = Field(
         {}, description="Overrules how a part of the observation is read, by the name that `check` shows."
     )
+    float_maps: bool = Field(True, description="Read small planes of floats from 0 to 1 as [a map](recipe.md#maps).")
     read_text: bool = Field(
         True, description="Give the agent [the words](recipe.md#words) of a `Text` space or a mission."
     )
@@ -169,7 +170,8 @@ class RolloutSettings(Section):
         description="The discount. `auto`: 0.99, but [the replay critic](robots.md#what-is-chosen) may fit its own.",
     )
     gae_lambda: Share | Auto = Field(
-        "auto", description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](recipe.md#levels)."
+        "auto",
+        description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](recipe.md#levels).",
     )
     overlap: bool = Field(
         False, description="Collect the next rollout while [a second core](pixels.md#speed) learns from this one."

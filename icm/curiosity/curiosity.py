@@ -133,7 +133,9 @@ class Curiosity:
         scores, figures = self.model_scores(transitions, visits)
         novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
-            if self.bonus.squared and not (self.doubt or self.settings.legacy):  # NovelD compares the distances themselves
+            if self.bonus.squared and not (
+                self.doubt or self.settings.legacy
+            ):  # NovelD compares the distances themselves
                 novelty = np.sqrt(2 * novelty)
             novelty = episodes["difference"](novelty, is_first)
         gate = np.ones(is_first.shape, np.float32)

@@ -89,7 +89,7 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
                 break
             model = _Model(inputs, moves[:, own])
             errors[:, own], roles = model.errors, Roles(*np.zeros((2, width), bool))
-            roles.random[own] = _is_random(own, values, moves, errors, model.is_unsure())
+            roles.random[own] = _is_random(own, values, moves, errors, model)
             roles.random[:] &= len(np.unique(after[:, roles.random], axis=0)) >= FEWEST_DRAWS
             decided, causes = (counts > 0) & (is_steered | ~suspects), np.zeros(width, bool)
             while True:  # an action reaches a position through a speed, and a speed through a throttle
@@ -103,9 +103,7 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
     return roles
 
 
-def _is_random(
-    own: np.ndarray, values: np.ndarray, moves: np.ndarray, errors: np.ndarray, is_unsure: np.ndarray
-) -> np.ndarray:
+def _is_random(own: np.ndarray, values: np.ndarray, moves: np.ndarray, errors: np.ndarray, model: _Model) -> np.ndarray:
     """For the `own` columns. A slip on ice is as unforeseeable, but the old place tells of the new one.
 
     The model cannot tell when a switch that is not shown is on. Then the moves do: the column's own, or the others'.
@@ -114,13 +112,14 @@ def _is_random(
     is_drawn = moved & (seen != [_commonest(column) for column in seen.T])  # rather than blanked
     others = (moves != 0).sum(1, keepdims=True) - moved
     found, surprises = np.zeros(len(own), bool), errors.astype(np.float64)
-    for rows in (is_drawn, is_unsure, others > others.mean(0)):
-        first, second = (_centred(part, rows) for part in (seen, foreseen))
+    for rows in (is_drawn, model.is_unsure(), others > others.mean(0)):
+        first, second = (_centred(part[model.held_out], rows[model.held_out]) for part in (seen, foreseen))
         is_unknown = (first * second).sum(0) ** 2 < MOST_KNOWN * np.square(first).sum(0) * np.square(second).sum(0)
-        is_typical = 3 * (moved & rows).sum(0) >= np.maximum(moved.sum(0), rows.sum(0))
-        fresh = is_unknown & is_typical & ~found
-        fresh[fresh] = _most_told(first[:, fresh], rows[:, fresh], values) < MOST_KNOWN
-        surprises[:, own[fresh]], found = first[:, fresh], found | fresh
+        # Those rows hold a third of its moves, it moves in a third of them, and enough are held out.
+        is_typical = 3 * (moved & rows).sum(0) >= np.maximum(moved.sum(0), rows.sum(0)).clip(6 * FEWEST_MOVES)
+        fresh, draws = is_unknown & is_typical & ~found, _centred(seen, rows)
+        fresh[fresh] = _most_told(draws[:, fresh], rows[:, fresh], values) < MOST_KNOWN
+        surprises[:, own[fresh]], found = draws[:, fresh], found | fresh
     return found & (_unshared(surprises, values)[own] > 1 - MOST_SHARED) if found.any() else found
 
 

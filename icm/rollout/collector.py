@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -180,9 +181,9 @@ class Collector:
         weight[[row for row, ending in self._endings.items() if not ending.shown]] = 0
         self.step += env_steps
         positions = self.envs.call("take_positions", storage.num_steps) if self.axes else ()
-        rest = weight, self._endings, env_steps, values, self._lent_before, positions
-        practising = frozenset(self._practising)
-        return Rollout(storage.fields, *storage.icm_tuple(), *rest, approaches=self._approaches, practising=practising)
+        steps, endings = storage.icm_tuple(), self._endings
+        rollout = Rollout(storage.fields, *steps, weight, endings, env_steps, values, self._lent_before, positions)
+        return replace(rollout, approaches=self._approaches, practising=frozenset(self._practising))
 
     @contextmanager
     def between_rollouts(self, overshoot: int = 0) -> Iterator[Course]:

@@ -27,7 +27,7 @@ TASK_KEYS = (
 _INPUT_KEYS = (
     *("env.normalize_obs", "env.frame_stack", "policy.hidden", "policy.zero_is_absent"),
     *("policy.standardize_images", "policy.center_images", "policy.image_activation", "policy.convolutions"),
-    *("env.footprints", "policy.grid_convolutions", "policy.ram_bits", "env.read_text"),
+    *("env.footprints", "policy.grid_convolutions", "policy.ram_bits", "env.read_text", "env.float_maps"),
 )
 
 log = logging.getLogger(__name__)

@@ -8,17 +8,20 @@ import icm
 from icm.learners.horizon import Horizon
 from icm.learners.judge import Verdict
 from icm.learners.shares import Gains
-from icm.learners.team import Permits
+from tests.experience.lines import new_store
 from tests.support import cli, outcome, summary
 
 FIELD = "tests.analysis.short_tasks:Field"
 
 
-def team(success_rate, last_gain, has_gained=True):
+def team(success_rate, last_gain, has_gained=True, discoveries=0):
     verdict = Verdict("replay", 0, 50, 0.0, success_rate, True, False)
     judge = SimpleNamespace(verdict=verdict, knows_success=success_rate is not None)
     return SimpleNamespace(
-        judge=judge, permits=Permits(), gains=Gains(0.0, 1.0, float(has_gained), last_gain=last_gain)
+        judge=judge,
+        explorer=SimpleNamespace(discoveries=discoveries),
+        experience=new_store(),
+        gains=Gains(0.0, 1.0, float(has_gained), last_gain=last_gain),
     )
 
 
@@ -30,6 +33,7 @@ def team(success_rate, last_gain, has_gained=True):
         (team(1.0, 40_000), 450_000, 500_000, 500_000),
         (team(0.5, 40_000), 50_000, 130_000, 10**6),
         (team(0.5, 700_000), 800_000, 10**6, 2_100_000),
+        (team(0.0, 0, discoveries=10**5), 900_000, 10**6, 2_700_000),  # however few the archive still holds
         (team(None, 40_000), 50_000, 10**6, 180_000),
         (team(None, 0, has_gained=False), 50_000, 10**6, 10**6),
     ],

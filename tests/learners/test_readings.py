@@ -121,13 +121,38 @@ def test_luck_and_the_present_need_no_memory(env):
     assert not found(env, 20_000)
 
 
+class Curriculum(Asks):
+    """The answer and the first digit both change for good after 300 episodes."""
+
+    episodes = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episodes += 1
+        self.digits[:] = 0
+        self.answer = self.digits[0] = 1 + (self.episodes > 300)
+        return self.digits[0], {}
+
+
+def test_a_task_that_changes_over_the_run_needs_no_memory():
+    assert not found(partial(Curriculum, "lag"), 10_000)
+
+
+def of_floats():
+    env = Warehouse()
+    space = spaces.Dict(dict(env.observation_space) | {"map": spaces.Box(0, 1, (5, 8, 8), np.float32)})
+    return gym.wrappers.TransformObservation(env, lambda obs: obs | {"map": obs["map"].astype("f")}, space)
+
+
 def channels_last():
     env = Warehouse()
     space = spaces.Dict(dict(env.observation_space) | {"map": spaces.Box(0, 1, (8, 8, 5), np.int8)})
     return gym.wrappers.TransformObservation(env, lambda obs: obs | {"map": obs["map"].transpose(1, 2, 0)}, space)
 
 
-@pytest.mark.parametrize(("env", "first_square"), [(Warehouse, 4 * 64), (channels_last, 7 + 4)])
+@pytest.mark.parametrize(
+    ("env", "first_square"), [(Warehouse, 4 * 64), (of_floats, 7 + 4 * 64), (channels_last, 7 + 4)]
+)
 def test_the_robot_is_found_on_its_map_and_not_the_forklift(env, first_square):
     (centred,) = found(env, 4000).maps
     assert (centred.marker_columns[0, 0], centred.columns.shape) == (first_square, (4, 8, 8))

@@ -88,6 +88,42 @@ def test_act_predict_evaluate_and_onnx_all_open_the_lock(lock_run, tmp_path):
         assert set(taken) == {0, 1}
 
 
+class TimedLock(Lock):
+    """It shows the time left, and a grid that never changes."""
+
+    observation_space = spaces.Dict(time=spaces.Box(0, 12, (1,)), grid=spaces.Box(0, 3, (5, 5), np.uint8))
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset() and self.show(), {}
+
+    def step(self, action):
+        _, *rest = super().step(action)
+        return self.show(), *rest
+
+    def show(self):
+        return {"time": np.array([12 - len(self.pressed)], np.float32), "grid": np.eye(5, dtype=np.uint8)}
+
+
+@pytest.mark.parametrize("convolves", [False, True])
+def test_a_clock_hides_no_repeat(tmp_path, convolves):
+    settings = {"rollout.num_steps": 1600, "policy.grid_convolutions": convolves, "ppo.lr": 0}
+    with trainer_for(TimedLock, settings) as trainer:
+        trainer.update()
+        agent, decide = trainer.agent(), trainer.agent_player.actor.episode(None, True)
+    policy = agent._policy
+    assert policy.marked == {"vector": [], "codes": list(range(25))}
+    policy.breaks_loops, policy.actor[-1].bias.data[:] = True, torch.tensor([0.0, -3.7])
+    agent.reset()
+    export_onnx(agent, False, tmp_path / "policy.onnx")
+    session, grid = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), np.eye(5, dtype=np.uint8)
+    kept = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)
+    for step, expected in enumerate([0, 0, 0, 1, 0]):
+        time = np.array([12 - step], np.float32)
+        exported, kept = session.run(None, {"obs.time": time[None], "obs.grid": grid[None], "memory": kept})
+        tried = decide({"vector": time, "codes": grid.ravel()}, None)
+        assert agent.act({"time": time, "grid": grid}) == exported[0] == tried[0] == expected
+
+
 @pytest.mark.parametrize(
     ("task", "settings"), [(Button, {}), (Lock, {"policy.break_loops": False}), (Lock, {"curiosity.kind": "none"})]
 )

@@ -12,6 +12,7 @@ env:
   frame_stack: 1
   footprints: false
   obs_kinds: {}
+  float_maps: false
   read_text: false
   normalize_obs: true
   normalize_reward: auto

@@ -54,6 +54,14 @@ def _looks_like_a_picture(space: spaces.Box) -> bool:
     return space.low.size > MAX_TABLE_CELLS or (large and camera)
 
 
+def may_be_a_map(space: Space) -> bool:
+    """Planes of flags are often declared as floats. A picture so small does as well without convolutions."""
+    if not (isinstance(space, spaces.Box) and space.dtype.kind == "f" and len(space.shape) == 3):
+        return False
+    is_small = space.low.size <= MAX_GRID_CELLS and sorted(space.shape)[1] >= 5 and max(space.shape) < 32
+    return is_small and bool((space.low == 0).all() and (space.high == 1).all())
+
+
 def possible_kinds(space: Space) -> list[str]:
     if isinstance(space, spaces.Text):
         return ["words", "ignore"]

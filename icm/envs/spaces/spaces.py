@@ -13,6 +13,7 @@ from icm.config.settings import EnvSettings
 from icm.envs.families.minigrid import with_category_grids, with_missions_as_text
 from icm.envs.foreign import space_problem
 from icm.envs.spaces.actions import ActionLayout, BadMask
+from icm.envs.spaces.leaf_kinds import may_be_a_map
 from icm.envs.spaces.observations import ObservationLayout
 from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.trees import KeyPath, leaf_name, leaves, pick, space_from_state, space_to_state
@@ -36,8 +37,9 @@ class Spaces:
         space = with_category_grids(env, keep=set(settings.obs_kinds), one_hot_as_picture=settings.legacy)
         space = with_missions_as_text(env, space) if settings.read_text else space
         texts = [leaf_name(path, "obs") for path, leaf in leaves(space) if isinstance(leaf, gym.spaces.Text)]
-        kinds = dict.fromkeys(texts if settings.read_text else (), "words") | settings.obs_kinds
-        layout = ObservationLayout(space, kinds, settings.frame_stack, settings.legacy)
+        maps = [leaf_name(path, "obs") for path, leaf in leaves(space) if settings.float_maps and may_be_a_map(leaf)]
+        kinds = dict.fromkeys(texts if settings.read_text else (), "words") | dict.fromkeys(maps, "flags")
+        layout = ObservationLayout(space, kinds | settings.obs_kinds, settings.frame_stack, settings.legacy)
         return cls(layout, ActionLayout(env.action_space), not settings.legacy)
 
     def reading(self, readings: Readings) -> "Spaces":
