@@ -22,6 +22,7 @@ LEAST_RISE, LEAST_SIGNIFICANCE = 0.02, 2.5  # of the error, once a cause is shuf
 LEAST_STEERING = 0.02  # of the variance of a column's direction, which the action alone explains
 LEAST_LEARNED = 0.2  # of the mean squared move
 MOST_KNOWN, MOST_SHARED = 0.2, 0.5  # of the variance of what is random: by the model, and by the other errors
+CHANCE = 20.0  # over the number of steps: a squared correlation that luck seldom gives
 FEWEST_DRAWS = 16  # that random columns must have shown together. Fewer do no harm, and may be a rule not yet learned
 TINY = 1e-12
 
@@ -118,17 +119,21 @@ def _is_random(own: np.ndarray, values: np.ndarray, moves: np.ndarray, errors: n
         # Those rows hold a third of its moves, it moves in a third of them, and enough are held out.
         is_typical = 3 * (moved & rows).sum(0) >= np.maximum(moved.sum(0), rows.sum(0)).clip(6 * FEWEST_MOVES)
         fresh, draws = is_unknown & is_typical & ~found, _centred(seen, rows)
-        fresh[fresh] = _most_told(draws[:, fresh], rows[:, fresh], values) < MOST_KNOWN
+        earlier, beside = (_correlations(draws, rows, side, fresh) ** 2 for side in (values - moves, values))
+        earlier[:, own[fresh]] = 0  # they tell each other whether the noise is on
+        beside[beside > 0.999] = 0  # itself, and its copies
+        by_chance = np.clip(CHANCE / rows[:, fresh].sum(0), MOST_KNOWN / 5, MOST_KNOWN)
+        fresh[fresh] = (earlier.max(1) < by_chance) & (beside.max(1) < MOST_KNOWN)
         surprises[:, own[fresh]], found = draws[:, fresh], found | fresh
     return found & (_unshared(surprises, values)[own] > 1 - MOST_SHARED) if found.any() else found
 
 
-def _most_told(centred: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each column's largest squared correlation, over its own rows, with one of `values` that is no copy of it."""
-    values, weights = (values - values.mean(0)).astype(np.float64), rows.T.astype(np.float64)
+def _correlations(centred: np.ndarray, rows: np.ndarray, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Of each chosen column, over its own rows, with each of `values`."""
+    centred, weights = centred[:, chosen], rows[:, chosen].T.astype(np.float64)
+    values = (values - values.mean(0)).astype(np.float64)
     spreads = weights @ np.square(values) - np.square(weights @ values) / weights.sum(1, keepdims=True)
-    told = np.square(centred.T @ values) / (np.square(centred).sum(0)[:, None] * spreads.clip(1e-6) + TINY)
-    return (told * (told < 0.999)).max(1)
+    return centred.T @ values / np.sqrt(np.square(centred).sum(0)[:, None] * spreads.clip(1e-6) + TINY)
 
 
 def _unshared(surprises: np.ndarray, values: np.ndarray) -> np.ndarray:
