@@ -1,20 +1,26 @@
 """One task and one set of PPO settings, as each library is told them."""
 
 import importlib
+import os
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from benchmarks.turns import Turns
-from icm.config import Settings, settings_to_yaml
+from icm.config import Settings
+
+CRITIC_BATCH = 100  # RLtools' own
 
 
-def ours(settings: Settings, turns: Turns) -> None:
+def ours(settings: Settings, turns: Turns, address: str | None = None) -> None:
     import icm
+    from icm.cli.options import opener_for
+    from icm.runs.lifecycle import start_run
 
     counted = 0
 
@@ -24,9 +30,9 @@ def ours(settings: Settings, turns: Turns) -> None:
         phases = {tag.removeprefix("time/"): value for tag, value in update.metrics.items() if tag.endswith("_seconds")}
         return turns.lap(steps, phases | {"policy_steps": steps * update.metrics.get("exploration/policy_share", 1)})
 
-    with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile("w", suffix=".yaml") as config:
-        print(settings_to_yaml(settings), file=config, flush=True)
-        icm.train(config=config.name, steps=10**9, out=folder, callback=lap)
+    with tempfile.TemporaryDirectory() as folder:
+        endless = settings.model_copy(update={"total_steps": 10**9})
+        start_run(opener_for(address, ()), endless, Path(folder), callback=lap)
 
 
 def peer(package: str, settings: Settings, turns: Turns, our_allocator: bool = False) -> None:
@@ -69,6 +75,59 @@ def peer(package: str, settings: Settings, turns: Turns, our_allocator: bool = F
     envs.close()
 
 
+def rltools_ppo(settings: Settings, turns: Turns) -> None:
+    """With its fast tanh. It links to the system's BLAS, and compiles itself at the first call."""
+    ppo = settings.ppo
+    options = {"N_ENVIRONMENTS": 1, "ON_POLICY_RUNNER_STEPS_PER_ENV": settings.rollout.num_steps}
+    options |= {"N_EPOCHS": ppo.epochs, "BATCH_SIZE": settings.steps_per_update // ppo.mini_batch_num}
+    learner = _rltools("PPO", settings, "FAST_TANH", TOTAL_STEP_LIMIT=10**9, **options)
+    while turns.lap(settings.steps_per_update):
+        learner.step()
+
+
+def rltools_sac(settings: Settings, turns: Turns) -> None:
+    """It counts rows, and learns from a batch of them at each step."""
+    learner = _rltools("SAC", settings, "RELU", STEP_LIMIT=10**7, REPLAY_BUFFER_CAP=10**6)
+    while turns.lap(200 * CRITIC_BATCH):
+        for _ in range(200):
+            learner.step()
+
+
+def _rltools(algorithm: str, settings: Settings, activation: str, **options: Any) -> Any:
+    os.environ["RL_TOOLS_DISABLE_MKL"] = "1"
+    import rltools
+
+    for network in ("ACTOR", "CRITIC"):
+        options |= {f"{network}_HIDDEN_DIM": settings.policy.hidden[0], f"{network}_ACTIVATION_FUNCTION": activation}
+    make = partial(gym.make, settings.env.id, disable_env_checker=True)
+    return getattr(rltools, algorithm)(make, enable_evaluation=False, force_blas=True, **options).State(0)
+
+
+def our_critic(settings: Settings, turns: Turns) -> None:
+    """It counts the rows that a whole run of the defaults learns from, at that batch size and at full effort."""
+    from icm.config.constants import CONSTANTS
+    from icm.runs.learner import open_learner
+
+    vars(CONSTANTS).update(replay_batch_size=CRITIC_BATCH, patience=10**9)
+    with open_learner(settings) as learner:
+        learner.start()
+        learner.update()
+        counted = 0
+        while True:
+            learner.update()
+            batches = learner.state_dict()["team"]["replay"]["critic_optimizer"]["steps"]
+            if not turns.lap(CRITIC_BATCH * (batches - counted)):
+                return
+            counted = batches
+
+
+def on_two_nodes(settings: Settings, turns: Turns) -> None:
+    from benchmarks.cluster import two_nodes
+
+    with two_nodes() as (address, _):
+        ours(settings, turns, address)
+
+
 def _peers_env(settings: Settings) -> gym.Env:
     from icm.envs.making import make_env
 
@@ -108,10 +167,14 @@ def native_cartpoles() -> gym.vector.VectorEnv:
 
 
 class Busy(gym.Wrapper):
-    """Spends a millisecond of CPU time on each step."""
+    """Spends CPU time on each step."""
+
+    def __init__(self, env: gym.Env, seconds: float = 1e-3) -> None:
+        super().__init__(env)
+        self._seconds = seconds
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
-        until = time.thread_time() + 1e-3
+        until = time.thread_time() + self._seconds
         result = self.env.step(action)
         while time.thread_time() < until:
             pass

@@ -4,7 +4,6 @@ Within a path, everyone gets the same environment, networks and PPO settings. We
 observations and rewards, and write our logs and checkpoints; the peers do none of that.
 """
 
-import os
 from functools import partial
 from importlib.metadata import version
 from statistics import median
@@ -14,7 +13,7 @@ import click
 import torch
 
 from benchmarks.results import machine, read_results, write_results
-from benchmarks.runners import bare, ours, peer
+from benchmarks.runners import bare, on_two_nodes, our_critic, ours, peer, rltools_ppo, rltools_sac
 from benchmarks.turns import Runner, take_turns
 from icm.config import load_settings
 from icm.system.devices import has_bfloat16
@@ -129,7 +128,25 @@ def paths() -> dict[str, Path]:
         "icm, 2 cores, 8 workers": runner(ours, *slow, "env.subprocesses=true", cores=2),
         "bare, 1 core": runner(bare, *slow),
     }
+    pendulum = "env.id=Pendulum-v1", *SB3_DEFAULTS
+    fastest = {"RLtools": runner(rltools_ppo, *pendulum), "SB3": runner(SB3, *pendulum)}
+    fastest |= {"icm": runner(ours, *pendulum), "bare": runner(bare, *pendulum)}
+    learning = *pendulum[:1], "policy={hidden: [64, 64], action_repeat: 1}", "replay.ratio=100", "total_steps=1000M"
+    critics = {
+        "RLtools' SAC": runner(rltools_sac, *learning, preset=None),
+        "icm, the defaults": runner(our_critic, *learning, preset=None),
+    }
+    swingup = partial(runner, ours, "env.id=dm_control/cartpole-swingup_sparse-v0", preset=None)
+    dear = *cartpole, "env={num_envs: 16, wrappers: [{'benchmarks.runners:Busy': {seconds: 0.005}}]}"
+    dear += ("rollout.num_steps=32",)
+    nodes = {"icm, 1 core": runner(ours, *dear), "icm, --address": runner(on_two_nodes, *dear, cores=2)}
+    convolving = "env.id=MiniGrid-KeyCorridorS6R3-v0", "policy.grid_convolutions=true", "replay.ratio=0"
+    minigrid["icm, KeyCorridorS6R3 with convolutions"] = runner(ours, *convolving, preset=None)
     return {
+        "pendulum": Path("Pendulum-v1", fastest),
+        "critic": Path("The critic's rows", critics),
+        "cores": Path("The defaults on swingup_sparse", {"icm, 1 core": swingup(), "icm, 2 cores": swingup(cores=2)}),
+        "nodes": Path("16 envs that take 5 ms a step", nodes, turns=2),
         "cartpole": dense("CartPole-v1"),
         "halfcheetah": dense("HalfCheetah-v5"),
         "variants": Path("CartPole-v1, other ways", variants),
@@ -183,9 +200,8 @@ def table(rows: list[dict[str, Any]]) -> str:
 @click.option("--seconds", default=1.5, show_default=True, help="Least length of a turn.")
 @click.option("--save", is_flag=True, help="Replace these paths' rows in benchmarks/results/speed.csv.")
 def main(names: tuple[str, ...], repeats: int, seconds: float, save: bool) -> None:
-    os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
     try:
-        peers = ("torch", "stable-baselines3", *(() if names == ("gpu",) else ("sb3-contrib", "sbx-rl")))
+        peers = ("torch", "stable-baselines3", *(() if names == ("gpu",) else ("sb3-contrib", "sbx-rl", "rltools")))
         print(machine(), *(f"{name} {version(name)}" for name in peers), sep=", ")
     except ModuleNotFoundError as error:
         raise click.ClickException(f"{error.name} is missing. `make speed` installs the peers.") from error

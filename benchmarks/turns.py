@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 WARM_UP_LAPS = 2
+THREAD_LIMITS = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 
 
 class Turns:
@@ -51,6 +52,7 @@ def take_turns(runners: dict[str, Runner], repeats: int, turns: int, seconds: fl
         for name, runner in runners.items():
             pipes[name], theirs = context.Pipe()
             processes.append(context.Process(target=_serve, args=(runner, theirs)))
+            os.environ.update(dict.fromkeys(THREAD_LIMITS, str(min(runner.cores, os.cpu_count() or 1))))
             processes[-1].start()
             theirs.close()
             pipes[name].recv()  # warmed up

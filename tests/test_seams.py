@@ -96,7 +96,7 @@ def test_a_route_takes_no_masked_action():
 @pytest.mark.parametrize(("kind", "features"), [("icm", "inverse"), ("disagreement", "random"), ("rnd", "raw")])
 def test_curiosity_needs_only_spaces_and_its_own_settings(kind, features, episodic):
     layout = ObservationLayout(spaces.Box(-9, 9, (2,)))
-    settings = CuriositySettings(kind=kind, features=features, episodic=episodic, epochs=30)
+    settings = CuriositySettings(kind=kind, features=features, episodic=episodic, epochs=30, measure="error")
     blueprint = Blueprint(Spaces(layout, ActionLayout(spaces.Discrete(2))), settings)
     curiosity = Curiosity(blueprint, ObservationNormalizer(layout, enabled=False), seed=0)
     obs = torch.randn(33, 2, generator=torch.Generator().manual_seed(0))

@@ -105,7 +105,7 @@ class IntrinsicReward:
         if not (curiosity := self._curiosity):
             return {}
         self._normalizer.update(transitions.obs)
-        figures, self._figures = self._figures or dict(curiosity.model_scores(transitions)[1]), {}
+        figures, self._figures = self._figures or dict(curiosity.model_scores(transitions, visits=True)[1]), {}
         with torch.enable_grad():
             curiosity.learn(transitions, self._updates)
         self._updates += 1

@@ -11,7 +11,7 @@ from tests.tiny_envs import Counter, Sampled
 
 
 def rollout(env, settings=None):
-    with trainer_for(env, settings) as trainer:
+    with trainer_for(env, {"curiosity.measure": "error"} | (settings or {})) as trainer:
         trainer.collector.collect(0)
         return trainer.curiosity, Transitions(*trainer.storage.icm_tuple())
 

@@ -42,7 +42,7 @@ def test_every_combination_scores_mixed_spaces(kind, gate):
 
 def trained_on(curiosity_settings, next_values):
     """Mean scores, after learning that 0 leads to `next_values`: of those transitions, and of unseen ones."""
-    learning = {"features": "raw", "epochs": 200, "lr": 3e-3} | curiosity_settings
+    learning = {"features": "raw", "measure": "error", "epochs": 200, "lr": 3e-3} | curiosity_settings
     with trainer_for(Counter, {"curiosity": learning}) as trainer:
         pairs = Transitions({"vector": torch.zeros(256, 1)}, {"vector": next_values}, torch.zeros(256, 1))
         trainer.curiosity.learn(pairs, 0)
@@ -50,7 +50,7 @@ def trained_on(curiosity_settings, next_values):
         return [trainer.curiosity.model_scores(rows)[0].mean().item() for rows in (pairs, unseen)]
 
 
-def test_noise_fools_the_icm_and_not_the_ensemble():
+def test_noise_fools_the_forward_error_and_not_the_ensemble():
     coin = torch.tensor([[-1.0], [1.0]]).repeat(128, 1)
     assert trained_on({"kind": "icm"}, coin)[0] == pytest.approx(0.5, abs=0.01)
     familiar, unseen = trained_on({"kind": "disagreement"}, coin)
@@ -172,7 +172,7 @@ def test_random_features_stay_as_they_are_with_batch_norm():
 
 
 def test_noveld_compares_distances_and_not_their_squares():
-    settings = {"curiosity": {"features": "raw", "noveld": 0.5}, "env.normalize_obs": False}
+    settings = {"curiosity": {"features": "raw", "measure": "error", "noveld": 0.5}, "env.normalize_obs": False}
     with trainer_for(Counter, settings) as trainer:
         trainer.curiosity.optimizer.weights.zero_()  # so the error's length is the next observation: 1, 2, 3
         trainer.update()

@@ -33,18 +33,18 @@ def test_white_noise_is_told_from_a_lamp_that_flickers_a_sprite_and_a_still_wall
 
 
 class Dot(gym.Env):
-    """A dot on a line, above rows of white noise. Nothing pays."""
+    """A dot on a line, above rows of white noise. Nothing pays. Its brightness changes, so pictures seldom recur."""
 
     observation_space, action_space = gym.spaces.Box(0, 255, (12, 12), np.uint8), gym.spaces.Discrete(2)
 
     def shown(self):
         picture = np.zeros((12, 12), np.uint8)
-        picture[:6, self.place], picture[8:] = 255, self.np_random.integers(256, size=(4, 12))
+        picture[:6, self.place], picture[8:] = self.brightness, self.np_random.integers(256, size=(4, 12))
         return picture
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.place, self.steps = 5, 0
+        self.place, self.steps, self.brightness = 5, 0, self.np_random.integers(150, 256)
         return self.shown(), {}
 
     def step(self, action):
