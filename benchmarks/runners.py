@@ -99,7 +99,12 @@ def _rltools(algorithm: str, settings: Settings, activation: str, **options: Any
 
     for network in ("ACTOR", "CRITIC"):
         options |= {f"{network}_HIDDEN_DIM": settings.policy.hidden[0], f"{network}_ACTIVATION_FUNCTION": activation}
-    make = partial(gym.make, settings.env.id, disable_env_checker=True)
+
+    def make() -> gym.Env:
+        env = gym.make(settings.env.id, disable_env_checker=True)
+        env.action_space = gym.spaces.Box(-1, 1, env.action_space.shape)  # it insists, and a wrapper would slow it
+        return env
+
     return getattr(rltools, algorithm)(make, enable_evaluation=False, force_blas=True, **options).State(0)
 
 
