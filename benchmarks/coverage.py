@@ -4,6 +4,7 @@ Each seed has a maze of its own, with no reward. Both agents take the same numbe
 """
 
 from functools import partial
+from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
@@ -27,8 +28,7 @@ AGENTS: dict[str, tuple[str | None, dict[str, Any]] | None] = {
     "Random actions": None,
     "`classic`": ("classic", TEXTBOOK),
     "`icm-alone`": ("icm-alone", {}),
-    "`icm-alone`, features not normalised": ("icm-alone", {"curiosity.normalize_features": False}),
-    "`icm-alone`, no replay": ("icm-alone", {"curiosity.replay": 0}),
+    "`icm-alone`, with the forward error": ("icm-alone", {"curiosity.measure": "error"}),
     "The defaults": (None, {}),
 }
 COLUMNS = {
@@ -114,6 +114,31 @@ def explore(agent: tuple[str | None, dict[str, Any]] | None, seed: int) -> dict[
     return found | {name: fmean(look[name] for look in looks) for name in (looks[0] if looks else ())}
 
 
+def draw_bonus(file: Path) -> None:
+    """The raw bonus for arriving in each cell of seed 0's maze, at three points of a run of `icm-alone`."""
+    from matplotlib.colors import LogNorm
+    from matplotlib.figure import Figure
+
+    maze, figure = Maze(0), Figure(figsize=(9.5, 3.3), layout="constrained")
+    panels, values = figure.subplots(1, 3), {"curiosity.extrinsic_weight": 0, "total_steps": STEPS}
+    with open_learner(load_settings("icm-alone", values=values), lambda: maze) as learner:
+        assert learner.curiosity
+        learner.start()
+        for axes, share in zip(panels, (0.05, 0.35, 1), strict=True):
+            while learner.update().step < share * STEPS:
+                pass
+            doubts = learner.curiosity.doubt_at({"codes": torch.arange(SIDE**2, dtype=torch.uint8)[:, None]})
+            squares = np.full((2 * SIDE + 1, 2 * SIDE + 1), np.nan)
+            for cell, move in maze.passages:
+                if maze.counts[cell].any():
+                    (row, column), (down, right) = divmod(cell, SIDE), MOVES[move]
+                    squares[2 * row + 1 + np.array([0, down]), 2 * column + 1 + np.array([0, right])] = doubts[cell]
+            picture = axes.imshow(squares, cmap="viridis", norm=LogNorm(0.05, 0.6))
+            axes.set(title=f"After {learner.progress.step:,} steps", xticks=[], yticks=[])
+    figure.colorbar(picture, ax=panels, label="bonus, in the cells reached")
+    figure.savefig(file, dpi=100)
+
+
 def table() -> str:
     lines = [f"| Agent | {' | '.join(COLUMNS.values())} |", "|---" * (len(COLUMNS) + 1) + "|"]
     for agent in AGENTS:
@@ -130,6 +155,7 @@ def main() -> None:
     for name, agent in AGENTS.items():
         for seed in range(SEEDS):
             record("coverage", {"agent": name, "seed": seed}, partial(explore, agent, seed))
+    draw_bonus(Path(__file__).parents[1] / "docs" / "images" / "bonus.png")
     print(table())
 
 

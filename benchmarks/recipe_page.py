@@ -4,13 +4,24 @@ import math
 import re
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 import numpy as np
 
 from benchmarks.results import markdown_table, read_results, steps_text
-from benchmarks.sparse_tasks import CASES, HEAD_STARTS, SB3_CASES, SCRIPTS, THIRD_PARTY, TUNING, UNSEEN, VARIANTS, Case
-from benchmarks.suite_groups import BY_HAND, GROUPS, PEER
+from benchmarks.sparse_tasks import (
+    CASES,
+    HEAD_STARTS,
+    NOISY,
+    QUIET,
+    SB3_CASES,
+    SCRIPTS,
+    THIRD_PARTY,
+    TUNING,
+    UNSEEN,
+    Case,
+)
+from benchmarks.suite_groups import BY_HAND, CONSTANT, GROUPS, PEER
 from icm.analysis.statistics import estimate, probability_of_improvement
 
 PAGE = Path(__file__).parents[1] / "docs" / "recipe-results.md"
@@ -46,11 +57,28 @@ def _solved(rows: Rows, names: list[str]) -> str:
     )
 
 
-def _parts(rows: Rows) -> str:
-    variants = [variant for variant in VARIANTS if variant not in BASELINES]
-    names = [name for name in CASES if any(rows[name, variant] for variant in variants[1:])]
-    lines = [[name, *(_steps(rows[name, one]) if rows[name, one] else "" for one in variants)] for name in names]
-    return markdown_table(["Task", *variants], lines)
+def _beside_a_constant(rows: Rows) -> str:
+    """The steps until solved, where both have been run. In the ratio, an unsolved run counts as 1.5 budgets."""
+    cases = dict(CASES)
+    for (name, variant), runs in _suite_rows("suite").items():
+        if name not in CASES and all(run.get("solved_at") for run in runs):
+            cases[name] = GROUPS["suite"][name]
+            solved = [{"steps": run["solved_at"], "solved": "0" if run["solved_at"] == "inf" else "1"} for run in runs]
+            rows = rows | {(name, variant): solved}
+    lines, ratios = [], []
+    for name, case in cases.items():
+        if all(sides := [rows.get((name, variant), []) for variant in ("defaults", CONSTANT)]):
+            ours, theirs = (
+                median(float(run["steps"]) if run["solved"] == "1" else 1.5 * case.steps for run in runs)
+                for runs in sides
+            )
+            lines.append([name, *map(_steps, sides), f"{ours / theirs:.2f}"])
+            ratios += [] if name in NOISY | QUIET else [ours / theirs]
+    if ratios:
+        lines.append(
+            ["The geometric mean, without the tasks with a switch", "", "", f"**{geometric_mean(ratios):.2f}**"]
+        )
+    return markdown_table(["Task", "The defaults", "`constant`", "Ratio"], lines)
 
 
 def _suite_rows(group: str) -> Rows:
@@ -147,7 +175,7 @@ def with_tables(page: str) -> str:
     rows = _rows("recipe")
     groups = {"tuning": TUNING, "unseen": UNSEEN, "third-party": THIRD_PARTY}
     blocks = {name: _solved(rows, list(cases)) for name, cases in groups.items()}
-    blocks |= {"parts": _parts(rows), "random": _random_tasks(), "sb3": _sb3(_rows("sb3"))}
+    blocks |= {"constant": _beside_a_constant(rows), "random": _random_tasks(), "sb3": _sb3(_rows("sb3"))}
     blocks |= {"peer": _beside_the_peer(), "choices": _automatic_choices()}
     blocks |= {group: _beside_plain_ppo(group) for group in ("suite", "sealed", "rewards", "dense")}
     for name, block in (

@@ -34,26 +34,29 @@ def fresh_episodes(settings: Settings) -> Iterator[Episodes]:
 
 
 def solve(case: Case, settings: Settings) -> dict[str, Any]:
-    """The evaluations have an environment of their own, and neither their steps nor their time count."""
-    solved, due, first_success, evaluating = False, 0.0, None, 0.0
-    with open_learner(settings) as learner, fresh_episodes(settings) as fresh:
+    with open_learner(settings) as learner:
         learner.start()
-        began = time.process_time()
-        while not (solved or learner.finished):
+        return train_and_watch(case, learner, until_solved=True)
+
+
+def train_and_watch(case: Case, learner: Learner, until_solved: bool) -> dict[str, Any]:
+    """The evaluations have an environment of their own, and neither their steps nor their time count."""
+    with fresh_episodes(learner.settings) as fresh:
+        solved_at, due, evaluating, began = None, 0.0, 0.0, time.process_time()
+        while not (learner.finished or (solved_at and until_solved)):
             update = learner.update()
-            first_success = update.metrics.get("exploration/first_success")
-            if learner.finished or (update.step >= due and _promising(case, update)):
+            if not solved_at and (learner.finished or (update.step >= due and _promising(case, update))):
                 paused = time.process_time()
                 with global_generators_kept():
                     solved, score = _evaluate(case, learner, fresh)
+                solved_at = update.step if solved else None
                 due, evaluating = GAP * update.step, evaluating + time.process_time() - paused
-        seconds = time.process_time() - began - evaluating
     return {
-        "solved": int(solved),
-        "steps": update.step,
-        "seconds": round(seconds, 1),
+        "solved": int(bool(solved_at)),
+        "steps": solved_at or update.step,
+        "seconds": round(time.process_time() - began - evaluating, 1),
         "score": score,
-        "first_success": first_success,
+        "first_success": update.metrics.get("exploration/first_success"),
     }
 
 
@@ -75,13 +78,14 @@ def _promising(case: Case, update: Update) -> bool:
 
 
 def _evaluate(case: Case, learner: Learner, fresh: Episodes) -> tuple[bool, float]:
-    """Only all 100 episodes can show a task solved. An evaluation that is going badly is cut short."""
+    """Only all of its episodes can show a task solved. An evaluation that is going badly is cut short."""
     scores: list[float] = []
-    while len(scores) < EPISODES:
+    while len(scores) < case.episodes:
         ending = play(learner, fresh)
         if case.mean_return is None:
             scores.append(succeeded(case, ending.episode_return, ending.success))
-            hopeless = len(scores) - sum(scores) > min(MOST_FAILURES, 3 + 0.25 * len(scores))
+            most_failures = round((1 - case.success_rate) * case.episodes)
+            hopeless = len(scores) - sum(scores) > min(most_failures, 3 + (1.15 - case.success_rate) * len(scores))
         else:
             scores.append(ending.episode_return)
             hopeless = (

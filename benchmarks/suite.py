@@ -5,6 +5,7 @@ of docs/recipe-results.md. So it can be stopped and started, and several can run
 """
 
 import logging
+import math
 import time
 from functools import partial
 from statistics import fmean
@@ -15,10 +16,10 @@ import click
 from benchmarks.off_policy_peers import measure_peer
 from benchmarks.recipe_page import redraw_page
 from benchmarks.results import read_results, record
-from benchmarks.solving import fresh_episodes, play, succeeded
+from benchmarks.solving import fresh_episodes, play, succeeded, train_and_watch
 from benchmarks.sparse_tasks import Case
-from benchmarks.suite_groups import GROUPS, PEER, SEEDS, VARIANTS
-from benchmarks.suite_tasks import HOURS
+from benchmarks.suite_groups import CONSTANT, GROUPS, PEER, SEEDS, VARIANTS
+from benchmarks.suite_tasks import HOURS, OPEN
 from benchmarks.tasks.random_tasks import RandomTask
 from icm.config import load_settings
 from icm.runs.learner import open_learner
@@ -33,15 +34,19 @@ def measure(name: str, case: Case, variant: str, seed: int) -> dict[str, Any]:
     with open_learner(settings) as learner:
         learner.start()
         began = time.process_time()
-        while not learner.finished:
-            update = learner.update()
-        figures: dict[str, Any] = {"steps": update.step, "seconds": round(time.process_time() - began, 1)}
+        figures: dict[str, Any] = {}
+        if name in OPEN and variant in ("defaults", CONSTANT):
+            watched = train_and_watch(case, learner, until_solved=variant == CONSTANT)
+            figures = {"seconds": watched["seconds"], "solved_at": watched["steps"] if watched["solved"] else math.inf}
+        while not (figures or learner.finished):
+            learner.update()
+        figures = {"steps": learner.progress.step, "seconds": round(time.process_time() - began, 1)} | figures
         if learner.team and learner.team.replay and (plan := learner.team.replay.plan):
             figures |= {"action_repeat": plan.action_repeat, "gamma": plan.gamma, "ratio": plan.ratio}
         if case.scored_by == "exact":
             return figures | {"score": RandomTask(**case.env["kwargs"]).score(learner.agent())}
         if case.scored_by == "training":
-            return figures | {"score": update.success_rate}
+            return figures | {"score": learner.progress.success_rate}
         with fresh_episodes(learner.settings) as fresh:
             endings = [play(learner, fresh) for _ in range(case.episodes)]
     if case.mean_return is None:

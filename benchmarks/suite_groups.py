@@ -45,10 +45,11 @@ GROUPS = {
     "dense": {name: replace(case, mean_return=-float("inf"), episodes=30) for name, case in DENSE.items()},
 }
 SEEDS = {"suite": 3, "sealed": 3, "rewards": 5, "random": 1, "dense": 3}
-PEER = "SB3"
+PEER, CONSTANT = "SB3", "no ICM"
 BY_HAND = (  # each in place of one automatic choice
     *(f"policy.action_repeat={repeat}" for repeat in (1, 2, 4)),
     *(f"rollout.gamma={gamma}" for gamma in (0.9, 0.98, 0.995)),
     *(f"replay.ratio={ratio}" for ratio in (32, 256)),
 )
-VARIANTS = {"defaults": [], "plain PPO": ["curiosity.kind=none"], PEER: []} | {change: [change] for change in BY_HAND}
+VARIANTS = {"defaults": [], "plain PPO": ["curiosity.kind=none"], PEER: [], CONSTANT: ["curiosity.kind=constant"]}
+VARIANTS |= {change: [change] for change in BY_HAND}

@@ -96,6 +96,7 @@ def test_hard_imitates_on_changing_levels_and_resumes_and_exports(tmp_path):
     pytest.importorskip("minigrid")
     task = "MiniGrid-DoorKey-5x5-v0"
     settings = HARD | {"env.success_return": 0.01, "env.max_episode_steps": 80, "exploration.memory_mb": 2}
+    settings |= {"policy.grid_convolutions": True, "curiosity.episodic": "auto_places"}
     agent = icm.train(task, 7000, 0, tmp_path / "alone", settings, config="hard")
     assert any(row["exploration/imitation_loss"] for row in rows(tmp_path / "alone/progress.csv")[3:])
     icm.train(task, 7000, 0, tmp_path / "stopped", settings, config="hard", callback=lambda update: update.step < 4000)
