@@ -48,7 +48,7 @@ class Archive:
         if end == NO_ROUTE or first_row < self._experience.steps.first:
             return 0
         count = len(rows) - bool(trace.ending)  # there is no going on from an ending
-        keys, states = self.cells.keys(rows[:count]).tolist(), self.cells.states(rows[:count]).tolist()
+        keys, states = self.cells.keys(rows[:count]).tolist(), self.cells.states(rows[:count], timeless=True).tolist()
         index, lengths, before = self.index, self.lengths, len(self)
         parents: list[int] = []
         visited = set(keys[:1] if length else ())
@@ -117,7 +117,8 @@ class Archive:
         _, firsts, merged = np.unique(keys[nearest_first], return_index=True, return_inverse=True)
         visits = np.bincount(merged, np.array(self.visits)[nearest_first]).astype(np.int64)
         kept, state = nearest_first[firsts], self.state_dict()
-        state |= {"keys": keys, "states": self.cells.states(self._table()), "tried": np.zeros(len(self), np.int64)}
+        states = self.cells.states(self._table(), timeless=True)
+        state |= {"keys": keys, "states": states, "tried": np.zeros(len(self), np.int64)}
         self.load_state_dict(_only(state, kept) | {"visits": visits, "queue": []})
 
     def state_dict(self) -> dict[str, Any]:

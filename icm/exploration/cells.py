@@ -15,6 +15,7 @@ from icm.exploration.column_roles import (
     is_noise,
     is_steered,
     moves_like_a_coordinate,
+    runs_one_way,
 )
 from icm.exploration.projection import block_numbers, controlled_directions, pooled, slow_directions
 
@@ -82,7 +83,8 @@ class Cells:
         self._projection, self._coarseness = state["projection"], state["coarseness"]
         self._tallies, self._least, self._whole = state["tallies"], state["least"], state["whole"]
         self._steps, self._stay = state["steps"], state["stay"]  # all that were noted; and see `lengthen_stay`
-        self.unsteered, self.gauges = state["unsteered"], state.get("gauges", self.clock)
+        self._unsteered, self.gauges = state["unsteered"], state.get("gauges", self.clock)
+        self._counters = state.get("counters", np.zeros_like(self.clock))  # the clocks that run one way
         self.wandering = state.get("wandering", self.clock)  # they often move, and not as the action says
         # Most of RAM is timers, sprites and sounds, so no reading of all of it recurs. Its other bytes are a position.
         self.busy, self._stages = state["busy"], state["stages"]
@@ -129,7 +131,9 @@ class Cells:
         state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "steps": 0, "stay": 0.0}
         state |= {"whole": np.append(~coordinates, np.ones(projection.shape[1], bool)), "unsteered": ~steered}
         state |= {"busy": busy, "stages": ram & ~(busy | coordinates), "gauges": gauges}
-        state |= {"wandering": moving & ~steered}
+        # Where no action has the same effect everywhere, only what never rests is sure to move by itself.
+        wandering = moving & ~steered & (steered.any() | (before != after).all(0))
+        state |= {"wandering": wandering, "counters": clock & runs_one_way(after - before)}
         cells = cls(columns, state | {"per_unit": per_unit})
         cells.note(cells.extended(before), cells.extended(after))
         return cells
@@ -185,11 +189,11 @@ class Cells:
         """A number for each row's cell."""
         return self.bins(rows) @ self._salts.view(np.int64)
 
-    def states(self, rows: np.ndarray) -> np.ndarray:
-        """A number for each row's very observation, noise aside."""
-        size = self.columns.size
+    def states(self, rows: np.ndarray, timeless: bool = False) -> np.ndarray:
+        """A number for each row's very observation, noise aside. If `timeless`, counters of steps or fuel too."""
+        size, ignored = self.columns.size, self.noise | (self._counters & timeless)
         bits = (rows[:, :size] + np.float32(0)).view(np.uint32)  # the sum makes -0 into 0
-        return (bits @ (self._salts[:size] * ~self.noise)).view(np.int64)
+        return (bits @ (self._salts[:size] * ~ignored)).view(np.int64)
 
     def note(self, before: np.ndarray, after: np.ndarray) -> bool:
         """Learn each amount's typical step. Returns whether the cells have changed."""
@@ -226,8 +230,8 @@ class Cells:
 
     def state_dict(self) -> dict[str, Any]:
         masks = {"clock": self.clock, "noise": self.noise, "projected": self.projected, "whole": self._whole}
-        masks |= {"unsteered": self.unsteered, "busy": self.busy, "stages": self._stages, "gauges": self.gauges}
-        masks |= {"wandering": self.wandering}
+        masks |= {"unsteered": self._unsteered, "busy": self.busy, "stages": self._stages, "gauges": self.gauges}
+        masks |= {"wandering": self.wandering, "counters": self._counters}
         steps = {"tallies": self._tallies, "least": self._least, "per_unit": self._per_unit}
         pictures = {"projection": self._projection, "noisy_pixels": self.noisy_pixels}
         return masks | steps | pictures | {"coarseness": self._coarseness, "steps": self._steps, "stay": self._stay}
@@ -241,7 +245,7 @@ class Cells:
         # Noise that had not been switched on yet at first: each step is as large as its whole range.
         self.noise[moved[own & (moves >= MOVES_TO_JUDGE_NOISE) & (typical > std) & ~self._whole[moved]]] = True
         whole, passed = self._whole[moved], self._stay * distance / max(self._steps, 1)
-        passed[own] *= np.where(self.unsteered[moved[own]], UNSTEERED_STAY, 1)
+        passed[own] *= np.where(self._unsteered[moved[own]], UNSTEERED_STAY, 1)
         wanted = 1 / np.where(whole, np.maximum(self._least[moved], passed), STEPS_WIDE * self._coarseness * typical)
         wanted[whole & (passed > np.maximum(self._least[moved], 2 * std))] = 0
         stages = np.flatnonzero(own)[self._stages[moved[own]]]

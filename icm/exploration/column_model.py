@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icm.exploration.column_roles import runs_one_way
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Width, seeded_torch
 
@@ -101,6 +102,8 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
             is_learned = np.square(errors[model.held_out]).mean(0) < 1 - LEAST_LEARNED
             roles.undecided[:] = suspects & is_learned & ~(decided | roles.random) & causes.any()
             suspects = roles.undecided | roles.random
+    cycles = roles.undecided & ~runs_one_way(moves)  # a short one costs few cells, and may open a gate
+    roles.undecided[cycles] = len(np.unique(after[:, cycles], axis=0)) >= FEWEST_DRAWS
     return roles
 
 

@@ -19,8 +19,12 @@ def follows_time(before: np.ndarray, after: np.ndarray, times: np.ndarray) -> np
 def is_gauge(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Such as fuel, or a count of valid moves: random play runs it far one way, in episodes of much the same length."""
     moves = (steps != 0).sum(0)
-    one_way = (steps >= 0).all(0) | (steps <= 0).all(0)
-    return one_way & (moves > max(0.2 * len(steps), 15 * (times == 0).sum())) & (times.mean() > 0.4 * times.max())
+    is_far = moves > max(0.2 * len(steps), 15 * (times == 0).sum())
+    return runs_one_way(steps) & is_far & (times.mean() > 0.4 * times.max())
+
+
+def runs_one_way(steps: np.ndarray) -> np.ndarray:
+    return (steps >= 0).all(0) | (steps <= 0).all(0)
 
 
 def is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> np.ndarray:

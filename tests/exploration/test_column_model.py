@@ -7,6 +7,7 @@ import torch
 from benchmarks.tasks.switched_noise import Radio, Scanner, Television
 from benchmarks.tasks.tuning import Hanoi, IcyYard
 from icm.exploration.column_model import Steps, learned_roles
+from tests.exploration.tasks import Field
 from tests.exploration.test_cells import READ, cells_of
 from tests.support import trainer_for
 
@@ -26,6 +27,18 @@ def test_what_the_action_reaches_through_other_columns_stays(seed):
     before = throttle, speed, place, time, tide, noise
     after = throttle + actions - 0.5, speed + throttle / 9, place + speed / 9, time + 0.1, tide + np.sin(time) / 9
     assert roles_of(before, actions, (*after, rng.normal(size=COUNT)), [False] * 6, seed) == [[3, 4], [5]]
+
+
+def test_a_short_cycle_stays_and_a_counter_does_not():
+    rng = np.random.default_rng(0)
+    actions, place, time = rng.integers(2, size=COUNT), *rng.integers(70, size=(2, COUNT))
+    before, after = (place, time % 7, time), (place + actions, (time + 1) % 7, time + 1)
+    assert roles_of(before, actions, after, [False] * 3, 0) == [[2], []]
+
+
+def test_routes_are_joined_whatever_a_counter_shows_but_waiting_is_still_cloned():
+    cells, rows = cells_of(Field), np.array([[1, 2, 0.1, 0, 0], [1, 2, 0.9, 0, 0]], np.float32)
+    assert [len(set(cells.states(rows, timeless))) for timeless in (True, False)] == [1, 2]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -104,6 +104,27 @@ class TimedLock(Lock):
         return {"time": np.array([12 - len(self.pressed)], np.float32), "grid": np.eye(5, dtype=np.uint8)}
 
 
+class Doors(gym.Env):
+    """Each room has one door of three that works, and nothing shows which. So no action steers the room's number."""
+
+    observation_space, action_space = spaces.Box(0, 24, (2,)), spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.doors, self.state = self.np_random.integers(3, size=25), np.zeros(2, np.float32)
+        return self.state.copy(), {}
+
+    def step(self, action):
+        self.state += action == self.doors[int(self.state[0])], 1
+        return self.state.copy(), 0.0, False, bool(self.state[1] == 24), {}
+
+
+def test_where_nothing_is_steered_only_the_clock_is_ignored():
+    with trainer_for(Doors, {"rollout.num_steps": 1600}) as trainer:
+        trainer.update()
+    assert 1 not in trainer.policy.marked.get("vector", [1])
+
+
 @pytest.mark.parametrize("convolves", [False, True])
 def test_a_clock_hides_no_repeat(tmp_path, convolves):
     settings = {"rollout.num_steps": 1600, "policy.grid_convolutions": convolves, "ppo.lr": 0}
