@@ -26,7 +26,7 @@ from icm.runs import lifecycle
 from icm.runs.learner import Learner, open_learner
 from icm.runs.lifecycle import Callback
 from icm.runs.saved import SavedRun
-from icm.runs.settling import settle, without_a_budget
+from icm.runs.settling import settle
 from icm.runs.status import Status
 from icm.system.notebooks import NotebookBar, in_notebook
 from icm.system.paths import user_path
@@ -104,9 +104,7 @@ def given_settings(
     for key, value in arguments.items():
         if value is not None:
             draft.assign(key, value, caller)
-    if may_end_itself:
-        without_a_budget(draft)
-    return settle(draft, factory, trust), factory
+    return settle(draft, factory, trust, may_end_itself), factory
 
 
 def _shown(run: Callable[..., Agent], callback: Callback | None) -> Agent:

@@ -78,7 +78,7 @@ def resolve_settings(
 ) -> "Settings":
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
-    from icm.runs.settling import settle, without_a_budget
+    from icm.runs.settling import settle
     from icm.runs.trust import Untrusted
 
     draft = SettingsDraft(settings_format)
@@ -96,11 +96,9 @@ def resolve_settings(
     ):
         if value is not None:
             draft.assign(key, value, flag)
-    if may_end_itself:
-        without_a_budget(draft)
     try:
         with stdout_to_stderr():
-            return settle(draft, trust=trust)
+            return settle(draft, None, trust, may_end_itself)
     except Untrusted:
         if only_to_show:  # its names then go unchecked
             return draft.resolve()

@@ -133,10 +133,8 @@ class Curiosity:
         scores, figures = self.model_scores(transitions, visits)
         novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
-            if self.bonus.squared and not (
-                self.doubt or self.settings.legacy
-            ):  # NovelD compares the distances themselves
-                novelty = np.sqrt(2 * novelty)
+            if self.bonus.squared and not (self.doubt or self.settings.legacy):
+                novelty = np.sqrt(2 * novelty)  # NovelD compares the distances themselves
             novelty = episodes["difference"](novelty, is_first)
         gate = np.ones(is_first.shape, np.float32)
         for name, part in self._episodic_parts().items():

@@ -15,10 +15,12 @@ FEWEST_LAYOUTS = 5  # of what else is on the map. On fewer, each place can as we
 def centred_maps(experience: Experience) -> list[CentredMap]:
     rows, found = experience.draw_steps(MOST_ROWS, np.random.default_rng(0)), []
     leaves = [leaf for leaf in experience.spaces.observations.leaves if leaf.kind in ("flags", "categories")]
-    for leaf in [leaf for leaf in leaves if len(leaf.shape) in (2, 3) and experience.spaces.actions.choices]:
+    if not (grids := [leaf for leaf in leaves if len(leaf.shape) in (2, 3)]) or not experience.spaces.actions.choices:
+        return []
+    sides = [given_columns(experience, rows + later) for later in (0, 1)]
+    choices = np.unique(experience.steps.take("action", rows)[:, 0], return_inverse=True)[1]
+    for leaf in grids:
         columns = leaf_columns(leaf, experience)
-        sides = [given_columns(experience, rows + later) for later in (0, 1)]
-        choices = np.unique(experience.steps.take("action", rows)[:, 0], return_inverse=True)[1]
         orders = [columns[None]] if columns.ndim == 2 else [columns, columns.transpose(2, 0, 1)]
         tried = [_centred(order, sides, choices) for order in orders if min(order.shape[1:]) >= SHORTEST_SIDE]
         found += [one for _, one in sorted(filter(None, tried), key=lambda pair: -pair[0])[:1]]

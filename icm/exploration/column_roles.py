@@ -24,7 +24,7 @@ def is_gauge(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def runs_one_way(steps: np.ndarray) -> np.ndarray:
-    return (steps >= 0).all(0) | (steps <= 0).all(0)
+    return (steps.min(0, initial=0) == 0) | (steps.max(0, initial=0) == 0)
 
 
 def is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discrete: np.ndarray) -> np.ndarray:

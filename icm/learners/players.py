@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icm.exploration.cells import Cells
 from icm.nets.policy import Policy
 from icm.ppo.torch_actor import batch_episode
 from icm.rollout.batch_course import BatchCourse
@@ -89,6 +90,14 @@ class Player:
 
     def allow_breaking_loops(self) -> None:
         self.loop_breaker = replace(self, trial_scores=Scores(), breaks_loops=True)
+
+    def tell_repeats_by(self, cells: Cells) -> None:
+        """A clock, noise or anything that goes its own way would hide them when it breaks loops."""
+        left_out = cells.clock | cells.noise | cells.wandering
+        if self.loop_breaker and self.policy.reads_plain_columns:
+            masks = cells.columns.spread(~left_out) if left_out.any() else {}
+            marked = {name: np.flatnonzero(masks.get(name, ())).tolist() for name in ("vector", "codes")}
+            self.policy.marked = marked if any(marked.values()) else {}
 
     def entrants(self, step: int, both: bool) -> list["Player"]:
         """Itself, if its likeliest actions do as well as sampled ones. Otherwise the better way to play, or both."""

@@ -159,7 +159,9 @@ class Team:
             self.curious.policy.action_repeat = plan.action_repeat
             self.curious.policy.noise_correlation = plan.noise_correlation
         self._update_normalizer()
-        self._mark_repeats()
+        if cells := self.explorer.cells:
+            for player in (self.curious, *(learner.player for learner in (self.replay, self.clone) if learner)):
+                player.tell_repeats_by(cells)
         if self.replay:
             self.replay.start_from(self.curious.policy)
             if self.explorer.doubt and self.best.scores_differ:
@@ -293,16 +295,6 @@ class Team:
                 vectors = experience.seen.take("vector", rows)
             normalizer.update({"vector": torch.from_numpy(vectors)})
         self.ledger.normalized_rows = experience.end
-
-    def _mark_repeats(self) -> None:
-        """A clock, noise or anything that goes its own way would hide them from a policy that breaks loops."""
-        policy, cells = self.curious.policy, self.explorer.cells
-        if cells and self.curious.loop_breaker and policy.reads_plain_columns:
-            left_out = cells.clock | cells.noise | cells.wandering
-            masks = cells.columns.spread(~left_out) if left_out.any() else {}
-            marked = {name: np.flatnonzero(masks.get(name, ())).tolist() for name in ("vector", "codes")}
-            for player in (self.curious, *(learner.player for learner in (self.replay, self.clone) if learner)):
-                player.policy.marked = marked if any(marked.values()) else {}
 
     def _share_out(self, step: int) -> None:
         players = [self.curious, *self.followers]

@@ -33,8 +33,12 @@ _INPUT_KEYS = (
 log = logging.getLogger(__name__)
 
 
-def settle(draft: SettingsDraft, factory: EnvFactory | None = None, trust: bool = False) -> Settings:
+def settle(
+    draft: SettingsDraft, factory: EnvFactory | None = None, trust: bool = False, may_end_itself: bool = False
+) -> Settings:
     """On a task that its own arguments and wrappers do not fit, a preset gives its recipe alone."""
+    if may_end_itself:
+        _without_a_budget(draft)
     require_trusted_files(draft, draft.resolve(), trust)
     settings = draft.resolve() if factory else check_env_names(draft.resolve())
     if settings.init_from:
@@ -51,7 +55,7 @@ def settle(draft: SettingsDraft, factory: EnvFactory | None = None, trust: bool 
     return settings if factory else check_env_names(settings)
 
 
-def without_a_budget(draft: SettingsDraft) -> None:
+def _without_a_budget(draft: SettingsDraft) -> None:
     """Unless anything says when a run of the default method ends, it ends by itself."""
     settings = draft.resolve()
     is_told = (
