@@ -89,8 +89,10 @@ class CellVisits:
             self.on_change()
 
     def hide_noise_from(self, curiosity: Curiosity | None) -> None:
+        """Unless nothing else moves, which would leave it nothing to read."""
         if self.cells and curiosity and curiosity.doubt:
-            curiosity.inputs.hide(self.cells.noise_masks())
+            is_all = self._judged.any() and self.cells.noise[self._judged > 0].all()
+            curiosity.inputs.hide({} if is_all else self.cells.noise_masks())
 
     def _steps_of(self, transitions: Transitions, most: int) -> Steps:
         obs, next_obs, action, _ = transitions.take(slice(most))

@@ -57,7 +57,7 @@ IMAGES = {
     "grey": (pictures((84, 84)), (1, 84, 84)),
     "channels first": (pictures((3, 64, 64)), (3, 64, 64)),
     "stacked": (pictures((2, 64, 64, 3)), (6, 64, 64)),
-    "floats": (pictures((4, 12, 12), np.float32, 1), (4, 12, 12)),
+    "floats": (pictures((4, 32, 32), np.float32, 1), (4, 32, 32)),
 }
 ACTIONS = {
     "discrete": (spaces.Discrete(3, start=-1), lambda cue, a: a == 2 * cue - 1),
