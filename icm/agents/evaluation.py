@@ -96,7 +96,7 @@ class Player:
         """`name` is what an error calls the episode."""
         env, spaces = self.env, self.agent._spaces
         runner = self.agent._begin(env, stream_seed(self.seed, "evaluation actions", episode), self.stochastic)
-        masks, success = MaskReader(env, spaces, self.agent._env.legacy), SuccessWatch(self.agent._env)
+        masks, success = MaskReader(env, spaces), SuccessWatch(self.agent._env)
         masks.drops_unfit_method, success.has_seen_flag = not self.agent._saw_masks, self.agent._saw_success
         space_watch = SpaceWatch(env, spaces)
         total, length, ended = 0.0, 0, False

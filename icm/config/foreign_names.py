@@ -67,6 +67,7 @@ _EXPLAINED = {
         "ortho_init optimizer_class optimizer_kwargs"
     ),
     f"{_NOT_HERE} For what the critic reads, see 'policy.critic_keys'.": "shared_critic share_features_extractor",
+    "It is gone: CHANGELOG.md names the settings that took its place.": "legacy",
     _NOT_HERE: "threaded self_play gail behavioral_cloning rollout_buffer_class rollout_buffer_kwargs",
 }
 _ADVICE = {name: f"Did you mean '{ours}'?" for ours, names in _RENAMED.items() for name in names.split()}

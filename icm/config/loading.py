@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, get_args
 from pydantic import ValidationError
 from ruamel.yaml.error import YAMLError
 
-from icm.config.formats import FIRST_KEYS, FORMAT, defaults_of, filled, flat_settings, read_format
+from icm.config.formats import (
+    FIRST_KEYS,
+    FORMAT,
+    RETIRED,
+    defaults_of,
+    filled,
+    flat_settings,
+    read_format,
+    reading_of_format_1,
+)
 from icm.config.keys import all_keys, split_key
 from icm.config.presets import CLASSIC, find_config, is_preset, read_preset
 from icm.config.section import Section, accepted_values, is_section
@@ -73,6 +82,10 @@ class SettingsDraft:
             self._lay_format_beneath(read_format(given, document.origin((str(headers["format"]),))))
         elif saved or named >= FIRST_KEYS:
             self._lay_format_beneath(1)
+        if "env.legacy" in named:
+            self._beneath |= reading_of_format_1()
+            if {one.name: one.value for one in self._assignments}.get("env.success_at", "auto") == "auto":
+                self.assign("env.success_at", "last", document.origin(("env", "legacy")))
 
     def assign(self, key: str, value: Any, origin: str) -> None:
         """Replace the key's whole value."""
@@ -144,6 +157,9 @@ class SettingsDraft:
         for key, value in mapping.items():
             inner = (*path, str(key))
             origin = document.origin(inner)
+            if f"{prefix}{key}" in RETIRED:
+                seen.update([f"{prefix}{key}"] if value is True else [])
+                continue
             name, rest = split_key(f"{prefix}{key}", origin)
             if is_section(all_keys()[name].annotation):
                 self._merge(value, document, inner, f"{name}.", seen)

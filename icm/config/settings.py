@@ -113,8 +113,16 @@ class EnvSettings(Section):
         "auto",
         description="At which step `info` must report success. `auto`: `is_success` at the last, `success` at any.",
     )
-    legacy: bool = Field(
-        False, description="Read the environment [as format 1 did](runs.md#older-runs). Set for runs saved by it."
+    masks: Literal["auto", "info"] = Field(
+        "auto", description="`info` takes masks from there alone, and ignores an observation's and `action_masks()`."
+    )
+    adapters: bool = Field(
+        True,
+        description="Adapt [known families](families.md), count `max_episode_steps` outside the wrappers, and read "
+        "the reward from beneath `NormalizeReward`.",
+    )
+    strict_spaces: bool = Field(
+        True, description="Read the spaces after a first reset, and refuse a transposed observation or changed actions."
     )
     coordinates: tuple[str, ...] = Field(
         ("auto",),
@@ -365,9 +373,6 @@ class CuriositySettings(Section):
     epochs: int = Field(1, ge=1, description="Passes over each rollout.")
     batch_size: int = Field(128, ge=1, description="Transitions in each minibatch.")
     learn_steps: int | None = Field(None, ge=0, description="The models stop learning after this step. null: never.")
-    legacy: bool = Field(
-        False, description="Keep [the details of format 1's bonuses](runs.md#older-runs). Set for runs saved by it."
-    )
 
     @property
     def own_class(self) -> str | None:

@@ -133,7 +133,7 @@ class Curiosity:
         scores, figures = self.model_scores(transitions, visits)
         novelty = scores.numpy().reshape(is_first.shape)
         if "difference" in episodes:
-            if self.bonus.squared and not (self.doubt or self.settings.legacy):
+            if self.bonus.squared and not self.doubt:
                 novelty = np.sqrt(2 * novelty)  # NovelD compares the distances themselves
             novelty = episodes["difference"](novelty, is_first)
         gate = np.ones(is_first.shape, np.float32)
@@ -182,11 +182,10 @@ class Curiosity:
     def lesson(self, transitions: Transitions, update: int) -> Callable[[], None]:
         """It does all that draws from a global generator now. Any thread may do the rest, which it returns."""
         limit = self.settings.learn_steps
-        stopped = limit is not None and update * len(transitions.action) >= limit
-        if self.bonus.exact and not (stopped and self.settings.legacy):
+        if self.bonus.exact:
             for rows in self.inputs.chunks_of(transitions):
                 self.bonus.remember(self.inputs(transitions.take(rows), raw=True))
-        if stopped:
+        if limit is not None and update * len(transitions.action) >= limit:
             return _nothing
         with self._seeded("curiosity minibatches", update):
             mixed = self.replay.mixed_with(transitions) if self.replay else transitions

@@ -61,11 +61,10 @@ class RandomFeatures(FeatureNet):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.requires_grad_(False)
-        self._drifts = blueprint.settings.legacy
 
     def train(self, mode: bool = True) -> Self:
         """Never, since BatchNorm in the user's encoder would move without any gradient."""
-        return super().train(mode and self._drifts)
+        return super().train(False)
 
 
 FEATURES: dict[str, Callable[[Blueprint], FeatureNet]] = {

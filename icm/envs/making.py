@@ -46,14 +46,14 @@ def make_env(settings: EnvSettings, factory: EnvFactory | None = None, render_mo
     try:
         quicken_view(env)
         quicken_reset(env)
-        env = adapted(env, settings.legacy)
+        env = adapted(env, settings.adapters)
         for wrapper in settings.wrappers:
             env = _build(f"The wrapper {wrapper.id}", find_wrapper(wrapper), env, **copy.deepcopy(wrapper.kwargs))
-        if settings.wrappers and settings.max_episode_steps and not settings.legacy:
+        if settings.wrappers and settings.max_episode_steps and settings.adapters:
             env = AgentStepLimit(env, settings.max_episode_steps)
         if settings.footprints and not isinstance(env.unwrapped, FirstCopy):
             env = with_footprints(env)
-        if not (settings.legacy or settings.reward_weights):
+        if settings.adapters and not settings.reward_weights:
             env = with_own_reward(env)
         return with_single_reward(env, settings)
     except BaseException:

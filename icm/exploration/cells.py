@@ -74,7 +74,7 @@ class Cells:
 
     def __init__(self, columns: Columns, state: dict[str, Any]) -> None:
         self.columns = columns
-        self.noisy_pixels: dict[str, np.ndarray] = state.get("noisy_pixels", {})  # of each picture that has any
+        self.noisy_pixels: dict[str, np.ndarray] = state["noisy_pixels"]  # of each picture that has any
         self._take(state)
 
     def _take(self, state: dict[str, Any]) -> None:
@@ -83,9 +83,9 @@ class Cells:
         self._projection, self._coarseness = state["projection"], state["coarseness"]
         self._tallies, self._least, self._whole = state["tallies"], state["least"], state["whole"]
         self._steps, self._stay = state["steps"], state["stay"]  # all that were noted; and see `lengthen_stay`
-        self._unsteered, self.gauges = state["unsteered"], state.get("gauges", self.clock)
-        self._counters = state.get("counters", np.zeros_like(self.clock))  # the clocks that run one way
-        self.wandering = state.get("wandering", self.clock)  # they often move, and not as the action says
+        self._unsteered, self.gauges = state["unsteered"], state["gauges"]
+        self._counters = state["counters"]  # the clocks that run one way
+        self.wandering = state["wandering"]  # they often move, and not as the action says
         # Most of RAM is timers, sprites and sounds, so no reading of all of it recurs. Its other bytes are a position.
         self.busy, self._stages = state["busy"], state["stages"]
         self._per_unit = state["per_unit"]  # cells; 0 leaves a column out
@@ -130,7 +130,7 @@ class Cells:
         state = {"clock": clock, "noise": noise, "projected": projected, "projection": projection, "coarseness": 1.0}
         state |= {"tallies": np.zeros((4, size)), "least": np.full(size, np.inf), "steps": 0, "stay": 0.0}
         state |= {"whole": np.append(~coordinates, np.ones(projection.shape[1], bool)), "unsteered": ~steered}
-        state |= {"busy": busy, "stages": ram & ~(busy | coordinates), "gauges": gauges}
+        state |= {"busy": busy, "stages": ram & ~(busy | coordinates), "gauges": gauges, "noisy_pixels": {}}
         # Where no action has the same effect everywhere, only what never rests is sure to move by itself.
         wandering = moving & ~steered & (steered.any() | (before != after).all(0))
         state |= {"wandering": wandering, "counters": clock & runs_one_way(after - before)}

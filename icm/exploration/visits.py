@@ -143,8 +143,7 @@ class CellVisits:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.cells = state["cells"] and Cells(self._columns, state["cells"])
         self._first_steps, self._clock = state["steps"], state["clock"]
-        if "judged" in state:  # format 2 had rules alone
-            self._judged, (self._steps, self._last_look, self._last_appeal) = state["judged"], state["counts"]
+        self._judged[:], (self._steps, self._last_look, self._last_appeal) = state["judged"], state["counts"]
 
 
 def _noisy_pixels(transitions: Transitions) -> dict[str, np.ndarray]:

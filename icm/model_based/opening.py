@@ -56,9 +56,8 @@ def open_adapter(settings: Settings, factory: EnvFactory | None) -> Iterator[Ada
 
 def _bare(env: EnvSettings, env_id: str, kwargs: dict[str, Any]) -> EnvSettings:
     """Without `env.wrappers`, which go on top of the recording and of the corrections."""
-    return EnvSettings(max_episode_steps=env.max_episode_steps, legacy=env.legacy).model_copy(
-        update={"id": env_id, "kwargs": kwargs}
-    )
+    kept = EnvSettings(max_episode_steps=env.max_episode_steps, adapters=env.adapters)
+    return kept.model_copy(update={"id": env_id, "kwargs": kwargs})
 
 
 def _places(

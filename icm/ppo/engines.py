@@ -64,9 +64,8 @@ def choose_engine(
     extra_losses: Sequence[ExtraLoss],
     engine: str,
 ) -> Engine:
-    """`engine` is the setting, or `together` for an actor that is only compiled along with the updater."""
     reason = why_torch(policy, settings, extra_losses, engine)
-    actor = choose_actor(policy, optimizer, storage, engine == "auto" or not reason)
+    actor = choose_actor(policy, optimizer, storage, engine != "torch")
     updater: Updater = TorchUpdater(policy, optimizer, storage, settings, extra_losses)
     if not reason:
         from icm.compiled.updater import CompiledUpdater

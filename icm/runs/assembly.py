@@ -18,7 +18,7 @@ from icm.errors import InputError
 from icm.maths.normalize import ReturnScaler, RewardNormalizer
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
-from icm.ppo.engines import choose_engine
+from icm.ppo.engines import choose_actor
 from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss
 from icm.ppo.guidance import GuidanceLoss
@@ -66,13 +66,13 @@ def keeps_observations_on_gpu(envs: Envs, policy: Policy, settings: Settings) ->
     return bool(policy.spaces.observations.images) and has_room(WORKING_COPIES * size, policy.device)
 
 
-def build_collector(envs: Envs, ppo: PPO, settings: Settings, engine: str) -> tuple[Collector, Overlap | None]:
+def build_collector(envs: Envs, ppo: PPO, settings: Settings) -> tuple[Collector, Overlap | None]:
     new = ResetSkippingCollector if envs.spends_steps_on_resets else Collector
     if not settings.rollout.overlap or ppo.policy.device.type != "cpu":
         return new(envs, ppo.storage, ppo.engine.actor, settings.seed, settings.total_steps), None
     acting = build_policy(envs.spaces, settings, "cpu")
     storage = build_storage(acting, settings)
-    actor = choose_engine(acting, FlatAdam(acting), storage, settings.ppo, (), engine).actor
+    actor = choose_actor(acting, FlatAdam(acting), storage, settings.engine != "torch")
     collector = new(envs, storage, actor, settings.seed, settings.total_steps)
     return collector, Overlap(collector, acting, ppo.policy, ppo.storage)
 

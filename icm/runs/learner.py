@@ -72,9 +72,10 @@ class Learner(Trainer):
             *assembly.build_extra_losses(policy, settings, memory),
             *(new(policy) for new in additions.extra_losses),
         ]
-        engine = "together" if settings.env.legacy and settings.engine == "auto" else settings.engine
-        ppo = PPO(policy, storage, settings.ppo, settings.rollout, settings.seed, losses, engine, settings.schedule)
-        collector, self._overlap = assembly.build_collector(envs, ppo, settings, engine)
+        ppo = PPO(
+            policy, storage, settings.ppo, settings.rollout, settings.seed, losses, settings.engine, settings.schedule
+        )
+        collector, self._overlap = assembly.build_collector(envs, ppo, settings)
         reward_scaler = assembly.build_reward_scaler(settings)
         curiosity = assembly.build_curiosity(policy, settings)
         super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)

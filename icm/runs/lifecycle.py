@@ -35,41 +35,13 @@ Callback = Callable[[Update], bool | None]
 OnStart = Callable[[Path, Learner], None]
 # A checkpoint's tensors and counters only make sense under the same values of these.
 _FIXED_ON_RESUME = (
-    *(
-        "seed",
-        "objective",
-        "env.num_envs",
-        "env.frame_stack",
-        "env.footprints",
-        "env.obs_kinds",
-        "env.float_maps",
-        "env.normalize_obs",
-        "env.legacy",
-        "rollout.num_steps",
-    ),
-    *("policy.", "curiosity.kind", "curiosity.episodic", "curiosity.feature", "curiosity.hidden"),
-    *("curiosity.kwargs", "curiosity.measure", "curiosity.noveld", "curiosity.value_head", "curiosity.ensemble_size"),
-    *(
-        "curiosity.keys",
-        "curiosity.legacy",
-        "curiosity.normalize_features",
-        "curiosity.place_size",
-        "estimator.",
-        "env.reward_weights",
-        "env.reward_names",
-    ),
-    *(
-        "exploration.returning",
-        "exploration.backward",
-        "exploration.imitation",
-        "exploration.entropy",
-        "exploration.hindsight",
-        "exploration.sharpening",
-        "imitation.dataset",
-        "adapt.model",
-        "adapt.corrections",
-        "adapt.hidden",
-    ),
+    *("seed", "objective", "rollout.num_steps", "policy.", "estimator.", "imitation.dataset"),
+    *("env.num_envs", "env.frame_stack", "env.footprints", "env.obs_kinds", "env.float_maps", "env.normalize_obs"),
+    *("env.adapters", "env.reward_weights", "env.reward_names", "adapt.model", "adapt.corrections", "adapt.hidden"),
+    *("curiosity.kind", "curiosity.kwargs", "curiosity.measure", "curiosity.episodic", "curiosity.noveld"),
+    *("curiosity.feature", "curiosity.hidden", "curiosity.value_head", "curiosity.ensemble_size", "curiosity.keys"),
+    *("curiosity.normalize_features", "curiosity.place_size", "exploration.returning", "exploration.backward"),
+    *("exploration.imitation", "exploration.entropy", "exploration.hindsight", "exploration.sharpening"),
 )
 _ANOTHER_TASK = "That is another task, and the logs will mix the two. To keep them apart, start a run with init_from."
 _WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
@@ -111,8 +83,11 @@ def resume_run(
     trust: bool = False,
 ) -> Agent:
     folder = run_folder.existing_run(path)
-    changes = {} if total_steps is None else {"total_steps": total_steps, "stop.by_itself": False}
+    changes: dict[str, Any] = {} if total_steps is None else {"total_steps": total_steps, "stop.by_itself": False}
     settings = run_folder.read_settings(folder, changes)
+    if not settings.env.strict_spaces and (found := Checkpoints(folder).load()):  # it alone has format 1's pictures
+        changes["env.obs_kinds"] = settings_in(found[1]).env.obs_kinds
+        settings = run_folder.read_settings(folder, changes)
     summary = run_folder.read_summary(folder)
     if summary.get("solved") and total_steps is not None and settings.total_steps > summary.get("steps", 0):
         # Otherwise the next trial would end it again, short of the steps that are asked for.

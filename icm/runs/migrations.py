@@ -1,13 +1,20 @@
 """Bringing an older checkpoint's state up to the newest format. Its settings have config/formats/."""
 
+import math
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 
+from icm.config.loading import settings_from_yaml, settings_to_yaml
+from icm.curiosity.inputs import curious_keys
+from icm.envs.spaces.readings import Readings
+from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.episodes import without_replay
 from icm.experience.ring import Piece
 from icm.experience.store import NO_ROUTE, PAUSE, StoredEpisode, episodes_state
+from icm.maths.normalize import RunningMoments
 
 State = dict[str, Any]
 
@@ -65,11 +72,18 @@ def _to_format_3(state: State, step: int) -> None:
     if "trials" in state:
         state["trials"]["longest_episode"] = 0
     _move_gates(state.get("curiosity", {}), state["settings"])
-    if "cells" in recipe:
-        state["cells"] = {"cells": recipe["cells"], "steps": {}, "clock": np.zeros(0, np.int64)}
+    state["spaces"] |= {"any_shape": not state["spaces"]["reads_mask_key"], "readings": Readings().state_dict()}
+    if state["spaces"]["any_shape"]:
+        _keep_pictures(state)
+    _add_whitening(state)
+    unjudged = {"judged": 0.0, "counts": [0, 0, 0]}  # format 2 had rules alone
+    if cells := recipe.get("cells"):
+        clock = cells["clock"]
+        cells |= {"gauges": clock, "wandering": clock, "counters": np.zeros_like(clock), "noisy_pixels": {}}
+        state["cells"] = unjudged | {"cells": cells, "steps": {}, "clock": np.zeros(0, np.int64)}
     elif reader := recipe.get("reader"):
         steps = {name: part for name, part in reader["steps"].items() if name not in ("rewards", "terminal")}
-        state["cells"] = {"cells": None, "steps": steps, "clock": reader["clock"]}
+        state["cells"] = unjudged | {"cells": None, "steps": steps, "clock": reader["clock"]}
     if "breakthroughs" in recipe:
         state["breakthroughs"] = recipe["breakthroughs"]
     rows = _InheritedRows()
@@ -85,6 +99,29 @@ def _to_format_3(state: State, step: int) -> None:
         }
     if recipe:
         state["experience"] = rows.store_state(step)
+
+
+def _keep_pictures(state: State) -> None:
+    """Format 1 took any large table, and MiniGrid's one-hot view, for a picture."""
+    settings = settings_from_yaml(state["settings"], "the checkpoint's settings")
+    pictures = {name: kind for name, kind in state["spaces"]["kinds"].items() if kind == "image"}
+    env = settings.env.model_copy(update={"obs_kinds": settings.env.obs_kinds | pictures})
+    state["settings"] = settings_to_yaml(settings.model_copy(update={"env": env}))
+
+
+def _add_whitening(state: State) -> None:
+    """Format 1's RND had none. It begins as no change."""
+    weights = state.get("curiosity", {}).get("models", {})
+    settings = settings_from_yaml(state["settings"], "the checkpoint's settings")
+    if settings.curiosity.kind != "rnd" or any(".whitening." in name for name in weights):
+        return
+    layout = Spaces.from_state(state["spaces"]).observations
+    if not state["curiosity"]["reads_all"]:
+        layout = layout.only(curious_keys(layout, settings.curiosity), "curiosity.keys", layout.frames)
+    for number, shape in enumerate(shape for part, (shape, _) in layout.parts.items() if part != "codes"):
+        moments = RunningMoments(math.prod(shape)).state_dict()
+        fresh = {"mean": torch.zeros(shape), "std": torch.ones(shape), "_extra_state": moments}
+        weights |= {f"0.whitening.{number}.{name}": value for name, value in fresh.items()}
 
 
 def _move_gates(curiosity: State, settings: str) -> None:

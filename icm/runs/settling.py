@@ -11,7 +11,6 @@ from icm.config.schedule import ScheduleSettings
 from icm.envs.faults import closing_env
 from icm.envs.making import EnvFactory, find_task, find_wrapper, make_env
 from icm.envs.registry import find_env
-from icm.envs.spaces.leaf_kinds import guess_kind
 from icm.envs.stepping.episodes import Episodes
 from icm.errors import IcmError, InputError, did_you_mean
 from icm.runs.trust import require_trusted_files
@@ -25,7 +24,7 @@ TASK_KEYS = (
 )
 
 _INPUT_KEYS = (
-    *("env.normalize_obs", "env.frame_stack", "policy.hidden", "policy.zero_is_absent"),
+    *("env.normalize_obs", "env.frame_stack", "env.obs_kinds", "policy.hidden", "policy.zero_is_absent"),
     *("policy.standardize_images", "policy.center_images", "policy.image_activation", "policy.convolutions"),
     *("env.footprints", "policy.grid_convolutions", "policy.ram_bits", "env.read_text", "env.float_maps"),
 )
@@ -92,11 +91,8 @@ def _inputs_of(source: str) -> dict[str, Any]:
     from icm.runs.saved import SavedRun  # which loads torch
 
     with suppress(IcmError):
-        run = SavedRun(source)
-        saved = run.settings.model_dump()
-        inputs = {key: saved[key.partition(".")[0]][key.partition(".")[2]] for key in _INPUT_KEYS}
-        tables = [leaf.name for leaf in run.spaces.observations.images if guess_kind(leaf.space) != "image"]
-        return inputs | {"env.obs_kinds": dict.fromkeys(tables, "image") | run.settings.env.obs_kinds}
+        saved = SavedRun(source).settings.model_dump()
+        return {key: saved[key.partition(".")[0]][key.partition(".")[2]] for key in _INPUT_KEYS}
     return {}
 
 

@@ -34,9 +34,22 @@ def test_a_run_evaluates_resumes_and_repeats_as_its_release_did(tmp_path, name):
     assert evaluation.successes == expected["successes"]
     copied = shutil.copy(folder / "config.yaml", tmp_path / "elsewhere.yaml")
     assert read_settings(folder) == load_settings(copied)
-    rounding = 5e-4 if name == "adapt" else 1e-5  # of another machine, which fitting a model magnifies
-    for agent in (icm.resume(folder, trust=True), icm.train(config=copied, out=tmp_path / "again"), icm.load(folder)):
+    # Fitting a model magnifies another machine's rounding. The other two runs' bonuses have been corrected since.
+    rounding = 5e-4 if name in ("adapt", "pictures", "noveld") else 1e-5
+    kinds = {"env.obs_kinds": {"obs": "image"}} if name == "table" else {}  # which its checkpoints hold
+    again = icm.train(config=copied, out=tmp_path / "again", settings=kinds)
+    for agent in (icm.resume(folder, trust=True), again, icm.load(folder)):
         assert weights_of(agent) == pytest.approx(expected["final_weights"], abs=rounding)
+
+
+@pytest.mark.parametrize(("success_at", "expected"), [("auto", "last"), ("any", "any")])
+def test_a_run_of_format_1_that_format_2_resumed_reads_its_task_as_before(tmp_path, success_at, expected):
+    saved = (SAVED / "format-2-classic" / "config.yaml").read_text().replace("legacy: false", "legacy: true")
+    (tmp_path / "config.yaml").write_text(saved.replace("success_at: auto", f"success_at: {success_at}"))
+    env = load_settings(tmp_path / "config.yaml").env
+    assert (env.masks, env.adapters, env.strict_spaces, env.success_at) == ("info", False, False, expected)
+    with pytest.raises(InputError, match="CHANGELOG"):
+        load_settings(None, ["env.legacy=true"])
 
 
 @pytest.mark.parametrize("name", ["grid", "search"])
@@ -49,7 +62,7 @@ def test_an_unfinished_sweep_is_finished_with_its_own_defaults(tmp_path, name):
         assert process.returncode == 0, errors
     outcome = json.loads((folder / expected["missing"] / "trial.json").read_text())
     assert outcome["final_return"] == pytest.approx(expected["final_return"])
-    assert read_settings(folder / expected["missing"]).env.legacy
+    assert read_settings(folder / expected["missing"]).env.masks == "info"
     assert len(rows(folder / "results.csv")) == {"grid": 2, "search": 3}[name]
 
 

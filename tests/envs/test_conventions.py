@@ -88,7 +88,7 @@ def test_a_table_trains_exactly_as_its_flat_form(tmp_path):
 )
 def test_tables_are_told_from_pictures(low, high, shape, dtype, kind):
     space = spaces.Box(low, high, shape, dtype)
-    assert (guess_kind(space), guess_kind(space, legacy=True)) == (kind, "image")
+    assert guess_kind(space) == kind
 
 
 def test_a_transposed_observation_is_refused_and_a_flat_one_is_not(tmp_path):

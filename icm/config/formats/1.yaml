@@ -16,8 +16,10 @@ env:
   reward_names: []
   info_keys: {}
   success_return: null
-  success_at: auto
-  legacy: true
+  success_at: last
+  masks: info
+  adapters: false
+  strict_spaces: false
   coordinates: [auto]
 seed: 0
 objective: return
@@ -36,7 +38,7 @@ estimator:
   {keys: [], hidden: [128, 64], latent_size: 16, latent_weight: 1.0, prototypes: 32, iterations: 3, temperature: 0.1}
 ppo: {noise_scale: false}
 guidance: {priors: [], steps: 20, weight: 0.05}
-curiosity: {keys: [], legacy: true}
+curiosity: {keys: []}
 exploration: {memory_mb: 64}
 stop: {success_rate: null, seconds: null, by_itself: false}
 checkpoint: {every_steps: 100000, keep: 3}

@@ -22,7 +22,9 @@ env:
   info_keys: {}
   success_return: null
   success_at: auto
-  legacy: false
+  masks: auto
+  adapters: true
+  strict_spaces: true
   coordinates: [auto]
   cost: auto
 seed: 0
@@ -107,7 +109,6 @@ curiosity:
   epochs: 1
   batch_size: 128
   learn_steps: null
-  legacy: false
 exploration: {returning: auto, backward_starts: auto, imitation: auto, entropy: auto, sharpening: auto, hindsight: 
     auto, breakthroughs: false, memory_mb: 64.0}
 schedule:

@@ -30,6 +30,7 @@ _FIRST_NAMES = {
     "checkpoint.": "every_steps keep",
     "evaluation.": "every_steps episodes max_steps gif",
 }
+RETIRED = ("env.legacy", "curiosity.legacy")  # format 2 marked the runs of format 1 by these
 FIRST_KEYS = {section + name for section, names in _FIRST_NAMES.items() for name in names.split()}
 
 
@@ -51,6 +52,11 @@ def defaults_of(number: int) -> dict[str, Any]:
     document = read_yaml_file(Path(__file__).with_name(f"{number}.yaml"))
     base = document.value.pop("preset", None)
     return (flat_settings(read_preset(presets()[base])) if base else {}) | flat_settings(document)
+
+
+def reading_of_format_1() -> dict[str, Any]:
+    """How its environments were read."""
+    return {key: defaults_of(1)[key] for key in ("env.masks", "env.adapters", "env.strict_spaces")}
 
 
 def flat_settings(document: Document) -> dict[str, Any]:

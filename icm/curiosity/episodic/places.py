@@ -43,16 +43,6 @@ def nearby_rows(successors: np.ndarray, num_envs: int, span: int, count: int) ->
     return rows, rows + (offsets + (offsets >= 0)) * num_envs
 
 
-def _legacy_rows(successors: np.ndarray, num_envs: int, span: int, count: int) -> tuple[Tensor, Tensor]:
-    """A row whose partner would lie in another episode is paired with itself."""
-    ends = torch.from_numpy(successors < 0).view(-1, num_envs).long()
-    episodes = (ends.cumsum(0) - ends).flatten()
-    rows = torch.randint(len(episodes), (count,))
-    steps = (rows // num_envs + torch.randint(-span, span + 1, (count,))).clamp(0, len(ends) - 1)
-    partners = steps * num_envs + rows % num_envs
-    return rows, torch.where(episodes[partners] == episodes[rows], partners, rows)
-
-
 class Places:
     def __init__(self, blueprint: Blueprint) -> None:
         self.settings, self.num_envs = blueprint.settings, blueprint.num_envs
@@ -66,10 +56,9 @@ class Places:
 
     def learn(self, rollout: Transitions, inputs: Inputs) -> None:
         assert rollout.successors is not None
-        draw = _legacy_rows if self.settings.legacy else nearby_rows
         batches = -(-len(rollout.action) // (ROWS_PER_PAIR * PAIRS))
         for _ in range(self.settings.epochs * batches):
-            rows, partners = draw(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
+            rows, partners = nearby_rows(rollout.successors, self.num_envs, self.settings.place_span, PAIRS)
             if not len(rows):
                 return
             here, action = take_rows((rollout.obs, rollout.action), rows)

@@ -61,7 +61,7 @@ class RND(Bonus):
         layout = blueprint.spaces.observations
         brightness = {leaf.part: Brightness(leaf) for leaf in layout.images}
         # A fixed network cannot adapt to its inputs' scale, and hardly notices what varies little.
-        self._parts = [] if blueprint.settings.legacy else [part for part in layout.parts if part != "codes"]
+        self._parts = [part for part in layout.parts if part != "codes"]
         self.whitening = nn.ModuleList(Whitening(layout.parts[part][0], brightness.get(part)) for part in self._parts)
 
     def take_statistics(self, transitions: Transitions) -> None:

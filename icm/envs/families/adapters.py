@@ -18,12 +18,13 @@ _ADAPTERS = (TidyDoom, TidyMinAtar, TidyMiniHack, TidyPanda)
 _ADDED_BY_MAKE = ("PassiveEnvChecker", "OrderEnforcing", "TimeLimit", "HumanRendering", "RenderCollection")
 
 
-def adapted(env: gym.Env, legacy: bool) -> gym.Env:
+def adapted(env: gym.Env, is_wanted: bool) -> gym.Env:
+    """Doom's is not a matter of choice: without it, time-outs count as endings and games outlive the run."""
     if any(isinstance(wrapper, _ADAPTERS) for wrapper in wrappers_of(env)):
         return env
     if is_doom(env):
         return _beneath_own_wrappers(env, TidyDoom)
-    if legacy:
+    if not is_wanted:
         return env
     if _is_of(env, "minihack.base", "MiniHack"):
         return MiniHackView(_beneath_own_wrappers(env, TidyMiniHack), keeps_other_keys=bool(_own_wrappers(env)))

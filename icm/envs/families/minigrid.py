@@ -31,11 +31,8 @@ def with_missions_as_text(env: gym.Env, space: Space) -> Space:
     return spaces.Dict([(key, text if key == "mission" else child) for key, child in space.spaces.items()])
 
 
-def with_category_grids(env: gym.Env, keep: set[str], one_hot_as_picture: bool = False) -> Space:
-    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`.
-
-    `one_hot_as_picture` is for runs that were trained on that reading.
-    """
+def with_category_grids(env: gym.Env, keep: set[str]) -> Space:
+    """The observation space with MiniGrid's grids declared truly, except for the leaves named in `keep`."""
     if not is_minigrid(env):
         return env.observation_space
     from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
@@ -55,7 +52,7 @@ def with_category_grids(env: gym.Env, keep: set[str], one_hot_as_picture: bool =
             return space
         if space.shape[-3:] in grid_shapes:
             return spaces.MultiDiscrete(np.broadcast_to(counts, space.shape))
-        if space.shape[-3:] in one_hot_shapes and not one_hot_as_picture:
+        if space.shape[-3:] in one_hot_shapes:
             return spaces.MultiBinary(space.shape)
         return space
 

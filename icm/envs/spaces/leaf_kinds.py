@@ -18,7 +18,7 @@ def image_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*axes[:-3], axes[-1], axes[-3], axes[-2]) if channels_last else axes
 
 
-def guess_kind(space: Space, legacy: bool = False) -> str:
+def guess_kind(space: Space) -> str:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return "categories"
     if isinstance(space, spaces.MultiBinary):
@@ -39,7 +39,7 @@ def guess_kind(space: Space, legacy: bool = False) -> str:
     pixels = space.dtype == np.uint8 and high == 255
     smallest_side = {(True, True): 2, (True, False): 5, (False, True): 5, (False, False): 32}
     large_enough = side >= smallest_side[pixels, len(space.shape) > 2]
-    return "image" if large_enough and (pixels or legacy or _looks_like_a_picture(space)) else "vector"
+    return "image" if large_enough and (pixels or _looks_like_a_picture(space)) else "vector"
 
 
 def _looks_like_a_picture(space: spaces.Box) -> bool:

@@ -14,10 +14,10 @@ METHOD = "action_masks"
 class MaskReader:
     """`info["action_mask"]`, else that key of the observation, else sb3-contrib's `action_masks()`."""
 
-    def __init__(self, env: gym.Env, spaces: Spaces, info_only: bool = False) -> None:
+    def __init__(self, env: gym.Env, spaces: Spaces) -> None:
         self._spaces = spaces
         method = env.get_wrapper_attr(METHOD) if env.has_wrapper_attr(METHOD) else None
-        self._method = method if callable(method) and not info_only else None
+        self._method = method if callable(method) and spaces.looks_beyond_info else None
         self.source: str | None = None  # where the last mask came from
         self.drops_unfit_method = False  # for an agent that an earlier release trained that way
         self.beyond_info = bool(spaces.mask_leaves or self._method)

@@ -81,12 +81,12 @@ class ObservationLayout:
         space: Space,
         kinds: Mapping[str, str] | None = None,
         frames: int = 1,
-        legacy: bool = False,
+        any_shape: bool = False,
         readings: Readings | None = None,
     ) -> None:
         """`pack` leaves the readings to a `Reader`. Every size has room for them."""
-        self.space, self.frames, self.legacy, self.readings = space, frames, legacy, readings or Readings()
-        self.kinds = _choose_kinds(space, kinds or {}, legacy)
+        self.space, self.frames, self.any_shape, self.readings = space, frames, any_shape, readings or Readings()
+        self.kinds = _choose_kinds(space, kinds or {})
         self.leaves: list[Leaf] = []
         used: dict[str, int] = {}
         for path, leaf_space in leaves(space):
@@ -98,7 +98,7 @@ class ObservationLayout:
                     leaf_space = MultiDiscrete([2] * flag_count(leaf_space))
                 start = used.get(part, 0)
                 used[part] = start + math.prod(leaf_space.shape or ())
-                self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part]), legacy))
+                self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part]), any_shape))
         if not self.leaves:
             raise InputError(f"Nothing in the observation space {space} can be encoded. Wrap it into numbers.")
         self.images = [leaf for leaf in self.leaves if leaf.kind == "image"]
@@ -124,7 +124,7 @@ class ObservationLayout:
         self._short_vector_shape = (self._vector_size,) if short_vector else None
 
     def reading(self, readings: Readings) -> "ObservationLayout":
-        return ObservationLayout(self.space, self.kinds, self.frames, self.legacy, readings)
+        return ObservationLayout(self.space, self.kinds, self.frames, self.any_shape, readings)
 
     @cached_property
     def given(self) -> "ObservationLayout":
@@ -145,7 +145,7 @@ class ObservationLayout:
         if len(kept) == len(names) and frames == self.frames:
             return self.given if keys else self
         kinds = {name: kind if name in kept else "ignore" for name, kind in self.kinds.items()}
-        return ObservationLayout(self.space, kinds, frames, self.legacy)
+        return ObservationLayout(self.space, kinds, frames, self.any_shape)
 
     @property
     def parts(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -270,7 +270,7 @@ class FrameStack:
         return {part: np.concatenate([recent[part] for recent in self._recent]) for part in frame}
 
 
-def _choose_kinds(space: Space, chosen: Mapping[str, str], legacy: bool) -> dict[str, str]:
+def _choose_kinds(space: Space, chosen: Mapping[str, str]) -> dict[str, str]:
     by_name = {leaf_name(path, "obs"): leaf for path, leaf in leaves(space)}
     for name, kind in chosen.items():
         if name not in by_name:
@@ -278,7 +278,7 @@ def _choose_kinds(space: Space, chosen: Mapping[str, str], legacy: bool) -> dict
             raise InputError(f"env.obs_kinds: the observation has no part '{name}'.{hint}")
         if kind not in (possible := possible_kinds(by_name[name])):
             raise InputError(f"env.obs_kinds: '{name}' cannot be read as {kind}, only as {', '.join(possible)}.")
-    return {name: chosen.get(name) or guess_kind(leaf, legacy) for name, leaf in by_name.items()}
+    return {name: chosen.get(name) or guess_kind(leaf) for name, leaf in by_name.items()}
 
 
 def _ram(size: int) -> Space:

@@ -28,19 +28,19 @@ log = logging.getLogger(__name__)
 class Spaces:
     observations: ObservationLayout
     actions: ActionLayout
-    reads_mask_key: bool = False
+    looks_beyond_info: bool = False  # for a mask
 
     @classmethod
     def of(cls, env: gym.Env, settings: EnvSettings) -> "Spaces":
         if problem := space_problem(env):
             raise InputError(f"{settings.id} {problem}")
-        space = with_category_grids(env, keep=set(settings.obs_kinds), one_hot_as_picture=settings.legacy)
+        space = with_category_grids(env, keep=set(settings.obs_kinds))
         space = with_missions_as_text(env, space) if settings.read_text else space
         texts = [leaf_name(path, "obs") for path, leaf in leaves(space) if isinstance(leaf, gym.spaces.Text)]
         maps = [leaf_name(path, "obs") for path, leaf in leaves(space) if settings.float_maps and may_be_a_map(leaf)]
         kinds = dict.fromkeys(texts if settings.read_text else (), "words") | dict.fromkeys(maps, "flags")
-        layout = ObservationLayout(space, kinds | settings.obs_kinds, settings.frame_stack, settings.legacy)
-        return cls(layout, ActionLayout(env.action_space), not settings.legacy)
+        layout = ObservationLayout(space, kinds | settings.obs_kinds, settings.frame_stack, not settings.strict_spaces)
+        return cls(layout, ActionLayout(env.action_space), settings.masks == "auto")
 
     def reading(self, readings: Readings) -> "Spaces":
         return replace(self, observations=self.observations.reading(readings))
@@ -50,12 +50,12 @@ class Spaces:
         """The leaves under the observation's `action_mask`, if between them they have a flag for each choice."""
         found = {path: leaf for path, leaf in leaves(self.observations.space) if path[:1] == (MASK_KEY,)}
         size = sum(math.prod(leaf.shape or ()) for leaf in found.values())
-        return found if self.reads_mask_key and size == self.actions.num_choices else {}
+        return found if self.looks_beyond_info and size == self.actions.num_choices else {}
 
     def require_fitting_mask_key(self) -> None:
         """Where no other mask has come, so that a run would go on unmasked."""
         has_key = any(path[:1] == (MASK_KEY,) for path, _ in leaves(self.observations.space))
-        if has_key and self.reads_mask_key and self.actions.choices and not self.mask_leaves:
+        if has_key and self.looks_beyond_info and self.actions.choices and not self.mask_leaves:
             raise InputError(
                 f"The observation's '{MASK_KEY}' does not have one flag for each of the {self.actions.num_choices} "
                 "choices. Make it so, or rename it if it is no mask."
@@ -95,16 +95,16 @@ class Spaces:
             "observation_space": space_to_state(self.observations.space),
             "kinds": self.observations.kinds,
             "frames": self.observations.frames,
+            "any_shape": self.observations.any_shape,
             "readings": self.observations.readings.state_dict(),
             "action_space": space_to_state(self.actions.space),
-            "reads_mask_key": self.reads_mask_key,
+            "reads_mask_key": self.looks_beyond_info,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Spaces":
-        space, legacy = space_from_state(state["observation_space"]), not state["reads_mask_key"]
-        readings = Readings.from_state(state["readings"]) if "readings" in state else None
-        layout = ObservationLayout(space, state["kinds"], state["frames"], legacy, readings)
+        space, readings = space_from_state(state["observation_space"]), Readings.from_state(state["readings"])
+        layout = ObservationLayout(space, state["kinds"], state["frames"], state["any_shape"], readings)
         return cls(layout, ActionLayout(space_from_state(state["action_space"])), state["reads_mask_key"])
 
 
@@ -116,11 +116,11 @@ class SpaceWatch:
         self._observation_sizes = _sizes(spaces.observations.space)
         self._checked: Any = None
         self._checked_size: Any = None  # a Discrete's `n` may be changed in place
-        self._warned, self._legacy = False, spaces.observations.legacy
+        self._warned, self._is_lenient = False, spaces.observations.any_shape
 
     def check_actions(self, warn: bool = True) -> None:
         space, layout = self._env.action_space, self._actions
-        if self._legacy or (space is self._checked and getattr(space, "n", None) is self._checked_size):
+        if self._is_lenient or (space is self._checked and getattr(space, "n", None) is self._checked_size):
             return
         self._checked, self._checked_size = space, getattr(space, "n", None)
         now = ActionLayout(space)

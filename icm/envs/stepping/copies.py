@@ -129,7 +129,7 @@ class Copies(Envs):
     def _require_apart(self, other: Episodes) -> int:
         """Returns the steps that it took to be sure."""
         first = self._episodes[0]
-        if self.settings.legacy or not may_share(first.env, other.env):
+        if not may_share(first.env, other.env):
             return 0
         if self.settings.cost == "hardware":
             raise CannotShare("they may share their state, and env.cost=hardware forbids the steps that would tell")

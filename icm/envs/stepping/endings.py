@@ -41,8 +41,7 @@ class SuccessWatch:
     """
 
     def __init__(self, settings: EnvSettings) -> None:
-        rule = "last" if settings.legacy and settings.success_at == "auto" else settings.success_at
-        self._at_any_step = {"auto": ("success",), "any": SUCCESS_KEYS, "last": ()}[rule]
+        self._at_any_step = {"auto": ("success",), "any": SUCCESS_KEYS, "last": ()}[settings.success_at]
         self._success_return = settings.success_return
         self._so_far: dict[str, bool] = {}
         self.has_seen_flag = False

@@ -70,12 +70,12 @@ class Episodes:
         if like is None:
             if index == 0:
                 check_starts(env, settings.starts)
-            if not settings.legacy:
+            if settings.strict_spaces:
                 self._first_reset = self._reset(self._seed_of(0))
         spaces = like.spaces if like else Spaces.of(env, settings)
         self.read_as(spaces)
         self._decode, pack = spaces.actions.decode, spaces.observations.pack
-        self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
+        self._masks, self._success = MaskReader(env, spaces), SuccessWatch(settings)
         self._space_watch = SpaceWatch(env, spaces)
         self._carried = CarriedStateWatch(env if index == 0 else env.unwrapped)
         self._coordinates: Coordinates | None = like.coordinates() if like else find_coordinates(env, settings)

@@ -43,7 +43,7 @@ class _Prober:
     def __init__(self, env: gym.Env, spaces: Spaces, settings: EnvSettings) -> None:
         self.env, self.spaces, self.found = env, spaces, Probe()
         self.declared = dict(leaves(env.observation_space))
-        self._masks, self._success = MaskReader(env, spaces, settings.legacy), SuccessWatch(settings)
+        self._masks, self._success = MaskReader(env, spaces), SuccessWatch(settings)
         self.space_watch, self._running = SpaceWatch(env, spaces), RunningWrappers(env)
         self._running.load(self._running.statistics(), freeze=True)  # they are saved, so they spoil no repetition
 
@@ -101,7 +101,7 @@ class _Prober:
 
 
 def spaces_after_reset(env: gym.Env, settings: EnvSettings) -> Spaces:
-    if not settings.legacy:
+    if settings.strict_spaces:
         with suppress(*ENV_FAILURES):  # the first episode meets it again, and explains it
             seeded_reset(env, 0)
     return Spaces.of(env, settings)
