@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icm.exploration.column_roles import runs_one_way
+from icm.exploration.column_roles import moves_recur, runs_one_way
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Width, seeded_torch
 
@@ -84,14 +84,14 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
     values, moves = after / size, (after - before) / size
     signs = np.sign(moves)
     is_steered = _fitted(inputs[:, sources >= width].numpy(), signs).var(0) > LEAST_STEERING * signs.var(0) + TINY
-    roles, errors = Roles(*np.zeros((2, width), bool)), moves.copy()
+    roles, errors, recurs = Roles(*np.zeros((2, width), bool)), moves.copy(), moves_recur(before, actions, after)
     with seeded_torch(seed):
         for _ in range(2):  # the second model has only the suspects to learn, and may still clear them
             if not len(own := np.flatnonzero(suspects)):
                 break
             model = _Model(inputs, moves[:, own])
             errors[:, own], roles = model.errors, Roles(*np.zeros((2, width), bool))
-            roles.random[own] = _is_random(own, values, moves, errors, model)
+            roles.random[own] = _is_random(own, values, moves, errors, model) & ~recurs[own]
             roles.random[:] &= len(np.unique(after[:, roles.random], axis=0)) >= FEWEST_DRAWS
             decided, causes = (counts > 0) & (is_steered | ~suspects), np.zeros(width, bool)
             while True:  # an action reaches a position through a speed, and a speed through a throttle

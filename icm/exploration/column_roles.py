@@ -42,6 +42,14 @@ def is_noise(before: np.ndarray, actions: np.ndarray, after: np.ndarray, discret
     return restless & (gap(after[rows], after[twins[rows]]) > LIKE_CHANCE * gap(after[rows], after[alike[rows]]))
 
 
+def moves_recur(before: np.ndarray, actions: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Many of its moves are those of the very same step before, as at the edge of a view that turns to and fro."""
+    twins, moved = _earlier_equal(np.concatenate([before, actions], axis=1)), before != after
+    is_met_again = moved & (twins >= 0)[:, None]
+    repeats = (is_met_again & (after == after[twins])).sum(0)
+    return (repeats > 0.9 * is_met_again.sum(0)) & (repeats > 0.2 * moved.sum(0))
+
+
 def is_steered(directions: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """Which way a column moves depends on the action, by the F test of an analysis of variance."""
     _, group, counts = np.unique(actions, axis=0, return_inverse=True, return_counts=True)

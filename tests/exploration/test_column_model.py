@@ -49,6 +49,15 @@ def test_flags_of_a_place_on_ice_are_no_noise(seed):
     assert roles_of(np.eye(20)[:, place], actions, np.eye(20)[:, later], [True] * 20, seed)[1] == []
 
 
+@pytest.mark.parametrize(("is_scenery", "noise"), [(True, []), (False, [1, 2, 3])])
+def test_what_comes_into_view_is_no_noise_if_it_does_so_again(is_scenery, noise):
+    rng = np.random.default_rng(0)
+    scenery, (actions, facing) = rng.normal(size=(3, COUNT)), rng.integers([[2], [COUNT // 3]], size=(2, COUNT))
+    seen = scenery[:, facing + actions + 1] if is_scenery else rng.normal(size=(3, COUNT))
+    before, after = (facing % 2, *scenery[:, facing]), ((facing + actions) % 2, *seen)
+    assert roles_of(before, actions, after, [True, False, False, False], 0)[1] == noise
+
+
 @pytest.mark.parametrize(
     ("task", "noise"), [(Radio, [3, 4, 5, 6]), (Scanner, [4, 5, 6, 7, 8, 9]), (Hanoi, []), (IcyYard, [])]
 )
