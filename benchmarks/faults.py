@@ -27,7 +27,7 @@ from benchmarks.collect_faults import collect_faults
 from benchmarks.results import read_results, write_results
 from benchmarks.sweep_faults import sweep_faults
 from benchmarks.victims import Row, launch, left_behind, wait_for
-from icm.runs.checkpoints import Checkpoints, step_of
+from icm.saving.checkpoints import Checkpoints, step_of
 from icm.system.processes import descendants
 
 COMMON = ["rollout.num_steps=128", "ppo.mini_batch_num=4", "ppo.epochs=3", "checkpoint.every_steps=500"]

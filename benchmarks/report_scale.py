@@ -17,7 +17,7 @@ import numpy as np
 
 import icm
 from benchmarks.results import machine, write_results
-from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, VISITS
+from icm.saving.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, VISITS
 
 SEEDS_PER_SETTING = {"a few settings": 250, "a grid": 10, "a search": 1}
 

@@ -108,7 +108,6 @@ def paths() -> dict[str, Path]:
     variants = {
         "icm, classic": runner(ours, *cartpole),
         "icm, the defaults": runner(ours, *cartpole, preset=None),
-        "icm, imitation": runner(ours, *cartpole, "imitation.weight=0.2", "env.success_return=1"),
         "icm, 16 copies": runner(ours, *cartpole, "env.num_envs=16", "rollout.num_steps=128"),
         "icm, 16 native copies": runner(ours, *cartpole, "env.id=benchmarks.runners:native_cartpoles"),
     }

@@ -52,7 +52,6 @@ exploration:
   hindsight: false
   breakthroughs: false
 replay: {ratio: 0}
-imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, batch_size: 64}
 curiosity:
   kind: icm
   kwargs: {}

@@ -1,4 +1,3 @@
 # ViZDoom's My Way Home from pixels: the farthest start. Needs the vizdoom extra.
 preset: doom-sparse
 env: {kwargs: {start: very-sparse}}
-total_steps: 7M

@@ -1,4 +1,3 @@
 # MiniGrid DoorKey-8x8: fetch the key, open the door. Needs the minigrid extra.
-preset: keycorridor
-env: {id: MiniGrid-DoorKey-8x8-v0}
-total_steps: 150k
+env: {id: MiniGrid-DoorKey-8x8-v0, success_return: 0.01}
+total_steps: 200k

@@ -1,4 +1,3 @@
-# DeepSea 50: one of 2^50 ways leads to the prize.
-preset: hard
+# DeepSea 50: one of 2^50 ways leads to the reward.
 env: {id: DeepSea-v0, kwargs: {size: 50}}
 total_steps: 1M

@@ -1,5 +1,4 @@
 # Montezuma's Revenge from its RAM. Needs the atari extra, and a Gymnasium that has RepeatAction.
-preset: hard
 env:
   id: ALE/MontezumaRevenge-v5
   kwargs: {obs_type: ram, frameskip: 1, repeat_action_probability: 0}  # the wrappers do these, as v5 has them

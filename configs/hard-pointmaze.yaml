@@ -1,4 +1,3 @@
 # PointMaze_Large, sparse: roll to a goal that changes each episode. Needs the robotics extra.
-preset: hard
 env: {id: PointMaze_Large-v3, kwargs: {continuing_task: false}}
 total_steps: 2M

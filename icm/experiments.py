@@ -8,9 +8,9 @@ from typing import Any
 
 from icm.analysis.report import Report, write_report
 from icm.api import Config, given_settings
+from icm.checking import Findings, check_env
 from icm.envs.making import EnvFactory
 from icm.errors import InputError
-from icm.runs.checking import Findings, check_env
 from icm.sweeps.baseline import run_comparison
 from icm.system.paths import user_path
 

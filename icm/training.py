@@ -52,7 +52,7 @@ class Trainer:
             progress.report(team.figures(step))
         update = progress.conclude(step - progress.step, finished)
         if self.curiosity:
-            self.curiosity.scaler.note_episodes(episode.found_reward for episode in update.episodes)
+            self.curiosity.scaler.note_episodes(bool(episode.success) for episode in update.episodes)
         return update
 
     def collect(self) -> Rollout:

@@ -15,6 +15,7 @@ from icm.runs.learner import open_learner
 
 ROOT = Path(__file__).parents[1]
 ENGINES = ("compiled", "torch")
+DEEPSEA_COUNT, DEEPSEA_ICM = (ROOT / "tests" / "configs" / f"deepsea-{name}.yaml" for name in ("count", "icm"))
 SMALL = {"rollout.num_steps": 64, "ppo.mini_batch_num": 2, "ppo.epochs": 2, "policy.hidden": [16]}
 SMALL_FLAGS = [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
 

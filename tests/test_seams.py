@@ -5,6 +5,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from icm.assembly.parts import Additions
 from icm.config.settings import CuriositySettings
 from icm.curiosity.curiosity import Curiosity
 from icm.curiosity.inputs import Blueprint
@@ -14,7 +15,6 @@ from icm.envs.spaces.observations import ObservationLayout
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.routes import Route
 from icm.nets.normalizer import ObservationNormalizer
-from icm.runs.assembly import Additions
 from tests.support import trainer_for
 from tests.tiny_envs import Counter, Masked
 

@@ -4,7 +4,7 @@ import torch
 
 import icm
 from icm import RunError
-from tests.support import ENGINES, SMALL, outcome, rows, summary, trainer_for
+from tests.support import DEEPSEA_COUNT, DEEPSEA_ICM, ENGINES, SMALL, outcome, rows, summary, trainer_for
 from tests.tiny_envs import Counter, Faulty, Masked, Recall
 
 PLAIN = {"curiosity.kind": "none", "env.normalize_reward": False, "env.normalize_obs": False}
@@ -132,7 +132,7 @@ def test_a_run_keeps_to_its_threads_and_then_gives_them_back(tmp_path):
 
 @pytest.mark.parametrize(
     ("preset", "kind", "solves"),
-    [("deepsea-icm", "icm", True), ("deepsea", "count", True), ("deepsea", "icm", True), ("deepsea", "none", False)],
+    [(DEEPSEA_ICM, "icm", True), *((DEEPSEA_COUNT, kind, kind != "none") for kind in ("count", "icm", "none"))],
 )
 def test_curiosity_solves_deepsea_and_plain_ppo_does_not(tmp_path, preset, kind, solves):
     settings = {"env.kwargs.size": 12, "curiosity.kind": kind}

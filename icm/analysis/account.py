@@ -11,7 +11,7 @@ from icm.analysis.outcome import Score, agent_score, ending_tags, first_score, i
 from icm.analysis.runs import Run, read_runs
 from icm.analysis.wording import counted, number, printable
 from icm.envs.making import UNNAMED_FACTORY
-from icm.runs.folder import locked, read_summary, write_summary
+from icm.saving.folder import locked, read_summary, write_summary
 from icm.system.commands import command_line
 
 Account = dict[str, Any]  # as in summary.json

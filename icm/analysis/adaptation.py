@@ -11,7 +11,7 @@ from icm.analysis.results import Result
 from icm.analysis.runs import Run
 from icm.analysis.visits import Axis, axis_over
 from icm.errors import InputError
-from icm.runs.folder import MODEL_ERRORS
+from icm.saving.folder import MODEL_ERRORS
 
 
 @dataclass(frozen=True)

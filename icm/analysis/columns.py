@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icm.runs.sheets import Sheet
+from icm.logs.sheets import Sheet
 
 Columns = dict[str, np.ndarray]
 

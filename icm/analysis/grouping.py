@@ -12,7 +12,7 @@ import numpy as np
 
 from icm.analysis.runs import Run
 from icm.config import Settings
-from icm.runs.scoring import TASK_KEYS
+from icm.saving.scoring import TASK_KEYS
 
 # These change what is recorded, and nothing that is learned.
 _BOOKKEEPING_KEYS = (

@@ -13,7 +13,7 @@ from icm.analysis.study import Study, study_runs
 from icm.analysis.tables import table_writer
 from icm.analysis.wording import aligned, html_table
 from icm.errors import InputError, did_you_mean
-from icm.runs.folder import require_not_of_a_run
+from icm.saving.folder import require_not_of_a_run
 from icm.system.files import write_output
 from icm.system.imports import require_extra
 

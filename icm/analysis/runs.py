@@ -18,7 +18,7 @@ from icm.config import Settings
 from icm.config.secret_values import scrubbed, without_secrets
 from icm.envs.making import UNNAMED_FACTORY
 from icm.errors import InputError
-from icm.runs.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, read_settings, read_summary
+from icm.saving.folder import CONFIG, EPISODES, PROGRESS, SUMMARY, read_settings, read_summary
 from icm.system.paths import user_path
 
 BREAKDOWNS = ("end_reason/", "return/", "info/")

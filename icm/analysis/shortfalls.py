@@ -8,7 +8,7 @@ from icm.analysis.outcome import LATE, Score, agent_score, first_score, is_risin
 from icm.analysis.runs import Run
 from icm.analysis.wording import number
 from icm.config.constants import CONSTANTS
-from icm.runs.folder import CONFIG
+from icm.saving.folder import CONFIG
 
 STILL_FINDING = 0.05  # the share of all cells that were found late
 AT_THE_LIMIT = 0.8  # of it, from which an episode or a route has nearly used it up

@@ -10,7 +10,7 @@ from icm.analysis.columns import Columns, read_columns
 from icm.analysis.grouping import Group
 from icm.analysis.runs import Run
 from icm.errors import InputError
-from icm.runs.folder import VISITS
+from icm.saving.folder import VISITS
 
 PERIODS = 5
 _CELLS_PER_SIDE = 28  # coarser than the file's cells, or some would stay empty by rounding alone

@@ -12,7 +12,7 @@ from icm.errors import InputError
 def check(**options: Any) -> None:
     """Say how an environment will be handled, and find its faults."""
     settings = resolve_settings(**options)
-    from icm.runs.checking import check_env
+    from icm.checking import check_env
 
     with stdout_to_stderr():
         findings = check_env(settings)

@@ -19,7 +19,7 @@ def export(agent: Path | None, onnx: Path | None, distribution: bool, **options:
         raise InputError("--distribution needs --onnx FILE." if distribution else "Give --agent FILE or --onnx FILE.")
     if agent == onnx:
         raise InputError("--agent and --onnx name the same file. Give each its own.")
-    from icm.runs.folder import require_not_of_a_run
+    from icm.saving.folder import require_not_of_a_run
 
     for option, file in (("--agent", agent), ("--onnx", onnx)):
         if file:

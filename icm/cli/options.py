@@ -79,7 +79,7 @@ def resolve_settings(
     from icm.cli.reporting import stdout_to_stderr
     from icm.config import SettingsDraft
     from icm.runs.settling import settle
-    from icm.runs.trust import Untrusted
+    from icm.saving.trust import Untrusted
 
     draft = SettingsDraft(settings_format)
     if steps_if_unset:

@@ -16,7 +16,7 @@ def resume(folder: Path, steps: str | None, trust: bool, address: str | None, se
     """Continue a run from its newest whole checkpoint, or all the runs of `train --seeds`."""
     from icm.api import resume_run
     from icm.cli.progress import run_with_display
-    from icm.runs.folder import CONFIG, seeds_in
+    from icm.saving.folder import CONFIG, seeds_in
 
     if seeds_in(top := user_path(folder)) and not any((top / name).exists() for name in (CONFIG, "sweep.json")):
         from icm.cli.seeds import resume_seeds

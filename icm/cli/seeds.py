@@ -19,9 +19,9 @@ from icm.cli.progress import SECONDS_BETWEEN_LINES
 from icm.cli.reporting import say
 from icm.config import Settings
 from icm.errors import IcmError
-from icm.runs.folder import read_settings, read_summary, seeds_in
-from icm.runs.named_code import named_code
-from icm.runs.trust import Trust
+from icm.saving.folder import read_settings, read_summary, seeds_in
+from icm.saving.named_code import named_code
+from icm.saving.trust import Trust
 from icm.sweeps.side_by_side import Ended, Progress, lay_out, run_side_by_side
 from icm.system.commands import command_line, installed_program
 from icm.system.resources import usable_cores

@@ -1,4 +1,4 @@
-"""The steps of learners/cloning.py, all in one call: PPO's loop, with nothing but imitated rows."""
+"""The steps of learners/cloning.py, all in one call: PPO's loop, with another loss."""
 
 import math
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 from numpy import ndarray as Array
 
 from icm.compiled.binding import workspace_for
-from icm.compiled.extra_losses import Imitation
 from icm.compiled.jit import announcing_compilation
 from icm.compiled.losses import Coefficients, Rows
 from icm.compiled.policy import betas_of, grid_of, network_of, read_rows, recurrence_of
@@ -30,9 +29,8 @@ def clone(
     )
     memory, grid = sequences and (recurrence_of(policy, size), sequences), grid_of(policy, size)
     options = betas_of(policy), memory, grid and (grid, steps["obs"]["codes"].contiguous().numpy())
-    imitation = Imitation(size, 0, 1.0, 0.0, np.ones(size, np.float32))
     with announcing_compilation():
         optimizer.steps = run_epoch(
-            network, space, rows, order, bounds, optimizer.steps, coefficients, totals, *options, imitation, None
+            network, space, rows, order, bounds, optimizer.steps, coefficients, totals, *options, None, True
         )
     return -float(totals[LIKELIHOOD]) / len(order)

@@ -111,19 +111,15 @@ def likelihood_slopes(
     gaussian: tuple[Array, Array, Array],
     betas: int | None,
     edges: Array,
-    lessons: tuple[Array, Array, Array, Array],
-    weight: float,
+    data: Rows,
+    rows: Array,
 ) -> float:
-    """For L = -weight * mean(each row's own weight * log prob). Returns the sum of the log probabilities.
-
-    `lessons` holds the masks and actions of all rows, the rows of this batch, and their own weights.
-    """
+    """For L = -mean(log prob). Returns the sum of the log probabilities."""
     segments, first_mean, total = len(edges) - 1, edges[len(edges) - 1], 0.0
-    allowed, actions, rows, own_weights = lessons
     log_std, log_std_gradient, _ = gaussian
     for b in range(len(rows)):
-        action, share = actions[rows[b]], weight * own_weights[b] / len(rows)
-        softmax_segments(outputs[b], allowed[rows[b]], edges, slopes[b])
+        action, share = data.action[rows[b]], 1.0 / len(rows)
+        softmax_segments(outputs[b], data.allowed[rows[b]], edges, slopes[b])
         for j in range(first_mean):
             slopes[b, j] *= share
         for segment in range(segments):

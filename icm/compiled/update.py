@@ -1,4 +1,4 @@
-"""One epoch of PPO in one call: gather, forwards, losses, backwards, clip and Adam, for each minibatch.
+"""One epoch of PPO, or of cloning, in one call: gather, forwards, losses, backwards, clip and Adam, for each minibatch.
 
 Numba leaves out the code for an argument that is None, so a run compiles only what it uses.
 """
@@ -9,13 +9,13 @@ from numpy import ndarray as Array
 
 from icm.compiled.adam import Buffers, adam_step
 from icm.compiled.dense import Workspace, backward, forward, gather, matrix
-from icm.compiled.extra_losses import Imitation, Priors, add_prior_slopes, surplus_slopes
 from icm.compiled.grids import Grid, convolve, learn_grid, take_grid_grads
 from icm.compiled.jit import long_kernel
 from icm.compiled.losses import Coefficients, Rows, actor_slopes, critic_slopes, likelihood_slopes
 from icm.compiled.memory import Recurrence, Sequences, learn_memory, recall, take_grads
+from icm.compiled.priors import Priors, add_prior_slopes
 
-GRAD_NORM, SURPLUS, PRIOR_KL, LIKELIHOOD, TOTALS = range(5, 10)  # places in `totals`, and its length
+GRAD_NORM, PRIOR_KL, LIKELIHOOD, TOTALS = range(5, 9)  # places in `totals`, and its length
 
 
 class Network(NamedTuple):
@@ -39,8 +39,8 @@ def run_epoch(
     betas: int | None,
     memory: tuple[Recurrence, Sequences] | None,
     grid: tuple[Grid, Array] | None,
-    imitation: Imitation | None,
     priors: Priors | None,
+    clones: bool,
 ) -> int:
     """Each minibatch lies in `order` between two `bounds`. Returns Adam's new count of steps."""
     weights, gradient = network.buffers.weights, network.buffers.gradient
@@ -48,9 +48,6 @@ def run_epoch(
     gaussian = weights[: network.gaussians], gradient[: network.gaussians], space.spare
     for number in range(len(bounds) - 1):
         rows = order[bounds[number] : bounds[number + 1]]
-        fresh = len(rows)
-        if imitation is not None:
-            fresh = max(fresh - imitation.rows, 0)
         for b in range(len(rows)):
             gather(space, b, data.inputs, rows[b])
         for i in range(len(gradient)):
@@ -59,29 +56,20 @@ def run_epoch(
             recall(memory[0], memory[1], weights, rows, activations[0], network.actor[0, 2])
         if grid is not None:
             convolve(grid[0], weights, grid[1], rows, activations[0], network.actor[0, 2])
-        for is_actor, tower in ((False, network.critic), (True, network.actor)):  # imitation weighs by the critic
-            if not (is_actor or fresh):
+        for is_actor, tower in ((False, network.critic), (True, network.actor)):
+            if clones and not is_actor:
                 continue
             forward(weights, tower, activations, space.hot, usual, space.spare, len(rows))
             outputs = matrix(activations[layers], len(rows), tower[layers - 1, 3])
             slopes = matrix(space.slopes[layers - 1], len(rows), tower[layers - 1, 3])
-            if is_actor:
-                if fresh:
-                    actor_slopes(outputs, slopes, gaussian, betas, edges, data, rows[:fresh], coefficients, totals)
+            if clones:
+                totals[LIKELIHOOD] += likelihood_slopes(outputs, slopes, gaussian, betas, edges, data, rows)
+            elif is_actor:
+                actor_slopes(outputs, slopes, gaussian, betas, edges, data, rows, coefficients, totals)
                 if priors is not None:
-                    totals[PRIOR_KL] += add_prior_slopes(outputs, slopes, gaussian, edges, rows[:fresh], priors)
-                if imitation is not None:
-                    kept = data.allowed, data.action, rows[fresh:], imitation.surpluses
-                    totals[LIKELIHOOD] += likelihood_slopes(
-                        outputs[fresh:], slopes[fresh:], gaussian, betas, edges, kept, imitation.weight
-                    )
+                    totals[PRIOR_KL] += add_prior_slopes(outputs, slopes, gaussian, edges, rows, priors)
             else:
-                critic_slopes(outputs, slopes, data, rows[:fresh], coefficients, totals)
-                if imitation is not None:
-                    kept_rows = rows[fresh:]
-                    totals[SURPLUS] += surplus_slopes(
-                        outputs[fresh:], slopes[fresh:], data.returns, kept_rows, imitation
-                    )
+                critic_slopes(outputs, slopes, data, rows, coefficients, totals)
             backward(weights, gradient, tower, space, usual, len(rows))
             if memory is not None:
                 take_grads(memory[0], weights, tower, space, len(rows))

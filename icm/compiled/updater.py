@@ -7,29 +7,26 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy import ndarray as Array
 from torch import Tensor
 
 from icm.compiled.binding import workspace_for
 from icm.compiled.dense import Workspace
-from icm.compiled.extra_losses import Imitation, Priors
 from icm.compiled.grids import Grid
 from icm.compiled.jit import announcing_compilation, bind
 from icm.compiled.losses import Coefficients, Rows
 from icm.compiled.memory import Recurrence, Sequences
 from icm.compiled.policy import betas_of, grid_of, network_of, read_rows, recurrence_of
-from icm.compiled.update import PRIOR_KL, SURPLUS, TOTALS, run_epoch
+from icm.compiled.priors import Priors
+from icm.compiled.update import PRIOR_KL, TOTALS, run_epoch
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
 from icm.rollout.storage import RolloutStorage
 from icm.rollout.updates import PPO_FIGURES
-from icm.system.nested import joined
 
 if TYPE_CHECKING:
     from icm.ppo.guidance import GuidanceLoss
-    from icm.ppo.imitation import ImitationLoss
     from icm.ppo.learning_rate import LearningRateSchedule
 
 
@@ -40,43 +37,29 @@ class CompiledUpdater:
         optimizer: FlatAdam,
         storage: RolloutStorage,
         settings: PPOSettings,
-        imitation: "ImitationLoss | None" = None,
         guidance: "GuidanceLoss | None" = None,
     ) -> None:
         self.policy, self.optimizer, self.storage, self.settings = policy, optimizer, storage, settings
-        self._network, self._imitation, self._guidance = network_of(policy, optimizer), imitation, guidance
+        self._network, self._guidance = network_of(policy, optimizer), guidance
         self._room_for = lru_cache(maxsize=1)(self._new_room)
         self._run_epoch: Any = None
 
     def update(self, advantages: Tensor, schedule: "LearningRateSchedule") -> dict[str, float]:
         rows, sequences, codes = self._rows(advantages)
-        imitation, coefficients = self._kept_steps(), self._coefficients(schedule.rate)
+        coefficients = self._coefficients(schedule.rate)
         optimizer, steps_before, totals = self.optimizer, self.optimizer.steps, np.zeros(TOTALS)
         for _ in range(self.settings.epochs):  # a call for each, so that Ctrl-C need not wait for them all
-            order, bounds = self._order(sequences, imitation.rows if imitation else 0)
+            order, bounds = self._order(sequences)
             space, recurrence, grid = self._room_for(1 << int(np.diff(bounds).max() - 1).bit_length())
             options = betas_of(self.policy), sequences and (recurrence, sequences), grid and (grid, codes)
-            extra = imitation, self._priors()
-            arguments = (
-                self._network,
-                space,
-                rows,
-                order,
-                bounds,
-                optimizer.steps,
-                coefficients,
-                totals,
-                *options,
-                *extra,
-            )
+            work = self._network, space, rows, order, bounds, optimizer.steps, coefficients, totals
+            arguments = *work, *options, self._priors(), False
             if self._run_epoch is None:
                 with announcing_compilation():
                     self._run_epoch = bind(run_epoch, *arguments)
             optimizer.steps = self._run_epoch(*arguments)
         means = (totals / (optimizer.steps - steps_before)).tolist()
         figures = dict(zip(PPO_FIGURES, means, strict=False))
-        if imitation and imitation.rows:
-            figures["imitation/surplus"] = means[SURPLUS]
         if self._guidance:
             figures["guidance/kl"] = means[PRIOR_KL]
         return figures
@@ -87,19 +70,13 @@ class CompiledUpdater:
         return space, recurrence_of(self.policy, rows) if self.policy.memory else None, grid_of(self.policy, rows)
 
     def _rows(self, advantages: Tensor) -> tuple[Rows, Sequences | None, Array | None]:
-        """The rollout's, and then those that are kept for imitation. Last, their codes."""
+        """The rollout's, with their sequences and their codes."""
         table = self.storage.batch(advantages)._asdict()
-        if self._imitation and self._imitation.memory:
-            kept = self._imitation.memory.kept
-            returns = torch.zeros(len(kept["returns"]), len(self.policy.streams))
-            returns[:, : kept["returns"].shape[1]] = kept["returns"]
-            shared = {name: table[name] for name in ("obs", "allowed", "memory", "action", "returns")}
-            table |= joined([shared, kept | {"returns": returns}])
         inputs, sequences = read_rows(self.policy, table["obs"], table["memory"])
         codes = table["obs"]["codes"].contiguous().numpy() if "codes" in table["obs"] else None
         return Rows(inputs, *(table[name].contiguous().numpy() for name in Rows._fields[1:])), sequences, codes
 
-    def _order(self, sequences: Sequences | None, num_kept: int) -> tuple[Array, Array]:
+    def _order(self, sequences: Sequences | None) -> tuple[Array, Array]:
         """One epoch's rows, drawn as the torch updater draws them, and where each minibatch begins and ends."""
         storage = self.storage
         if sequences is None:
@@ -111,17 +88,7 @@ class CompiledUpdater:
             order, bounds, sizes = _flat(batches), np.cumsum([0, *map(len, batches)]), _flat(lengths)
             sequences.starts[: storage.num_rows] = False
             sequences.starts[order[sizes.cumsum() - sizes]] = True
-        if not (self._imitation and num_kept):
-            return order, bounds
-        kept = torch.randint(len(self._imitation.memory), (num_kept * (len(bounds) - 1),)).numpy() + storage.num_rows
-        return np.insert(order, bounds[1:].repeat(num_kept), kept), bounds + num_kept * np.arange(len(bounds))
-
-    def _kept_steps(self) -> Imitation | None:
-        if self._imitation is None:
-            return None
-        own, memory = self._imitation.settings, self._imitation.memory
-        rows, streams = (own.batch_size, memory.kept["returns"].shape[1]) if memory else (0, 0)
-        return Imitation(rows, streams, own.weight, own.value_weight, np.zeros(rows, np.float32))
+        return order, bounds
 
     def _priors(self) -> Priors | None:
         if self._guidance is None:

@@ -42,7 +42,7 @@ _RENAMED = {
     "curiosity.feature_size": "encoding_size feature_dim",
     "curiosity.hidden": "curiosity.hidden_units curiosity.num_layers curiosity.network_settings",
     "curiosity.extrinsic_weight": "extrinsic.strength",
-    "imitation.weight": "imitation.strength behavioral_cloning.strength",
+    "exploration.imitation": "imitation.weight imitation.strength behavioral_cloning.strength",
     "adapt.lr": "adapt.learning_rate",
     "checkpoint.every_steps": "checkpoint_interval save_freq",
     "checkpoint.keep": "keep_checkpoints",

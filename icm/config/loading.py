@@ -10,16 +10,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import ValidationError
 from ruamel.yaml.error import YAMLError
 
-from icm.config.formats import (
-    FIRST_KEYS,
-    FORMAT,
-    RETIRED,
-    defaults_of,
-    filled,
-    flat_settings,
-    read_format,
-    reading_of_format_1,
-)
+from icm.config.formats import FIRST_KEYS, FORMAT, RETIRED, defaults_of, filled, flat_settings, in_place_of, read_format
 from icm.config.keys import all_keys, split_key
 from icm.config.presets import CLASSIC, find_config, is_preset, read_preset
 from icm.config.section import Section, accepted_values, is_section
@@ -47,6 +38,7 @@ class SettingsDraft:
         """With an older format, what is left unset takes that format's defaults."""
         self._assignments: list[_Assignment] = []
         self._beneath: dict[str, Any] = {}  # in place of today's defaults, by dotted key
+        self._retired: dict[str, Any] = {}  # those of the document that is being merged
         self._files: list[Path] = []  # those that are being read, outermost first
         self.files: list[Path] = []  # all that have been read
         self._lay_format_beneath(settings_format or FORMAT)
@@ -82,10 +74,9 @@ class SettingsDraft:
             self._lay_format_beneath(read_format(given, document.origin((str(headers["format"]),))))
         elif saved or named >= FIRST_KEYS:
             self._lay_format_beneath(1)
-        if "env.legacy" in named:
-            self._beneath |= reading_of_format_1()
-            if {one.name: one.value for one in self._assignments}.get("env.success_at", "auto") == "auto":
-                self.assign("env.success_at", "last", document.origin(("env", "legacy")))
+        retired, self._retired = self._retired, {}
+        for key, value in in_place_of(retired, {one.name: one.value for one in self._assignments}).items():
+            self.assign(key, value, document.origin(()))
 
     def assign(self, key: str, value: Any, origin: str) -> None:
         """Replace the key's whole value."""
@@ -158,7 +149,7 @@ class SettingsDraft:
             inner = (*path, str(key))
             origin = document.origin(inner)
             if f"{prefix}{key}" in RETIRED:
-                seen.update([f"{prefix}{key}"] if value is True else [])
+                self._retired[f"{prefix}{key}"] = value
                 continue
             name, rest = split_key(f"{prefix}{key}", origin)
             if is_section(all_keys()[name].annotation):

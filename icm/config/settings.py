@@ -338,9 +338,7 @@ class CuriositySettings(Section):
         "with no reward.",
     )
     yields: bool | Auto = Field(
-        "auto",
-        description="Shrink the scale by the share of the last 100 episodes that succeeded or, where the task defines "
-        "no success, that returned more than 0. `auto`: no.",
+        "auto", description="Shrink the scale by the share of the last 100 episodes that succeeded. `auto`: no."
     )
     value_head: bool = Field(False, description="Give the bonus a value of its own, rather than add it to the reward.")
     gamma: float | None = Field(None, ge=0, le=1, description="That value's discount. null: `rollout.gamma`.")
@@ -401,14 +399,7 @@ class CuriositySettings(Section):
 
 
 class ImitationSettings(Section):
-    weight: float = Field(0.0, ge=0, description="Of imitating the agent's own past successes. 0: off. Try 0.2.")
-    value_weight: float = Field(0.05, ge=0, description="Of raising the values to what those episodes earned.")
-    steps: int = Field(4096, ge=1, le=10**9, description="How many of their steps are kept, the newest.")
-    episode_steps: int = Field(512, ge=1, le=10**9, description="How many of one episode's steps are kept, the last.")
-    batch_size: int = Field(64, ge=1, le=10**6, description="Kept steps that are added to each minibatch.")
-    dataset: str | None = Field(
-        None, description="A Minari dataset [to learn from](datasets.md#learning-from-one), whatever the `weight`."
-    )
+    dataset: str | None = Field(None, description="A Minari dataset [to learn from](datasets.md#learning-from-one).")
 
 
 class CheckpointSettings(Section):

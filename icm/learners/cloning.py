@@ -11,10 +11,9 @@ from icm.config.constants import CONSTANTS
 from icm.experience.best import draw_ranks
 from icm.experience.store import Experience
 from icm.exploration.cells import Cells
-from icm.learners.lessons import MOST_WITH_MEMORY, memory_at, shuffle_noise, stored_steps
+from icm.learners.lessons import MOST_WITH_MEMORY, Steps, memory_at, shuffle_noise, stored_steps
 from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
-from icm.ppo.imitation import Steps
 from icm.system.nested import sent, take_rows
 
 MAX_GRAD_NORM = 0.5

@@ -1,6 +1,7 @@
 """From stored episodes to the rows that are cloned."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +9,8 @@ import torch
 from icm.experience.store import Experience, StoredEpisode
 from icm.exploration.cells import Cells
 from icm.nets.policy import Policy
-from icm.ppo.imitation import Steps
 
+Steps = dict[str, Any]  # tensors by the storage's names
 MOST_WITH_MEMORY = 8  # episodes, since the memory must be run along each of them anew
 
 

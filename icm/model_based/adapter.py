@@ -19,9 +19,9 @@ from icm.model_based.learned import LearnedModel
 from icm.model_based.real import RealEnv, RealEpisode
 from icm.model_based.simulated import SimulatedModel
 from icm.rollout.updates import Episode, Update, episode_figures
-from icm.runs.folder import MODEL_ERRORS
 from icm.runs.learner import Learner
 from icm.runs.monitoring import Monitor
+from icm.saving.folder import MODEL_ERRORS
 from icm.system.seeding import stream_seed
 
 ERROR_COLUMNS = ("step", "real_step", "x", "y", "error", "corrected_error")

@@ -1,7 +1,7 @@
 """The seam for updaters, and the choice of an actor and an updater. Each is compiled wherever it can be."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from torch import Tensor
 
@@ -12,7 +12,6 @@ from icm.nets.adam import FlatAdam
 from icm.nets.policy import Policy
 from icm.ppo.extra_loss import ExtraLoss
 from icm.ppo.guidance import GuidanceLoss
-from icm.ppo.imitation import ImitationLoss
 from icm.ppo.learning_rate import LearningRateSchedule
 from icm.ppo.torch_actor import TorchActor
 from icm.ppo.torch_updater import TorchUpdater
@@ -40,8 +39,7 @@ class Engine(NamedTuple):
 def why_torch(policy: Policy, settings: PPOSettings, extra_losses: Sequence[ExtraLoss], engine: str) -> str | None:
     if engine == "torch":
         return "engine=torch is set"
-    kinds = [type(extra) for extra in extra_losses]
-    are_known = len({ImitationLoss, GuidanceLoss}.intersection(kinds)) == len(kinds)
+    are_known = [type(extra) for extra in extra_losses] in ([], [GuidanceLoss])
     reason = why_no_updater(policy, settings) or (None if are_known else "the loss has an extra term")
     if reason and engine == "compiled":
         raise InputError(f"engine=compiled cannot run this, because {reason}. Set engine=auto.")
@@ -70,9 +68,7 @@ def choose_engine(
     if not reason:
         from icm.compiled.updater import CompiledUpdater
 
-        by_kind: dict[type, Any] = {type(extra): extra for extra in extra_losses}
-        extras = by_kind.get(ImitationLoss), by_kind.get(GuidanceLoss)
-        updater = CompiledUpdater(policy, optimizer, storage, settings, *extras)
+        updater = CompiledUpdater(policy, optimizer, storage, settings, *cast("list[GuidanceLoss]", extra_losses))
     memory = policy.memory
     small_gru = memory and not memory.has_cell and memory.size <= LARGEST_MEMORY
     if memory and small_gru and engine != "torch" and not why_no_kernels(policy.device):

@@ -14,11 +14,6 @@ PPO_FIGURES = (
 )
 
 
-def found_reward(success: bool | None, episode_return: float) -> bool:
-    """Where the task defines no success, a return above 0 counts."""
-    return episode_return > 0 if success is None else success
-
-
 class Episode(NamedTuple):
     """A row of episodes.csv."""
 
@@ -32,10 +27,6 @@ class Episode(NamedTuple):
     @classmethod
     def of(cls, ending: Ending, step: int, env: int, intrinsic_return: float = 0.0) -> "Episode":
         return cls(step, env, ending.episode_return, intrinsic_return, ending.length, ending.success)
-
-    @property
-    def found_reward(self) -> bool:
-        return found_reward(self.success, self.episode_return)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""A run from start to end: its assembly, monitoring, records and checkpoints."""
+"""A run from start to end: settling its settings, training, recording, and opening it again."""

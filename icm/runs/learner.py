@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from icm.agents.agent import Agent
+from icm.assembly import method, parts
+from icm.assembly.batches import fitted_to_batch
+from icm.assembly.room import require_room_for_models
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.config.settings import EnvSettings
@@ -19,21 +22,20 @@ from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
 from icm.errors import InputError
 from icm.experience.twins import twins_of_paid_steps
+from icm.learners import noticing
 from icm.learners.horizon import Horizon
 from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
+from icm.learners.stopping import SolvedTrials
 from icm.learners.team import Team
+from icm.logs import visits
 from icm.ppo.ppo import PPO
 from icm.rollout.progress import RECENT_EPISODES, Progress
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Update
-from icm.runs import assembly, method, noticing, visits
-from icm.runs.batches import fitted_to_batch
-from icm.runs.folder import VISITS
 from icm.runs.monitoring import Monitor
-from icm.runs.room import require_room_for_models
 from icm.runs.saved import SavedRun, agent_of, take_weights
-from icm.runs.stopping import SolvedTrials
+from icm.saving.folder import VISITS
 from icm.system.imports import garbage_kept
 from icm.system.resources import keep_freed_memory, limited_threads, usable_cores
 from icm.system.seeding import stream_seed
@@ -48,8 +50,8 @@ log = logging.getLogger(__name__)
 class Learner(Trainer):
     """It has fresh weights. Follow with `start` or `restore`."""
 
-    def __init__(self, settings: Settings, envs: Envs, additions: assembly.Additions | None = None) -> None:
-        self._additions = additions or assembly.Additions()
+    def __init__(self, settings: Settings, envs: Envs, additions: parts.Additions | None = None) -> None:
+        self._additions = additions or parts.Additions()
         self._has_free_cores = settings.threads == "auto" and usable_cores() > 1
         self.horizon = Horizon() if settings.stop.by_itself else None
         self._build(settings, envs, Progress(settings.total_steps, settings.steps_per_update, envs.probe_steps))
@@ -60,26 +62,24 @@ class Learner(Trainer):
     def _build(self, settings: Settings, envs: Envs, progress: Progress) -> None:
         additions = self._additions
         require_room_for_models(envs.spaces.observations, settings)
-        settings = method.with_activation(settings, envs.spaces)
-        policy = assembly.build_policy(envs.spaces, settings)
-        assembly.require_room_for_rollout(policy, settings)
-        shares_gpu = assembly.keeps_observations_on_gpu(envs, policy, settings)
+        inherits = settings.init_from and settings.policy.activation == "auto"
+        inherited = SavedRun(str(settings.init_from)).settings.policy.activation if inherits else None
+        settings = method.with_activation(settings, envs.spaces, inherited)
+        policy = parts.build_policy(envs.spaces, settings)
+        parts.require_room_for_rollout(policy, settings)
+        shares_gpu = parts.keeps_observations_on_gpu(envs, policy, settings)
         if shares_gpu:
             envs.leave_observations_on(policy.device)
-        storage = assembly.build_storage(policy, settings, obs_device=policy.device if shares_gpu else None)
-        memory = assembly.build_memory(settings)
-        losses = [
-            *assembly.build_extra_losses(policy, settings, memory),
-            *(new(policy) for new in additions.extra_losses),
-        ]
+        storage = parts.build_storage(policy, settings, obs_device=policy.device if shares_gpu else None)
+        losses = [*parts.build_extra_losses(policy, settings), *(new(policy) for new in additions.extra_losses)]
         ppo = PPO(
             policy, storage, settings.ppo, settings.rollout, settings.seed, losses, settings.engine, settings.schedule
         )
-        collector, self._overlap = assembly.build_collector(envs, ppo, settings)
-        reward_scaler = assembly.build_reward_scaler(settings)
-        curiosity = assembly.build_curiosity(policy, settings)
+        collector, self._overlap = parts.build_collector(envs, ppo, settings)
+        reward_scaler = parts.build_reward_scaler(settings)
+        curiosity = parts.build_curiosity(policy, settings)
         super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)
-        self.settings, self.envs, self.memory, self._own_guest = settings, envs, memory, additions.guest
+        self.settings, self.envs, self._own_guest = settings, envs, additions.guest
         self.experience = None if additions.guest else method.equip(self, settings)
         if self.team:
             self.team.make_plan = self._make_plan
@@ -93,11 +93,7 @@ class Learner(Trainer):
         self.table_columns: dict[str, Sequence[str]] = {VISITS: visits.COLUMNS} if self._axes else {}
         self.table_rows: dict[str, list[tuple]] = {}  # the last update's, by file
         self.precious = False  # whether the last update is too costly to lose
-        relying = {
-            "curiosity.yields": self.curiosity and settings.curiosity.yields is True,
-            "imitation": memory is not None,
-        }
-        self._relying_on_success = [name for name, is_on in relying.items() if is_on]
+        self._needs_success = bool(self.curiosity) and settings.curiosity.yields is True
 
     def _read_also(self, readings: Readings) -> None:
         """Every network and the store are then built anew, for the wider observation."""
@@ -121,7 +117,7 @@ class Learner(Trainer):
             self.policy.breaks_loops = False
         if self.aids.demonstrations and self.experience:  # checkpoints then hold what is needed of the dataset
             store = self.team.store if self.team else self.experience.add
-            traces = assembly.read_dataset(self.envs.spaces, self.settings)
+            traces = parts.read_dataset(self.envs.spaces, self.settings)
             self.aids.demonstrations.episodes = [
                 episode for trace in traces if (episode := store(trace, DEMONSTRATIONS))
             ]
@@ -180,13 +176,9 @@ class Learner(Trainer):
             update = super().update()
         if self.horizon and self.team and not self.finished:
             self._end_at(self.horizon.last_step(self.team, update.step, self.progress.wanted_steps))
-        if self._relying_on_success and any(one.success is None and one.found_reward for one in update.episodes):
-            log.warning(
-                "The task reports no success, so for %s every episode that returns more than 0 counts as one. "
-                'If that is wrong, set env.success_return, or report info["is_success"].',
-                " and ".join(self._relying_on_success),
-            )
-            self._relying_on_success = []
+        if self._needs_success and update.episodes and update.success_rate is None:
+            log.warning('No success is defined, so curiosity.yields needs info["is_success"] or env.success_return.')
+            self._needs_success = False
         if self.trials and (figures := self.trials.after(update)):
             self.progress.step = self.collector.step
             is_last = self.progress.finished or self.trials.solved
@@ -278,7 +270,7 @@ class Learner(Trainer):
         return found
 
     def state_dict(self) -> dict[str, Any]:
-        parts = self._parts() | {"spaces": self.policy.spaces}
+        saved = self._parts() | {"spaces": self.policy.spaces}
         verdict = self.team and self.team.judge.verdict
         state = {
             "cost": self.settings.env.cost,
@@ -286,7 +278,7 @@ class Learner(Trainer):
             "deterministic_success": verdict.success_rate if verdict and verdict.was_tried else None,
             "sampled_success": self._sampled_success(),
         }
-        return state | {name: part.state_dict() for name, part in parts.items()}
+        return state | {name: part.state_dict() for name, part in saved.items()}
 
     def _sampled_success(self) -> float:
         """In the last training episodes of the policy that the agent was taken from."""
@@ -298,7 +290,7 @@ class Learner(Trainer):
 
     def _parts(self) -> dict[str, Any]:
         """In the order that they are restored in."""
-        parts = {
+        saved = {
             "progress": self.progress,
             "policy": self.agent_player.policy,
             "curious_policy": self.policy if self.team else None,
@@ -309,14 +301,13 @@ class Learner(Trainer):
             "breakthroughs": self.aids.breakthroughs,
             "ppo": self.ppo,
             "curiosity": self.curiosity,
-            "memory": self.memory,
             "reward_normalizer": self.reward_scaler.normalizer,
             "guest": self._own_guest,
             "trials": self.trials,
             "horizon": self.horizon,
             "collector": self._overlap or self.collector,
         }
-        return {name: part for name, part in parts.items() if hasattr(part, "state_dict")}
+        return {name: part for name, part in saved.items() if hasattr(part, "state_dict")}
 
     def _make_plan(self, episode_steps: float) -> Plan:
         assert self.experience
@@ -369,7 +360,7 @@ def training_envs(
 def open_learner(
     settings: Settings,
     factory: EnvFactory | None = None,
-    additions: assembly.Additions | None = None,
+    additions: parts.Additions | None = None,
     opener: EnvsOpener = open_envs,
 ) -> Iterator[Learner]:
     require_room_for_models(None, settings)

@@ -17,17 +17,17 @@ from icm.config.secret_values import without_secrets
 from icm.envs.factories import factory_checksum
 from icm.envs.making import UNNAMED_FACTORY, EnvFactory
 from icm.errors import IcmError, InputError, RunError, one_line
+from icm.logs.trackers import require_trackers
 from icm.rollout.updates import Update
-from icm.runs import folder as run_folder
-from icm.runs.checkpoints import Checkpoints
-from icm.runs.experience_files import ExperienceFiles
 from icm.runs.learner import Learner
-from icm.runs.named_code import named_code
 from icm.runs.recorder import Recorder
 from icm.runs.saved import settings_in
-from icm.runs.scoring import TASK_KEYS
-from icm.runs.trackers import require_trackers
-from icm.runs.trust import Trust, mark_as_own
+from icm.saving import folder as run_folder
+from icm.saving.checkpoints import Checkpoints
+from icm.saving.experience_files import ExperienceFiles
+from icm.saving.named_code import named_code
+from icm.saving.scoring import TASK_KEYS
+from icm.saving.trust import Trust, mark_as_own
 from icm.system.interrupts import Interrupts
 
 Opener = Callable[[Settings, EnvFactory | None], AbstractContextManager[Learner]]

@@ -8,8 +8,8 @@ from icm.agents.playback import record_gif, require_rendering
 from icm.config import Settings
 from icm.curiosity.curiosity import Curiosity
 from icm.envs.starts import check_starts
+from icm.logs.events import EventLog
 from icm.rollout.updates import Update
-from icm.runs.events import EventLog
 from icm.system.seeding import global_generators_kept
 
 

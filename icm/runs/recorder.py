@@ -10,15 +10,15 @@ from icm import __version__
 from icm.config import settings_to_yaml
 from icm.config.secret_values import scrubbed, without_secrets
 from icm.experience.ring import Ring
+from icm.logs.events import EventLog
+from icm.logs.tables import Table
+from icm.logs.trackers import Tracker
 from icm.rollout.updates import Update
-from icm.runs.checkpoints import Checkpoints
-from icm.runs.events import EventLog
-from icm.runs.experience_files import ExperienceFiles
-from icm.runs.folder import EPISODES, PROGRESS, read_summary, write_settings, write_summary
 from icm.runs.learner import Learner
-from icm.runs.snapshots import Snapshot, take_snapshot
-from icm.runs.tables import Table
-from icm.runs.trackers import Tracker
+from icm.saving.checkpoints import Checkpoints
+from icm.saving.experience_files import ExperienceFiles
+from icm.saving.folder import EPISODES, PROGRESS, read_summary, write_settings, write_summary
+from icm.saving.snapshots import Snapshot, take_snapshot
 from icm.system.files import sync
 
 EPISODE_COLUMNS = ("step", "env", "return", "intrinsic_return", "length", "success")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from icm.agents.agent import Agent
+from icm.assembly.parts import build_curiosity, build_policy
 from icm.config import Settings, settings_to_yaml
 from icm.config.loading import settings_from_yaml
 from icm.config.secret_values import has_secrets, without_secrets
@@ -18,12 +19,11 @@ from icm.errors import InputError
 from icm.learners.players import acting_weights
 from icm.nets.encoders import zero_is_absent
 from icm.nets.policy import Policy
-from icm.runs.agent_file import read_agent_file, write_agent_file
-from icm.runs.assembly import build_curiosity, build_policy
-from icm.runs.checkpoints import Checkpoints
-from icm.runs.folder import existing_run, read_summary
-from icm.runs.saved_settings import settings_to_use
-from icm.runs.trust import Trust
+from icm.saving.agent_file import read_agent_file, write_agent_file
+from icm.saving.checkpoints import Checkpoints
+from icm.saving.folder import existing_run, read_summary
+from icm.saving.saved_settings import settings_to_use
+from icm.saving.trust import Trust
 from icm.system.paths import user_path
 from icm.training import Trainer
 

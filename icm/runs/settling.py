@@ -13,7 +13,7 @@ from icm.envs.making import EnvFactory, find_task, find_wrapper, make_env
 from icm.envs.registry import find_env
 from icm.envs.stepping.episodes import Episodes
 from icm.errors import IcmError, InputError, did_you_mean
-from icm.runs.trust import require_trusted_files
+from icm.saving.trust import require_trusted_files
 
 MOST_STEPS = 10**7
 _MAY_NOT_FIT = ("env.kwargs", "env.wrappers", "env.obs_kinds", "env.coordinates", "env.reward_weights")
@@ -110,8 +110,8 @@ def _fits(settings: Settings, factory: EnvFactory | None) -> bool:
         for keys in (settings.policy.actor_keys, settings.estimator.keys):
             episodes.spaces.observations.only(keys, "", 1)
         if settings.guidance.priors:
-            from icm.runs.assembly import build_extra_losses, build_policy  # which load torch
+            from icm.assembly.parts import build_extra_losses, build_policy  # which load torch
 
-            build_extra_losses(build_policy(episodes.spaces, settings, "cpu"), settings, None)
+            build_extra_losses(build_policy(episodes.spaces, settings, "cpu"), settings)
         return not settings.env.reward_weights or env.has_wrapper_attr("reward_space")
     return False

@@ -23,7 +23,7 @@ from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError, RunError, one_line
 from icm.exploration.visits import CellVisits
 from icm.nets.normalizer import ObservationNormalizer
-from icm.runs.snapshots import Snapshot, restore_snapshot, take_snapshot
+from icm.saving.snapshots import Snapshot, restore_snapshot, take_snapshot
 from icm.standalone.sizing import StandaloneScaler
 from icm.system.devices import choose_device
 

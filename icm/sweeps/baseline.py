@@ -12,7 +12,7 @@ from icm.config import Settings
 from icm.config.settings import CuriositySettings
 from icm.config.yaml_text import Document
 from icm.envs.making import UNNAMED_FACTORY, EnvFactory
-from icm.runs.folder import create_folder
+from icm.saving.folder import create_folder
 from icm.sweeps.plan import Plan, require_within_limit
 from icm.sweeps.running import require_no_failure, run_sweep
 from icm.sweeps.variants import Base, Change

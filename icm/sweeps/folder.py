@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from icm.config import Settings
 from icm.config.formats import FORMAT, read_format
 from icm.errors import InputError, RunError, one_line
-from icm.runs import folder as run_folder
-from icm.runs.named_code import named_code
-from icm.runs.trust import mark_as_own
+from icm.saving import folder as run_folder
+from icm.saving.named_code import named_code
+from icm.saving.trust import mark_as_own
 from icm.sweeps.labels import value_text
 from icm.sweeps.trials import Outcome, Trial, fingerprint, flat_values, shown_values
 from icm.system.files import move, sync, write_atomically

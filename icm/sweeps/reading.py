@@ -17,7 +17,7 @@ from icm.config.presets import find_config
 from icm.config.section import Section, accepted_values
 from icm.config.yaml_text import Document, read_yaml_file
 from icm.errors import InputError, did_you_mean
-from icm.runs.trust import was_written_here
+from icm.saving.trust import was_written_here
 from icm.sweeps.folder import MANIFEST, settings_format_of
 from icm.sweeps.labels import value_text
 from icm.sweeps.plan import Dimension, Plan, Range, Search, SearchOptions, require_within_limit

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from icm.errors import InputError, RunError
-from icm.runs.trust import WRITTEN_HERE, mark_as_own
+from icm.saving.trust import WRITTEN_HERE, mark_as_own
 from icm.sweeps.cluster import connected
 from icm.sweeps.display import Display
 from icm.sweeps.folder import Ended, SweepFolder, open_folder

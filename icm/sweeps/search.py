@@ -17,8 +17,8 @@ from icm.config import Settings, settings_to_yaml
 from icm.config.secret_values import has_secrets, hidden
 from icm.config.yaml_text import write_yaml
 from icm.errors import InputError, RunError
-from icm.runs.named_code import named_code
-from icm.runs.trust import mark_as_own
+from icm.saving.named_code import named_code
+from icm.saving.trust import mark_as_own
 from icm.sweeps.folder import ELSEWHERE, MANIFEST, WINNER, SweepFolder, damaged
 from icm.sweeps.labels import label
 from icm.sweeps.plan import Dimension, Plan, Search

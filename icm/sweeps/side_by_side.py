@@ -14,12 +14,12 @@ from icm.api import open_run, resume_run
 from icm.config import Settings
 from icm.config.loading import require_saveable
 from icm.errors import IcmError, RunError, one_line
+from icm.logs.trackers import require_trackers
 from icm.rollout.updates import Update
-from icm.runs import folder as run_folder
-from icm.runs.named_code import named_code
 from icm.runs.status import Status
-from icm.runs.trackers import require_trackers
-from icm.runs.trust import mark_as_own
+from icm.saving import folder as run_folder
+from icm.saving.named_code import named_code
+from icm.saving.trust import mark_as_own
 from icm.system.interrupts import Interrupts
 from icm.system.resources import SHARE_OF_CORES, usable_cores
 

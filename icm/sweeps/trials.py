@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from icm.config import Settings
 from icm.config.secret_values import without_secrets
-from icm.runs.named_code import Call, named_code
+from icm.saving.named_code import Call, named_code
 
 if TYPE_CHECKING:
     import optuna

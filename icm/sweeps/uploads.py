@@ -8,7 +8,7 @@ from typing import Any
 from icm.config import Settings
 from icm.config.secret_values import is_secret_name
 from icm.errors import InputError
-from icm.runs.folder import CONFIG, SUMMARY
+from icm.saving.folder import CONFIG, SUMMARY
 from icm.sweeps.folder import MANIFEST
 from icm.sweeps.own_modules import Modules, texts_in
 from icm.system.paths import user_path

@@ -15,7 +15,7 @@ from icm.config.yaml_text import Document
 from icm.envs.registry import find_env
 from icm.errors import InputError, did_you_mean
 from icm.runs.settling import check_env_names, settle
-from icm.runs.trust import Trust, require_trusted_files
+from icm.saving.trust import Trust, require_trusted_files
 from icm.sweeps.trials import code_of_sweep
 from icm.system.imports import import_callable
 from icm.system.paths import user_path
@@ -109,8 +109,8 @@ def _check_env_arguments(settings: Settings) -> None:
 
 
 def _check_checkpoint(run: str) -> None:
-    from icm.runs.checkpoints import Checkpoints  # which loads torch
-    from icm.runs.folder import existing_run
+    from icm.saving.checkpoints import Checkpoints  # which loads torch
+    from icm.saving.folder import existing_run
 
     if not (user_path(run).is_file() or Checkpoints(existing_run(run)).paths()):
         raise InputError(f"{run} has no checkpoint to start from. `resume` will train it and write one.")

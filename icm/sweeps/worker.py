@@ -17,7 +17,7 @@ import ray
 from icm.config.secret_values import scrubbed
 from icm.errors import IcmError, one_line
 from icm.rollout.updates import Update
-from icm.runs.folder import SUMMARY
+from icm.saving.folder import SUMMARY
 from icm.sweeps.own_modules import checksums, named_modules, own_modules
 from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial
 from icm.sweeps.workplace import Files, Workplace, read_files

@@ -10,7 +10,7 @@ from pathlib import Path
 from icm.config import Settings
 from icm.envs.making import EnvFactory
 from icm.errors import InputError
-from icm.runs.folder import CONFIG
+from icm.saving.folder import CONFIG
 from icm.sweeps.own_modules import Modules
 from icm.sweeps.uploads import files_to_send
 from icm.system.paths import user_path

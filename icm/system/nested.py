@@ -1,6 +1,6 @@
 """Treating tensors that are nested in tuples and dicts as one. What else those hold is left as it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,10 +47,3 @@ def take_rows(data: Data, rows: Tensor | slice | tuple[slice, int]) -> Data:
         return tensor.index_select(0, copies[tensor.device])  # whole rows, where indexing goes value by value
 
     return each_tensor(take, data)
-
-
-def joined(parts: Sequence[Any]) -> Any:
-    """The rows of several tensors, or of dicts that are nested alike, one after another. Always a copy."""
-    if isinstance(parts[0], dict):
-        return {key: joined([part[key] for part in parts]) for key in parts[0]}
-    return torch.cat(list(parts))

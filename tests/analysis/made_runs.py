@@ -1,10 +1,10 @@
 """Run folders with chosen returns, written by the same classes that training uses."""
 
 from icm.config import load_settings
-from icm.runs.folder import EPISODES, PROGRESS, VISITS, write_settings, write_summary
+from icm.logs.tables import Table
+from icm.logs.visits import COLUMNS
 from icm.runs.recorder import EPISODE_COLUMNS
-from icm.runs.tables import Table
-from icm.runs.visits import COLUMNS
+from icm.saving.folder import EPISODES, PROGRESS, VISITS, write_settings, write_summary
 
 LENGTH = 10  # of every episode
 

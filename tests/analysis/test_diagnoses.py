@@ -11,6 +11,7 @@ from icm.analysis.runs import read_run
 from icm.api import start_run
 from icm.cli import main
 from icm.config import load_settings
+from tests.support import DEEPSEA_COUNT
 
 SMALL = "total_steps=6144 rollout.num_steps=512 ppo.mini_batch_num=8 curiosity.batch_size=64"
 SMALL += " replay.ratio=0 exploration.imitation=false exploration.returning=false"  # every step is the curious policy's
@@ -94,12 +95,12 @@ def test_a_healthy_run_has_no_diagnosis(tmp_path, assignments):
 
 
 def test_entropy_may_fall_once_the_task_is_solved(tmp_path):
-    assert diagnosed(tmp_path, "env.kwargs.size=5 total_steps=15k ppo.entropy_coef=0", "deepsea") == {}
+    assert diagnosed(tmp_path, "env.kwargs.size=5 total_steps=15k ppo.entropy_coef=0", DEEPSEA_COUNT) == {}
     assert read_run(tmp_path).progress["ppo/entropy"][-8:].max() < 0.05
 
 
 def test_the_bonus_may_lead_while_the_prize_is_rare(tmp_path):
-    assert diagnosed(tmp_path, "env.kwargs.size=9 total_steps=8192 ppo.lr=0 curiosity.scale=0.1", "deepsea") == {}
+    assert diagnosed(tmp_path, "env.kwargs.size=9 total_steps=8192 ppo.lr=0 curiosity.scale=0.1", DEEPSEA_COUNT) == {}
     run = read_run(tmp_path)
     assert run.ever_succeeded
     assert run.progress["curiosity/bonus_abs_mean"].mean() > 10 * run.progress["reward/trained_abs_mean"].mean()

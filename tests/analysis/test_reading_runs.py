@@ -6,7 +6,7 @@ from icm.analysis.runs import find_runs, read_run, read_runs
 from icm.config import load_settings
 from icm.config.presets import presets
 from icm.errors import InputError
-from icm.runs.folder import read_settings, write_settings
+from icm.saving.folder import read_settings, write_settings
 from tests.analysis.made_runs import make_run
 
 WRITTEN = "step,env,return,success\n10,0,-1.5,\n2000,0,0.125,1\n"

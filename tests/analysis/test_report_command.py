@@ -14,7 +14,7 @@ from icm.analysis import figures
 from icm.analysis.study import study_runs
 from icm.cli import main
 from icm.config import load_settings
-from icm.runs.folder import write_settings
+from icm.saving.folder import write_settings
 from tests.analysis.made_runs import learns_at, make_group, make_run
 
 

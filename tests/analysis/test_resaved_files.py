@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from icm import InputError
 from icm.analysis.columns import read_columns
-from icm.runs.tables import Table
+from icm.logs.tables import Table
 
 TITLES = ["step", "return", "success"]
 returns = st.floats(-1e7, 1e7).map(lambda value: round(value, 4) + 0.0)

@@ -51,7 +51,7 @@ def test_a_runs_config_repeats_it_and_its_folder_is_never_overwritten(tmp_path):
 
 def test_config_stacks_the_preset_and_flags():
     text = cli("config", "--config", "deepsea", "--env", "frozenlake", "--steps", "1.5M", "--set", "ppo.lr=1e-5").stdout
-    for line in ("  id: FrozenLake-v1", "  kind: count", "total_steps: 1500000", "  lr: 1.0e-05"):
+    for line in ("  id: FrozenLake-v1", "  kind: icm", "total_steps: 1500000", "  lr: 1.0e-05"):
         assert line in text.splitlines()
     assert [line.split()[0] for line in cli("config", "--list").stdout.splitlines()] == list(presets())
 

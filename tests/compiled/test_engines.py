@@ -138,10 +138,10 @@ def test_a_whole_update_with_uneven_minibatches_matches(task, variant):
 
 
 def with_everything(continuous_prior, **policy):
-    """Imitation, a prior on every dimension, and a memory. Each other mixture of these would compile anew."""
+    """A prior on every dimension and a memory. Each other mixture of these would compile anew."""
     priors = [{"reason": "truncated", "dims": [0, 1], **continuous_prior}]
     priors.append({"reason": "truncated", "dims": [2], "probs": [0.9, 0.1]})
-    settings = {"imitation.weight": 0.5, "imitation.batch_size": 7, "curiosity.value_head": True}
+    settings = {"curiosity.value_head": True}
     settings |= {"guidance.priors": priors, "guidance.steps": 3, "guidance.weight": 0.5, "policy.sequence_length": 3}
     return VARIANTS["odd sizes"] | settings | {f"policy.{name}": value for name, value in policy.items()}
 

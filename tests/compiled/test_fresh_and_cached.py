@@ -4,9 +4,8 @@ import os
 
 from tests.support import SMALL_FLAGS, cli_process, outcome
 
-TRAIN = ("train", "--env", "Pendulum-v1", "--steps", 512)
 EVERYTHING = (
-    *("policy={memory: lstm, distribution: beta, hidden: [16]}", "imitation.weight=0.2", "env.success_return=-2000"),
+    *("policy={memory: lstm, distribution: beta, hidden: [16]}", "env.success_return=-2000"),
     *("env.max_episode_steps=20", "guidance.priors={truncated: {alpha: 2, beta: 3}}", "curiosity.kind=none"),
 )
 

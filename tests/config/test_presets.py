@@ -4,7 +4,7 @@ import icm
 from icm import InputError
 from icm.config import load_settings
 from icm.config.presets import presets
-from icm.runs.folder import read_settings
+from icm.saving.folder import read_settings
 from tests.support import SMALL, cli
 from tests.tiny_envs import Counter
 
@@ -15,17 +15,17 @@ class Sized(Counter):
 
 
 def test_presets_and_files_stack_in_order(tmp_path):
-    (tmp_path / "base.yaml").write_text("preset: [cartpole, acrobot]\nppo: {lr: 0.1, clip: 0.3}")
+    (tmp_path / "base.yaml").write_text("preset: [mountaincar, pendulum-gravity]\nppo: {lr: 0.1, clip: 0.3}")
     (tmp_path / "mine.yaml").write_text("ppo: {lr: 0.2}\nPreset: base.yaml")
     settings = load_settings(tmp_path / "mine.yaml")
     assert (settings.env.id, settings.rollout.gamma, settings.ppo.lr, settings.ppo.clip) == (
-        "Acrobot-v1",
-        0.98,
+        "Pendulum-v1",
+        0.9,
         0.2,
         0.3,
     )
-    printed = cli("config", "--config", tmp_path / "mine.yaml", "--config", "pendulum").stdout
-    assert all(line in printed for line in ("id: Pendulum-v1", "lr: 0.001", "clip: 0.3"))
+    printed = cli("config", "--config", tmp_path / "mine.yaml", "--config", "hard").stdout
+    assert all(line in printed for line in ("id: Pendulum-v1", "lr: 0.0001", "clip: 0.3"))
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_presets_and_files_stack_in_order(tmp_path):
         ("preset: mine.yaml", "stacks on itself"),
         ("seed: 1\npreset: cartpol", "line 2: There is no file or preset 'cartpol'. Did you mean 'cartpole'"),
         ("preset: {a: 1}", "preset must be a preset or a file"),
-        (f"preset: {['acrobot'] * 200}", "100 files in all"),
+        (f"preset: {['cartpole'] * 200}", "100 files in all"),
     ],
 )
 def test_a_bad_stack_is_named(tmp_path, text, message):
@@ -43,7 +43,7 @@ def test_a_bad_stack_is_named(tmp_path, text, message):
         load_settings(tmp_path / "mine.yaml")
 
 
-@pytest.mark.parametrize("preset", ["keycorridor", "deepsea", "atari", "pointmaze", "treasure", "pendulum-privileged"])
+@pytest.mark.parametrize("preset", ["noisy-tv", "deepsea", "atari", "pointmaze", "treasure", "pendulum-privileged"])
 def test_a_recipe_goes_onto_another_task(tmp_path, caplog, preset):
     icm.train("tests.tiny_envs:Counter", 64, 0, tmp_path, SMALL | {"env.kwargs.length": 2}, config=[preset])
     saved, recipe = read_settings(tmp_path), load_settings(preset)
@@ -63,7 +63,7 @@ def test_a_task_that_takes_the_presets_arguments_still_gets_them():
 
 def test_classic_names_no_task():
     assert "id:" not in presets()["classic"].read_text()
-    assert "id: Acrobot-v1" in cli("config", "--config", "acrobot", "--config", "classic").stdout
+    assert "id: CartPole-v1" in cli("config", "--config", "cartpole", "--config", "classic").stdout
 
 
 def test_a_file_of_ones_own_among_the_presets_is_read_like_any_other(tmp_path, monkeypatch):
@@ -72,6 +72,6 @@ def test_a_file_of_ones_own_among_the_presets_is_read_like_any_other(tmp_path, m
     for size in (3, 4):
         mine.write_text(f"env: {{kwargs: {{size: {size}}}}}")
         assert f"size: {size}" in cli("config", "--config", mine, "--env", f"{__name__}:Sized").stdout
-    mine.write_text("preset: acrobot.yml")
-    with pytest.raises(InputError, match="Did you mean 'acrobot'"):
+    mine.write_text("preset: cartpole.yml")
+    with pytest.raises(InputError, match="Did you mean 'cartpole'"):
         load_settings(mine)

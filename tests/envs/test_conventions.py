@@ -172,9 +172,9 @@ def test_success_midway_counts_by_its_key_or_the_setting(tmp_path, key, rule, ex
 
 
 @pytest.mark.parametrize(("settings", "lines"), [({}, 1), ({"env.success_return": 4}, 0)])
-def test_a_positive_return_does_not_pass_for_success_unannounced(tmp_path, caplog, settings, lines):
+def test_a_bonus_that_has_no_success_to_yield_to_says_so(tmp_path, caplog, settings, lines):
     icm.train(habits.Quiz, 192, 0, tmp_path, SMALL | {"curiosity.yields": True} | settings)
-    assert caplog.text.count("returns more than 0 counts") == lines
+    assert caplog.text.count("so curiosity.yields needs") == lines
 
 
 def test_running_statistics_last_through_resume_evaluate_and_export(tmp_path):

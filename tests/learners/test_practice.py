@@ -8,10 +8,10 @@ import pytest
 from gymnasium import spaces
 
 import icm
+from icm.assembly.parts import Additions
 from icm.envs.stepping.routes import Route
 from icm.experience.best import BestEpisodes
 from icm.experience.store import REPLAYED, StoredEpisode
-from icm.runs.assembly import Additions
 from tests.experience.lines import new_store
 from tests.support import outcome, summary, trainer_for
 from tests.tiny_envs import Counter as Counting

@@ -11,7 +11,7 @@ from icm.agents.export import export_onnx
 from icm.envs.stepping.routes import Trace
 from icm.experience.returns import held_actions
 from icm.learners.planning import step_change
-from icm.runs.folder import read_summary
+from icm.saving.folder import read_summary
 from tests.support import ENGINES, SMALL, trainer_for
 
 

@@ -11,8 +11,8 @@ import pytest
 import icm
 from icm import InputError
 from icm.envs.stepping import episodes
-from icm.runs.checkpoints import MANIFEST, Checkpoints, step_of
-from icm.runs.tables import Table
+from icm.logs.tables import Table
+from icm.saving.checkpoints import MANIFEST, Checkpoints, step_of
 from tests.support import SMALL, cli, outcome, rows
 from tests.tiny_envs import Counter
 

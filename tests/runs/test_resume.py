@@ -12,8 +12,8 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 import icm
 from icm import InputError, RunError
-from icm.runs import checkpoints
-from icm.runs.folder import locked
+from icm.saving import checkpoints
+from icm.saving.folder import locked
 from tests.support import SMALL, SMALL_FLAGS, cli, cli_process, outcome, rows, summary
 from tests.tiny_envs import Counter, Masked, Sampled, Unseeded
 
@@ -31,7 +31,7 @@ SETUPS = {
     "lstm": ("CartPole-v1", {"policy": {"memory": "lstm", "previous_action": True}, "env.num_envs": 2}),
     "workers": ("MountainCar-v0", {"env": {"num_envs": 2, "subprocesses": True, "frame_stack": 3}}),
     "gru": ("CartPole-v1", {"policy.memory": "gru"}),
-    "imitation": ("CartPole-v1", {"imitation": {"weight": 0.2, "steps": 100}, "curiosity.episodic": "places"}),
+    "imitation": ("CartPole-v1", {"exploration.imitation": True, "curiosity.episodic": "places"}),
     "overlap": ("MountainCar-v0", OVERLAPPED | {"env.max_episode_steps": 50, "policy.memory": "gru"}),
     "overlapped pictures": (flickering, OVERLAPPED | {"env.frame_stack": 2, "env.num_envs": 2}),
     "masks": (Masked, {}),
@@ -181,7 +181,7 @@ def test_the_newest_few_and_the_best_are_kept(tmp_path):
     assert icm.load(tmp_path, best=True).step == 128
 
 
-@pytest.mark.parametrize("where", ["icm.runs.checkpoints.write_atomically", "icm.runs.tables.append"])
+@pytest.mark.parametrize("where", ["icm.saving.checkpoints.write_atomically", "icm.logs.tables.append"])
 def test_a_full_disk_is_named_and_the_run_can_go_on(tmp_path, run, monkeypatch, where):
     def fill_the_disk(update):
         if update.step == 192:

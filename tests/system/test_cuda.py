@@ -73,7 +73,7 @@ GRAPH_CASES = {
     "memory": (MIXED, spaces.Discrete(3), {"policy.memory": "gru", "policy.previous_action": True}),
     "rnd": (MIXED, spaces.Discrete(3), {"curiosity.kind": "rnd", "curiosity.episodic": "elliptical"}),
     "disagreement": (MIXED, spaces.Discrete(3), {"curiosity.kind": "disagreement", "curiosity.episodic": "places"}),
-    "imitation": (MIXED, spaces.Discrete(3), {"imitation.weight": 0.2, "curiosity.episodic": "first_visit"}),
+    "imitation": (MIXED, spaces.Discrete(3), {"exploration.imitation": True, "curiosity.episodic": "first_visit"}),
 }
 
 
@@ -125,7 +125,7 @@ def test_cudnn_takes_the_flat_weights_and_the_noise_scale_runs(memory):
 def test_a_simulator_on_the_gpu_is_learned_there_and_resumed(tmp_path, mode):
     corridors = partial(Corridors, "cuda", mode)
     on_gpu = {"device": "cuda", "cuda_graphs": True, "policy.bfloat16": True}
-    with trainer_for(corridors, on_gpu | {"imitation.weight": 0.1}) as trainer:
+    with trainer_for(corridors, on_gpu) as trainer:
         trainer.update()
         assert all(part.is_cuda for part in trainer.storage.fields.obs.values())
     icm.train(corridors, 4000, 0, tmp_path, on_gpu | {"env.success_return": 1})

@@ -5,10 +5,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from icm.assembly.parts import build_curiosity, build_extra_losses, build_policy
 from icm.curiosity.transitions import Transitions
 from icm.nets.adam import FlatAdam
 from icm.ppo.torch_updater import TorchUpdater
-from icm.runs.assembly import build_curiosity, build_extra_losses, build_memory, build_policy
 from icm.system.devices import choose_device, prefetched, resident
 from icm.system.nested import take_rows
 from tests.support import trainer_for
@@ -46,7 +46,6 @@ def test_a_rollout_that_would_crowd_the_gpu_stays_on_the_host(monkeypatch):
         {},
         {"policy.memory": "gru", "policy.previous_action": True, "policy.zero_is_absent": True},
         {"estimator.keys": ["speed"], "env.frame_stack": 2, "policy.actor_keys": ["cell"]},
-        {"imitation.weight": 0.2, "env.success_return": -100},
         {"guidance.priors": {"truncated": {"probs": [0.5, 0.25, 0.25]}}},
     ],
 )
@@ -56,7 +55,7 @@ def test_no_minibatch_reads_a_value_back_from_the_device(more):
         rollout = trainer.collector.collect(0)
     settings = trainer.settings
     policy = build_policy(trainer.policy.spaces, settings).to(META)
-    losses, curiosity = build_extra_losses(policy, settings, build_memory(settings)), build_curiosity(policy, settings)
+    losses, curiosity = build_extra_losses(policy, settings), build_curiosity(policy, settings)
     engine = TorchUpdater(policy, FlatAdam(policy), trainer.storage, settings.ppo, losses)
     for extra in losses:
         extra.prepare(rollout)

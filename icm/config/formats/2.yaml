@@ -76,7 +76,7 @@ guidance:
   priors: []
   steps: 20
   weight: 0.05
-imitation: {weight: 0.0, value_weight: 0.05, steps: 4096, episode_steps: 512, batch_size: 64, dataset: null}
+imitation: {dataset: null}
 curiosity:
   kind: icm
   kwargs: {}

@@ -30,8 +30,10 @@ _FIRST_NAMES = {
     "checkpoint.": "every_steps keep",
     "evaluation.": "every_steps episodes max_steps gif",
 }
-RETIRED = ("env.legacy", "curiosity.legacy")  # format 2 marked the runs of format 1 by these
 FIRST_KEYS = {section + name for section, names in _FIRST_NAMES.items() for name in names.split()}
+# Settings that older files name, and that are no more. See `in_place_of`.
+RETIRED = {"env.legacy", "curiosity.legacy"}
+RETIRED |= {f"imitation.{name}" for name in ("weight", "value_weight", "steps", "episode_steps", "batch_size")}
 
 
 def read_format(given: Any, origin: str) -> int:
@@ -54,9 +56,16 @@ def defaults_of(number: int) -> dict[str, Any]:
     return (flat_settings(read_preset(presets()[base])) if base else {}) | flat_settings(document)
 
 
-def reading_of_format_1() -> dict[str, Any]:
-    """How its environments were read."""
-    return {key: defaults_of(1)[key] for key in ("env.masks", "env.adapters", "env.strict_spaces")}
+def in_place_of(retired: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Today's settings for the retired ones that a file names. `given` has the others. All are by dotted key."""
+    values = {}
+    if retired.get("env.legacy"):  # format 2's mark on a run of format 1
+        values = {key: defaults_of(1)[key] for key in ("env.masks", "env.adapters", "env.strict_spaces")}
+        if given.get("env.success_at", "auto") == "auto":
+            values["env.success_at"] = "last"
+    if retired.get("imitation.weight") and not given.get("env.reward_weights"):
+        values["exploration.imitation"] = True
+    return values
 
 
 def flat_settings(document: Document) -> dict[str, Any]:

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import icm
-from benchmarks.families import PAGE, TASKS, with_table
 from icm.config import load_settings
 from icm.config.settings import EnvSettings
 from icm.envs import registry
@@ -20,6 +19,17 @@ from icm.envs.making import make_env
 from icm.envs.registry import find_env
 from icm.envs.spaces.spaces import Spaces
 from tests.support import ROOT, SMALL_FLAGS, cli, cli_process, trainer_for
+
+TASKS = {  # by the extra that each needs
+    "dm_control/cartpole-swingup_sparse-v0": "dm-control",
+    "bsuite/catch-v0": "bsuite",
+    "MinAtar/Breakout-v1": "minatar",
+    "MiniHack-Room-5x5-v0": "minihack",
+    "PandaReach-v3": "panda",
+    "CrafterReward-v1": "crafter",
+    "FetchReach-v4": "robotics",
+    "AdroitHandDoorSparse-v1": "robotics",
+}
 
 
 def installed(env_id):
@@ -40,13 +50,13 @@ def play(env, seed, steps):
     return results
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.family)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_task_of_each_family_trains_and_is_evaluated(tmp_path, task):
     flags = [*SMALL_FLAGS, "--set", "engine=torch", "--steps", 64, "--out", tmp_path]
-    assert cli("train", "--env", installed(task.env_id), *flags).exit_code == 0
+    assert cli("train", "--env", installed(task), *flags).exit_code == 0
     result = json.loads(cli("evaluate", tmp_path, "--episodes", 1, "--max-steps", 20, "--json").stdout)
     assert result["step"] == 64 and np.isfinite(result["mean_return"])
-    assert (result["success_rate"] is not None) == (task.family in ("MiniHack", "panda-gym", "Fetch", "Adroit"))
+    assert (result["success_rate"] is not None) == (TASKS[task] in ("minihack", "panda", "robotics"))
 
 
 @pytest.mark.parametrize(
@@ -153,12 +163,12 @@ def test_an_unknown_bsuite_setting_names_the_range():
         make_env(EnvSettings(id="bsuite/deep_sea-v0", kwargs={"setting": 21}))
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.family)
+@pytest.mark.parametrize("task", TASKS)
 def test_a_missing_package_names_its_extra(monkeypatch, task):
     monkeypatch.setattr(gym, "registry", {})
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(icm.InputError, match=f"needs the '{task.extra}' extra"):
-        registry.find_env(task.env_id)
+    with pytest.raises(icm.InputError, match=f"needs the '{TASKS[task]}' extra"):
+        registry.find_env(task)
 
 
 def test_too_new_a_mujoco_for_fetch_is_named(monkeypatch):
@@ -170,9 +180,9 @@ def test_too_new_a_mujoco_for_fetch_is_named(monkeypatch):
 
 def test_every_family_has_an_extra_and_the_page_shows_the_recorded_results():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-    page = PAGE.read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "families.md").read_text(encoding="utf-8")
     assert all(family.extra in extras and f"| `{family.extra}` |" in page for family in registry.FAMILIES)
-    assert all(task.env_id in page for task in TASKS) and with_table(page) == page
+    assert all(task in page for task in TASKS)
 
 
 @pytest.mark.parametrize("wrappers", [[], ["minigrid.wrappers:FullyObsWrapper"], ["minigrid.wrappers:ImgObsWrapper"]])

@@ -34,8 +34,6 @@ def _to_format_2(state: State, step: int) -> None:
         "successes": [],
         "breakdown": state.pop("breakdown", {"reasons": []}),
     }
-    if "imitation" in state["ppo"]:
-        state["memory"] = state["ppo"].pop("imitation")
     state["collector"]["memory"] *= state["collector"]["masks"]
     state["spaces"]["reads_mask_key"] = False
     for env in state["collector"]["envs"]:

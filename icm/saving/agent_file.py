@@ -8,9 +8,9 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from icm.errors import InputError
-from icm.runs.checkpoints import FORMAT_VERSION
-from icm.runs.migrations import migrated
-from icm.runs.snapshots import Snapshot, checksum, restore_snapshot, take_snapshot
+from icm.saving.checkpoints import FORMAT_VERSION
+from icm.saving.migrations import migrated
+from icm.saving.snapshots import Snapshot, checksum, restore_snapshot, take_snapshot
 from icm.system.files import write_output
 
 _DESCRIPTION, _CHECKSUM = "icm_agent", "sha256"

@@ -4,6 +4,16 @@ import math
 from dataclasses import dataclass
 from html import escape
 
+from icm.assembly.parts import (
+    WORKING_COPIES,
+    build_curiosity,
+    build_extra_losses,
+    build_policy,
+    build_storage,
+    read_dataset,
+    require_room_for_rollout,
+)
+from icm.assembly.room import require_room_for_models
 from icm.config import Settings
 from icm.curiosity.inputs import curious_keys
 from icm.envs.factories import env_name
@@ -16,17 +26,6 @@ from icm.envs.stepping.probing import Probe, first_steps, probe, spaces_after_re
 from icm.errors import InputError
 from icm.nets.images import convolution_plan
 from icm.ppo.engines import why_torch
-from icm.runs.assembly import (
-    WORKING_COPIES,
-    build_curiosity,
-    build_extra_losses,
-    build_memory,
-    build_policy,
-    build_storage,
-    read_dataset,
-    require_room_for_rollout,
-)
-from icm.runs.room import require_room_for_models
 from icm.system.resources import available_memory, format_bytes, limited_threads
 
 
@@ -79,7 +78,7 @@ def check_env(settings: Settings, factory: EnvFactory | None = None) -> Findings
             read_dataset(spaces, settings)
         except InputError as error:
             faults.append(str(error))
-    losses = build_extra_losses(policy, settings, build_memory(settings))  # which refuses a prior that does not fit
+    losses = build_extra_losses(policy, settings)  # which refuses a prior that does not fit
     build_curiosity(policy, settings)  # and this, a bonus that cannot be built
     reason = why_torch(policy, settings.ppo, losses, "torch" if settings.engine == "torch" else "auto")
     if reason and settings.engine == "compiled":

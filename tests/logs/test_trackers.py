@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import icm
-from icm.runs import trackers
+from icm.logs import trackers
 from tests.support import SMALL, cli, outcome, rows, summary
 from tests.tiny_envs import Remote
 

@@ -1,4 +1,4 @@
-"""The losses of ppo/imitation.py and ppo/guidance.py, with their derivatives by the towers' outputs."""
+"""The loss of ppo/guidance.py, with its derivatives by the towers' outputs."""
 
 import math
 from typing import NamedTuple
@@ -9,36 +9,12 @@ from icm.compiled.beta import beta_kl
 from icm.compiled.jit import kernel
 
 
-class Imitation(NamedTuple):
-    rows: int  # kept steps, at the end of each minibatch
-    streams: int  # the bonus's is left out
-    weight: float
-    value_weight: float
-    surpluses: Array  # room for each row's, up to 1
-
-
 class Priors(NamedTuple):
     weight: float
     reasons: Array  # for each row of the rollout: its row in the tables, or -1
     guided: Array
     log_probabilities: Array
     pairs: Array
-
-
-@kernel
-def surplus_slopes(values: Array, slopes: Array, returns: Array, rows: Array, imitation: Imitation) -> float:
-    """dL/dV = -value_weight * A. Returns the mean of A."""
-    total = 0.0
-    for b in range(len(rows)):
-        surplus = 0.0
-        for stream in range(imitation.streams):
-            surplus += returns[rows[b], stream] - values[b, stream]
-        surplus = max(surplus, 0.0)
-        for stream in range(values.shape[1]):
-            slopes[b, stream] = -imitation.value_weight * surplus / len(rows) if stream < imitation.streams else 0.0
-        imitation.surpluses[b] = min(surplus, 1.0)
-        total += surplus / len(rows)
-    return total
 
 
 @kernel

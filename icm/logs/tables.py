@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from icm.config.labels import label
-from icm.runs.sheets import Row, Sheet
+from icm.logs.sheets import Row, Sheet
 from icm.system.files import append, replacing, unused_path, write_atomically
 
 Cell = float | bool | str | None  # text must be a `label`, which needs no quoting

@@ -1,4 +1,4 @@
-# DeepSea 20 with the ICM and an ordinary network. At size 30 it fails, where the `deepsea` preset does not.
+# DeepSea with the textbook ICM and an ordinary network.
 preset: classic
 env:
   id: DeepSea-v0

@@ -14,7 +14,7 @@ from icm.config.keys import all_keys
 from icm.config.section import is_section
 from icm.config.settings import PPOSettings
 from icm.nets.adam import FlatAdam
-from icm.runs.folder import read_settings
+from icm.saving.folder import read_settings
 from tests.support import ROOT, cli_process, rows
 
 SAVED = ROOT / "tests" / "saved_runs"
@@ -34,6 +34,11 @@ def test_a_run_evaluates_resumes_and_repeats_as_its_release_did(tmp_path, name):
     assert evaluation.successes == expected["successes"]
     copied = shutil.copy(folder / "config.yaml", tmp_path / "elsewhere.yaml")
     assert read_settings(folder) == load_settings(copied)
+    if name == "imitation":  # the clone has taken over from self-imitation
+        assert read_settings(folder).exploration.imitation is True
+        assert icm.resume(folder, 4000, trust=True).step >= 4000
+        assert float(rows(folder / "progress.csv")[-1]["share/clone"]) > 0
+        return
     # Fitting a model magnifies another machine's rounding. The other two runs' bonuses have been corrected since.
     rounding = 5e-4 if name in ("adapt", "pictures", "noveld") else 1e-5
     kinds = {"env.obs_kinds": {"obs": "image"}} if name == "table" else {}  # which its checkpoints hold
@@ -99,7 +104,7 @@ def test_a_new_default_reaches_hand_written_files_alone(tmp_path, new_default):
         (tmp_path / "file.yaml").write_text(text)
         found[text] = load_settings(tmp_path / "file.yaml").ppo.target_kl
     assert found == files
-    assert load_settings("doorkey").ppo.target_kl is None
+    assert load_settings("treasure").ppo.target_kl is None
 
 
 @pytest.mark.parametrize(("given", "message"), [(99, "line 1: format 99 is newer.*Upgrade"), ("new", "whole number")])

@@ -10,8 +10,8 @@ from icm.config.loading import saved_settings
 from icm.config.secret_values import lacks_secrets, with_secrets_from
 from icm.config.yaml_text import Document, read_yaml
 from icm.errors import InputError
-from icm.runs.folder import read_settings
-from icm.runs.named_code import Call, named_code
+from icm.saving.folder import read_settings
+from icm.saving.named_code import Call, named_code
 
 # The weights do not depend on these. The last two are here for the secrets in their arguments.
 _CHANGEABLE = (

@@ -11,7 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from icm.experience.ring import Piece, Ring
-from icm.runs.snapshots import checksum
+from icm.saving.snapshots import checksum
 from icm.system.files import sync, write_atomically
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ import pytest
 
 import icm
 from icm import InputError
+from icm.assembly.room import require_room_for_models
 from icm.config import load_settings
 from icm.envs.spaces.observations import ObservationLayout
-from icm.runs.room import require_room_for_models
 from icm.system import resources
 from tests.tiny_envs import Counter
 
@@ -36,7 +36,7 @@ def test_a_control_groups_limit_counts_less_what_it_cannot_free(
 
 @pytest.fixture
 def four_gigabytes(monkeypatch):
-    monkeypatch.setattr("icm.runs.room.available_memory", lambda: 4 * GB)
+    monkeypatch.setattr("icm.assembly.room.available_memory", lambda: 4 * GB)
 
 
 @pytest.mark.parametrize(

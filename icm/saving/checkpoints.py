@@ -12,9 +12,9 @@ from typing import Any
 import safetensors.numpy
 
 from icm.errors import InputError, RunError
-from icm.runs.migrations import migrated
-from icm.runs.scoring import saved_score_kind
-from icm.runs.snapshots import Snapshot, restore_snapshot
+from icm.saving.migrations import migrated
+from icm.saving.scoring import saved_score_kind
+from icm.saving.snapshots import Snapshot, restore_snapshot
 from icm.system.files import move, sync, write_atomically
 
 FORMAT_VERSION = 3

@@ -4,6 +4,7 @@ import logging
 import math
 from functools import partial
 
+from icm.assembly.parts import build_policy
 from icm.compiled import why_no_actor, why_no_kernels, why_no_replay
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
@@ -31,8 +32,6 @@ from icm.nets.policy import Policy
 from icm.nets.q_network import QNetwork
 from icm.ppo.engines import choose_actor
 from icm.ppo.ppo import Steering
-from icm.runs.assembly import build_policy
-from icm.runs.saved import SavedRun
 from icm.system.seeding import stream_seed
 from icm.training import Trainer
 
@@ -78,13 +77,11 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     return experience
 
 
-def with_activation(settings: Settings, spaces: Spaces) -> Settings:
+def with_activation(settings: Settings, spaces: Spaces, inherited: str | None = None) -> Settings:
     """A body's best action turns sharply with the state, which ReLU learns from a critic far sooner than tanh does."""
     if settings.policy.activation != "auto":
         return settings
-    if settings.init_from:
-        activation = SavedRun(settings.init_from).settings.policy.activation
-    else:
+    if (activation := inherited) is None:
         has_critic = not spaces.actions.choices and _wants_replay(build_policy(spaces, settings, "cpu"), settings)
         activation = "relu" if has_critic else "tanh"
     return settings.model_copy(update={"policy": settings.policy.model_copy(update={"activation": activation})})

@@ -10,8 +10,8 @@ import pytest
 import icm
 from icm.config import load_settings
 from icm.config.presets import presets
-from icm.runs.named_code import Call, named_code
-from icm.runs.trust import Trust, Untrusted
+from icm.saving.named_code import Call, named_code
+from icm.saving.trust import Trust, Untrusted
 from icm.system.imports import import_module
 from tests.support import ROOT, SMALL, cli
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from icm.assembly.overlap import Overlap
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.curiosity.curiosity import Curiosity
@@ -22,14 +23,11 @@ from icm.ppo.engines import choose_actor
 from icm.ppo.estimation import EstimatorLoss
 from icm.ppo.extra_loss import ExtraLoss
 from icm.ppo.guidance import GuidanceLoss
-from icm.ppo.imitation import ImitationLoss
 from icm.ppo.ppo import PPO
-from icm.ppo.success_memory import SuccessMemory
 from icm.rollout.collector import Collector, Guest
 from icm.rollout.rewards import RewardScaler
 from icm.rollout.skipping import ResetSkippingCollector
 from icm.rollout.storage import RolloutStorage
-from icm.runs.overlap import Overlap
 from icm.system.devices import choose_device
 from icm.system.frames import has_room
 from icm.system.imports import require_extra
@@ -98,14 +96,12 @@ def build_reward_scaler(settings: Settings) -> RewardScaler:
     return RewardScaler(env, normalizer, settings.curiosity.extrinsic_weight)
 
 
-def build_extra_losses(policy: Policy, settings: Settings, memory: SuccessMemory | None) -> list[ExtraLoss]:
+def build_extra_losses(policy: Policy, settings: Settings) -> list[ExtraLoss]:
     losses: list[ExtraLoss] = []
     if settings.estimator.keys:
         losses.append(EstimatorLoss(policy, settings.estimator))
     if settings.guidance.priors:
         losses.append(GuidanceLoss(policy, settings.guidance))
-    if memory is not None:
-        losses.append(ImitationLoss(policy, settings.imitation, memory))
     return losses
 
 
@@ -118,10 +114,6 @@ def read_dataset(spaces: Spaces, settings: Settings) -> list[Trace]:
     lowest, highest = traces[-1].rewards.sum(), traces[0].rewards.sum()
     log.warning("Learning from %d episode(s) of %s, with returns of %.4g to %.4g.", len(traces), name, lowest, highest)
     return traces
-
-
-def build_memory(settings: Settings) -> SuccessMemory | None:
-    return SuccessMemory(settings.imitation, settings.streams) if settings.imitation.weight else None
 
 
 def build_storage(
@@ -152,14 +144,8 @@ def build_storage(
 
 
 def require_room_for_rollout(policy: Policy, settings: Settings) -> None:
-    whole_stacks = build_storage(policy, settings, "meta", torch.device("meta"))  # as cells and imitation read them
+    whole_stacks = build_storage(policy, settings, "meta", torch.device("meta"))  # as cells read them
     needed, available = WORKING_COPIES * whole_stacks.nbytes, available_memory()
-    kept = settings.imitation.steps + settings.imitation.episode_steps * settings.env.num_envs
-    if settings.imitation.weight and needed <= available < needed * (1 + kept / settings.steps_per_update):
-        raise InputError(
-            f"Self-imitation keeps {kept:,} steps, and {format_bytes(available)} of free memory is too little for "
-            "that. Lower imitation.steps or imitation.episode_steps."
-        )
     if needed > available:
         raise InputError(
             f"A rollout of {settings.steps_per_update:,} steps needs about {format_bytes(needed)} of memory, and "

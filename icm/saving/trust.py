@@ -15,8 +15,8 @@ from platformdirs import user_state_path
 from icm.config import Settings, SettingsDraft, load_settings
 from icm.config.secret_values import hidden
 from icm.errors import InputError
-from icm.runs.folder import CONFIG, PROGRESS, SUMMARY
-from icm.runs.named_code import Call, named_code
+from icm.saving.folder import CONFIG, PROGRESS, SUMMARY
+from icm.saving.named_code import Call, named_code
 from icm.system.files import write_atomically
 
 FOLDER_ID = "icm.id"  # by which a folder is known after it has been moved

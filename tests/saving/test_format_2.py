@@ -8,10 +8,10 @@ import pytest
 
 import icm
 from icm.envs.making import make_env
-from icm.runs.checkpoints import Checkpoints
-from icm.runs.folder import read_settings
 from icm.runs.learner import open_learner
-from tests.config.test_formats import SAVED, weights_of
+from icm.saving.checkpoints import Checkpoints
+from icm.saving.folder import read_settings
+from tests.saving.test_formats import SAVED, weights_of
 from tests.support import cli, cli_process, outcome, rows, summary
 
 UNFINISHED = ["default", "reading", "dense", "goals", "ram", "hard", "hard-fixed", "demonstrations"]

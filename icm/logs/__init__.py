@@ -1,0 +1,1 @@
+"""What a run writes as it goes: CSV files, TensorBoard's events, and trackers."""
