@@ -1,7 +1,6 @@
 """The small CSV files that benchmarks leave in benchmarks/results/."""
 
 import csv
-import math
 import platform
 import re
 from collections.abc import Callable, Sequence
@@ -11,15 +10,6 @@ from typing import Any
 from filelock import FileLock
 
 FOLDER = Path(__file__).parent / "results"
-COLOURS = ("#e8710a", "#1a73e8", "#188038", "#9334e6", "#5f6368", "#12b5cb", "#d93025")
-
-
-def steps_text(steps: float) -> str:
-    return "-" if math.isinf(steps) else f"{steps / 1e6:.3g}M" if steps >= 999_500 else f"{steps / 1e3:.0f}k"
-
-
-def markdown_table(header: list[str], lines: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in [header, ["---"] * len(header), *lines])
 
 
 def machine() -> str:
@@ -46,16 +36,15 @@ def read_results(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def record(name: str, key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> None:
+def record(name: str, key: dict[str, Any], measure: Callable[[], dict[str, Any]], again: bool = False) -> None:
     """Add a row, unless it is there already. Several processes may do so at once."""
 
-    def is_done() -> bool:
-        return any(all(row[column] == str(value) for column, value in key.items()) for row in read_results(name))
+    def is_it(row: dict[str, str]) -> bool:
+        return all(row[column] == str(value) for column, value in key.items())
 
-    if is_done():
+    if not again and any(map(is_it, read_results(name))):
         return
-    row = key | measure()
-    print(*row.values(), flush=True)
+    measured = key | measure()
+    print(name, *measured.values(), flush=True)
     with FileLock(FOLDER / ".lock"):
-        if not is_done():
-            write_results(name, [*read_results(name), row])
+        write_results(name, [*(row for row in read_results(name) if not is_it(row)), measured])

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from benchmarks import recipe_page, results_page
+from benchmarks.page import PAGE, with_tables
 from tests.support import ROOT, cli, summary
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,7 +41,6 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(("name", "module"), [("results.md", results_page), ("recipe-results.md", recipe_page)])
-def test_the_results_pages_show_the_recorded_results(name, module):
-    page = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    assert "| plain ppo |" in page.lower() and module.with_tables(page) == page
+def test_the_results_page_shows_the_recorded_results():
+    page = PAGE.read_text(encoding="utf-8")
+    assert "| plain ppo |" in page.lower() and with_tables(page) == page

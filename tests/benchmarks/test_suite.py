@@ -1,9 +1,15 @@
 import json
+import logging
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
-from benchmarks.sparse_tasks import CASES, DENSE, SB3_CASES
-from benchmarks.suite_tasks import HOURS, OPEN, SEALED
+from benchmarks import __main__ as runner
+from benchmarks import results
+from benchmarks.cases import DENSE, IN_SB3, SPARSE
+from benchmarks.measures.games import crafter_score
+from benchmarks.suite import OPEN, SEALED
 from icm.config import load_settings
 
 
@@ -19,11 +25,22 @@ def test_the_settings_load(name):
 
 def test_twelve_tasks_are_sealed_and_used_nowhere_else():
     sealed = {task_of(case) for case in SEALED.values()}
-    others = {task_of(case) for cases in (OPEN, CASES, DENSE, SB3_CASES) for case in cases.values()}
+    others = {task_of(case) for cases in (OPEN, SPARSE, DENSE, IN_SB3) for case in cases.values()}
     assert len(sealed) == len(SEALED) == 12
     assert sealed.isdisjoint(others)
     assert SEALED.keys().isdisjoint(OPEN)
 
 
-def test_the_long_tasks_are_open_ones():
-    assert set(HOURS) <= OPEN.keys()
+def test_crafters_score_is_a_geometric_mean_in_percent():
+    assert crafter_score(np.array([0.99, 0.0])) == pytest.approx(9)
+
+
+def test_the_runner_records_a_row_once_and_replaces_it_when_asked(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "FOLDER", tmp_path)
+    monkeypatch.setattr(runner, "redraw_page", lambda: None)
+    command = ["rewards", "--case", "Gamble", "--variant", "plain PPO", "--seed", "3"]
+    outputs = [CliRunner().invoke(runner.main, command + more).output for more in ([], [], ["--again"])]
+    logging.getLogger("icm").setLevel(logging.NOTSET)
+    (row,) = results.read_results("rewards")
+    assert [bool(output) for output in outputs] == [True, False, True]
+    assert (row["case"], row["seed"], row["steps"]) == ("Gamble", "3", "10240")

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import ray
 
-from benchmarks.cluster import kill, two_nodes
+from benchmarks.faults.cluster import kill, two_nodes
 from icm.api import start_run
 from icm.config import load_settings
 from icm.sweeps import remote_envs

@@ -1,0 +1,1 @@
+"""Killing runs, `collect` and sweeps, to see that nothing is lost."""

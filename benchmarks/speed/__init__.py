@@ -1,0 +1,1 @@
+"""Steps per second, beside the peers."""

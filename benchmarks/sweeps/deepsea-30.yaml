@@ -1,2 +1,0 @@
-base: [deepsea, {env.kwargs.size: 30}]
-seeds: 5

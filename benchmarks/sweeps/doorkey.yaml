@@ -1,6 +1,0 @@
-base: doorkey
-seeds: 5
-grid:
-  - {curiosity.kind: [icm, none]}
-  - {curiosity.episodic: [none]}
-  - {curiosity.kind: [constant]}

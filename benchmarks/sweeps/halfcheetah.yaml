@@ -1,2 +1,0 @@
-base: halfcheetah
-seeds: 5

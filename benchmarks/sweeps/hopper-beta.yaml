@@ -1,3 +1,0 @@
-base: hopper-beta
-seeds: 5
-grid: {policy.distribution: [beta, gaussian]}

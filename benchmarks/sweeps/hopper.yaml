@@ -1,2 +1,0 @@
-base: hopper
-seeds: 5

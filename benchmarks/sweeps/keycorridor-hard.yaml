@@ -1,2 +1,0 @@
-base: keycorridor-hard
-seeds: 3

@@ -1,3 +1,0 @@
-base: pointmaze
-seeds: 5
-grid: {curiosity.kind: [icm, none]}

@@ -1,2 +1,0 @@
-base: walker2d
-seeds: 5
