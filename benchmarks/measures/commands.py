@@ -10,12 +10,14 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import psutil
 
 import icm
 from icm.envs.making import make_env
+from icm.runs.recorder import Recorder
 from icm.runs.saved import SavedRun
 from icm.saving.folder import CONFIG, read_settings
 
@@ -71,16 +73,9 @@ def _training_step(size: str, first: float, last: float) -> Figures:
 
 
 def _checkpoint(size: str) -> Figures:
-    """The longest wait that one adds, beside an update without."""
-    from unittest import mock
-
-    from icm.runs.recorder import Recorder
-
-    folder, waits, save = (
-        shutil.copytree(_trained(size)[0], Path(_scratch().name, f"{size}-on")),
-        [],
-        Recorder.checkpoint,
-    )
+    """The longest, as the run goes on."""
+    folder = shutil.copytree(_trained(size)[0], Path(_scratch().name, f"{size}-on"))
+    waits, save = [], Recorder.checkpoint
     with mock.patch.object(Recorder, "checkpoint", lambda recorder: waits.append(_seconds(save, recorder))):
         icm.resume(folder, read_settings(folder).total_steps + 200_000, trust=True)
     return max(waits, key=lambda figures: figures["seconds"])
@@ -116,7 +111,7 @@ CASES: dict[str, Callable[[str], Figures]] = {
     "In the last tenth": lambda size: _training_step(size, 0.9, 1),
     "`train`, for one update": _first_update,
     "The first time, which compiles": lambda size: _first_update(
-        size, NUMBA_CACHE_DIR=f"{_scratch().name}/{size}-cache"
+        size, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=_scratch().name)
     ),
     "A checkpoint": _checkpoint,
     "`check`": lambda size: _command("check", "--config", _trained(size)[0] / CONFIG),

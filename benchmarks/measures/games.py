@@ -34,7 +34,7 @@ def crafter_score(rates: np.ndarray) -> float:
 def measure(game: Game, variant: str, seed: int) -> dict[str, Any]:
     """`curve` is the mean return in each tenth of the run. The score is its end, or else Crafter's own."""
     values, names = game.settings | {"seed": seed, "threads": 1}, []
-    if "Crafter" in values.get("env.id", ""):
+    if game is CASES["Crafter"]:
         from crafter.constants import achievements
 
         names = [f"achievements.{name}" for name in achievements]

@@ -6,7 +6,7 @@ from typing import Any
 
 import icm
 
-_NO_ESTIMATOR = {"estimator.keys": []}
+_NO_ESTIMATOR: dict[str, Any] = {"estimator.keys": []}
 _ANGLE_ALONE = _NO_ESTIMATOR | {"policy.critic_keys": ["angle"], "curiosity.keys": ["angle"]}
 _SLOW = {"total_steps": 60_000, "ppo.lr": 1e-5}
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -32,5 +32,5 @@ def measure(case: tuple[str, dict[str, Any]], variant: str, seed: int) -> dict[s
     return {
         "steps": updates[-1].step,
         "score": fmean(returns[-100:]),
-        "crashes": crashes if case[0] == "lander-guided" else None,
+        "crashes": crashes or None,
     }

@@ -1,4 +1,4 @@
-"""Which parts of the default method a run's settings leave on, and building them. docs/recipe.md describes it."""
+"""Which parts of the default method a run's settings leave on, and building them. docs/algorithm.md describes it."""
 
 import logging
 import math

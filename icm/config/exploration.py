@@ -1,4 +1,4 @@
-"""The switches of the default method, and the rules for stopping early. docs/recipe.md explains them."""
+"""The switches of the default method, and the rules for stopping early. docs/algorithm.md explains them."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -23,7 +23,7 @@ class ExplorationSettings(Section):
     sharpening: bool | Auto = Field("auto", description="Give PPO fewer, larger minibatches, and a higher rate.")
     hindsight: bool | Auto = Field(
         "auto",
-        description="Let the replay critic learn each step for [goals that were achieved later](recipe.md#goals).",
+        description="Let the replay critic learn each step for [goals achieved later](algorithm.md#goals).",
     )
     breakthroughs: bool | Auto = Field("auto", description="On a grid, add a bonus for changes that are seldom undone.")
     memory_mb: float = Field(
@@ -38,7 +38,7 @@ class ExplorationSettings(Section):
 class ReplaySettings(Section):
     ratio: Annotated[float, Field(ge=0, le=10**4)] | Auto = Field(
         "auto",
-        description="Rows that [the replay critic](recipe.md#the-learners) learns from for each step. 0 turns it off.",
+        description="Rows that [the replay critic](algorithm.md#the-learners) learns from for each step. 0: off.",
     )
 
 
@@ -50,7 +50,8 @@ class StopSettings(Section):
         None, gt=0, description="End after this long, as in `90`, `10m` or `1h30m`. Each `resume` gets as long again."
     )
     by_itself: bool = Field(
-        False, description="End [once nothing is gained](recipe.md#when-to-stop). `train` sets it if it has no budget."
+        False,
+        description="End [once nothing is gained](algorithm.md#when-to-stop). `train` sets it if it has no budget.",
     )
 
     @field_validator("seconds", mode="before")

@@ -1,11 +1,12 @@
-"""Rewrites the table of settings in a page: `python -m icm.config.reference docs/settings.md`."""
+"""Rewrites the list of settings in a page: `python -m icm.config.reference docs/settings.md`."""
 
 import json
 import sys
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 from icm.config.keys import all_keys
-from icm.config.section import accepted_values, is_section
+from icm.config.section import is_section
 
 MARKER = "<!-- Generated from icm/config/settings.py by `python -m icm.config.reference docs/settings.md`. -->"
 EVERYDAY = (
@@ -15,9 +16,12 @@ EVERYDAY = (
 
 
 def _row(key: str) -> str:
+    """The default comes first among the choices."""
     field = all_keys()[key]
     default = json.dumps(field.default).replace('"', "")
-    return f"| `{key}` | `{default}` | {accepted_values(field)} | {field.description} |"
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    values = "/".join(f"`{value}`" for value in dict.fromkeys([default, *choices]))
+    return f"- `{key}` ({values}): {field.description}"
 
 
 def settings_page(page: str) -> str:
@@ -28,14 +32,7 @@ def settings_page(page: str) -> str:
             by_section.setdefault(key.rpartition(".")[0], []).append(_row(key))
     lines = [page.partition(MARKER)[0] + MARKER]
     for section, rows in by_section.items():
-        lines += [
-            "",
-            f"### {section or 'Top level'}",
-            "",
-            "| Key | Default | Takes | Meaning |",
-            "|---|---|---|---|",
-            *rows,
-        ]
+        lines += ["", f"## {section or 'Top level'}", "", *rows]
     return "\n".join(lines) + "\n"
 
 

@@ -12,7 +12,7 @@ Amounts = tuple[Annotated[float, Field(ge=0)], ...]
 
 class ScheduleSettings(Section):
     entropy: Amounts = Field(
-        (), description="[Values over the run](algorithm.md#schedules), as in `[0.01, 0]`, for `ppo.entropy_coef`."
+        (), description="[Values over the run](curiosity.md#schedules), as in `[0.01, 0]`, for `ppo.entropy_coef`."
     )
     clip: Amounts = Field((), description="The same for `ppo.clip`.")
     bonus: Amounts = Field(

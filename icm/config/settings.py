@@ -62,7 +62,7 @@ class EnvSettings(Section):
     )
     cost: Literal["auto", "cheap", "dear", "hardware"] = Field(
         "auto",
-        description="[What a step costs](recipe.md#what-a-step-costs). `hardware` forbids replays, walks and "
+        description="[What a step costs](algorithm.md#what-a-step-costs). `hardware` forbids replays, walks and "
         "unasked trials. `auto` times the first steps, and saves its verdict.",
     )
     num_envs: int = Field(1, ge=1, le=4096, description="Copies of the environment, stepped together.")
@@ -81,20 +81,20 @@ class EnvSettings(Section):
     )
     frame_stack: int = Field(1, ge=1, le=64, description="How many recent observations the agent sees.")
     footprints: bool = Field(
-        False, description="Show the agent [what it has tried](recipe.md#harder-tasks) from this very observation."
+        False, description="Show the agent [what it has tried](algorithm.md#harder-tasks) from this very observation."
     )
     obs_kinds: dict[str, LeafKind] = Field(
         {}, description="Overrules how a part of the observation is read, by the name that `check` shows."
     )
-    float_maps: bool = Field(True, description="Read small planes of floats from 0 to 1 as [a map](recipe.md#maps).")
+    float_maps: bool = Field(True, description="Read small planes of floats from 0 to 1 as [a map](algorithm.md#maps).")
     read_text: bool = Field(
-        True, description="Give the agent [the words](recipe.md#words) of a `Text` space or a mission."
+        True, description="Give the agent [the words](algorithm.md#words) of a `Text` space or a mission."
     )
     normalize_obs: bool = Field(True, description="Standardise vectors by their running statistics.")
     normalize_reward: bool | Auto = Field(
         "auto",
         description="Divide rewards by the standard deviation of their discounted sum. `auto` does, except that "
-        "[the default method](recipe.md) divides by the size of a large return.",
+        "[the default method](algorithm.md) divides by the size of a large return.",
     )
     reward_weights: tuple[Annotated[float, Field(ge=-(10**9), le=10**9)], ...] = Field(
         (), description="For a vector reward: the weight of each component."
@@ -179,10 +179,10 @@ class RolloutSettings(Section):
     )
     gae_lambda: Share | Auto = Field(
         "auto",
-        description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](recipe.md#levels).",
+        description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](algorithm.md#levels).",
     )
     overlap: bool = Field(
-        False, description="Collect the next rollout while [a second core](pixels.md#speed) learns from this one."
+        False, description="Collect the next rollout while [a second core](families.md#pictures) learns from this one."
     )
 
 
@@ -213,7 +213,8 @@ class PolicySettings(Section):
         description="For how many steps an action is held. `auto`: [by what a step changes](robots.md#what-is-chosen).",
     )
     break_loops: bool = Field(
-        True, description="The judge may choose an agent that [tires of a choice which leads nowhere](recipe.md#loops)."
+        True,
+        description="The judge may choose an agent that [tires of a choice which leads nowhere](algorithm.md#loops).",
     )
     log_std: float = Field(0.0, ge=-10, le=5, description="Starting log spread of Gaussian actions.")
     zero_is_absent: bool | Auto = Field(
@@ -224,8 +225,10 @@ class PolicySettings(Section):
     grid_convolutions: bool = Field(
         False, description="Read a grid of categories with convolutions. It generalises better, and is slower."
     )
-    centred_maps: bool = Field(True, description="Read a map [as it lies around the agent](recipe.md#maps).")
-    ram_bits: bool = Field(True, description="Read [an emulator's RAM](recipe.md#ram) as bits, as well as amounts.")
+    centred_maps: bool = Field(True, description="Read a map [as it lies around the agent](algorithm.md#maps).")
+    ram_bits: bool = Field(
+        True, description="Read [an emulator's RAM](algorithm.md#cells) as bits, as well as amounts."
+    )
     convolutions: Annotated[tuple[Convolution, ...], Field(max_length=32)] | Auto = Field(
         "auto",
         description="The layers for each image; `stride` and `padding` may be left out. `auto`: sized to fit. Empty: "
@@ -245,7 +248,7 @@ class PolicySettings(Section):
     encoder: Component | None = Field(None, description="Your own torch module, in place of the encoders.")
     memory: Literal["auto", "none", "gru", "lstm"] = Field(
         "auto",
-        description="`auto` keeps [what proves to matter](recipe.md#memory). `gru`, `lstm`: a recurrent layer.",
+        description="`auto` keeps [what proves to matter](algorithm.md#memory). `gru`, `lstm`: a recurrent layer.",
     )
     memory_size: Width = Field(64, description="Units of the recurrent layer.")
     sequence_length: int = Field(16, ge=1, description="Steps that gradients flow back through the memory.")
@@ -316,7 +319,7 @@ class CuriositySettings(Section):
     episodic: Literal["auto", "auto_places", "none", "first_visit", "elliptical", "places"] = Field(
         "auto",
         description="Multiplies the bonus by how new the next observation is within its episode. `auto`: "
-        "by a first visit to its [cell](recipe.md#cells). `auto_places`: the same, times `places`.",
+        "by a first visit to its [cell](algorithm.md#cells). `auto_places`: the same, times `places`.",
     )
     ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")
@@ -428,7 +431,7 @@ class Settings(Section):
         500_000, ge=1, le=10**15, description="Steps over all environments, replays included, to the end of a rollout."
     )
     objective: Literal["return", "success"] = Field(
-        "return", description="What [the judge](recipe.md#the-judge) ranks by. The other breaks ties."
+        "return", description="What [the judge](algorithm.md#the-judge) ranks by. The other breaks ties."
     )
     engine: Literal["auto", "compiled", "torch"] = Field(
         "auto", description="`auto` takes the compiled engine wherever it can run."
