@@ -32,6 +32,14 @@ def own_state_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """No test cuts the power. A killed process loses nothing that it has handed to the system."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
 def refusing_once_closed(method):
     @functools.wraps(method)
     def checked(self, *args, **kwargs):

@@ -5,9 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-from rich.table import Column
+from rich.progress import Progress
 
 from icm.agents.agent import Agent
 from icm.analysis.account import account_lines
@@ -18,6 +16,7 @@ from icm.rollout.updates import Update
 from icm.runs.learner import Learner
 from icm.runs.lifecycle import Callback, OnStart
 from icm.runs.status import Status
+from icm.system.bars import terminal_bars
 from icm.system.commands import command_line, installed_program
 
 SECONDS_BETWEEN_LINES = 5.0
@@ -49,8 +48,7 @@ class Display:
         )
         say(f"Training {task} with {method} on the {learner.ppo.engine.name} engine{resumed}, in {folder}")
         if sys.stderr.isatty():
-            text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
-            self._bar = Progress(BarColumn(None), text, console=Console(stderr=True), auto_refresh=False)
+            self._bar = terminal_bars(transient=False)
             self._bar.add_task("collecting the first rollout", total=1)
             self._bar.start()
 

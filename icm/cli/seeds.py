@@ -8,9 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from rich import progress as bars
-from rich.console import Console
-from rich.table import Column
 
 from icm.analysis.account import account_of, record_account
 from icm.analysis.runs import read_runs
@@ -23,6 +20,7 @@ from icm.saving.folder import read_settings, read_summary, seeds_in
 from icm.saving.named_code import named_code
 from icm.saving.trust import Trust
 from icm.sweeps.side_by_side import Ended, Progress, lay_out, run_side_by_side
+from icm.system.bars import terminal_bars
 from icm.system.commands import command_line, installed_program
 from icm.system.resources import usable_cores
 
@@ -51,21 +49,18 @@ def resume_seeds(top: Path, steps: str | None, trust: bool) -> None:
 
 
 def _watch(runs: Sequence[Path], at_once: int, steps: str | None) -> dict[Path, IcmError]:
-    text = bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
     is_live, warned, errors, last_line = sys.stderr.isatty(), set(), dict[Path, IcmError](), 0.0
-    display = bars.Progress(
-        bars.BarColumn(None), text, console=Console(stderr=True), transient=True, disable=not is_live
-    )
+    display = terminal_bars(transient=True)
     tasks = {run: display.add_task(run.name, total=1, visible=False) for run in runs}
     lines: dict[Path, str] = {}
     with display, closing(run_side_by_side(runs, at_once, steps)) as all_news:
         for run, news in all_news:
             if isinstance(news, Progress):
                 lines[run] = f"{run.name}  {news.line}"
-                display.update(tasks[run], completed=news.share, description=lines[run], visible=True)
+                display.update(tasks[run], completed=news.share, description=lines[run], visible=True, refresh=True)
             elif isinstance(news, Ended):
                 lines.pop(run, None)
-                display.update(tasks[run], visible=False)
+                display.update(tasks[run], visible=False, refresh=True)
                 say(f"{run.name} failed: {news.error}" if news.error else f"{run.name} is done")
                 errors |= {run: news.error} if news.error else {}
             elif news not in warned:

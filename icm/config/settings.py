@@ -182,7 +182,7 @@ class RolloutSettings(Section):
         description="GAE's trace decay. `auto`: 0.95, and down to 0.8 where [each level is new](algorithm.md#levels).",
     )
     overlap: bool = Field(
-        False, description="Collect the next rollout while [a second core](families.md#pictures) learns from this one."
+        False, description="With no followers or walks, collect while [a second core](families.md#pictures) learns."
     )
 
 
@@ -319,7 +319,7 @@ class CuriositySettings(Section):
     episodic: Literal["auto", "auto_places", "none", "first_visit", "elliptical", "places"] = Field(
         "auto",
         description="Multiplies the bonus by how new the next observation is within its episode. `auto`: "
-        "by a first visit to its [cell](algorithm.md#cells). `auto_places`: the same, times `places`.",
+        "for `icm` and `constant`, by a first visit to its [cell](algorithm.md#cells). `auto_places`: times `places`.",
     )
     ridge: float = Field(0.1, gt=0, description="The regulariser of `episodic: elliptical`.")
     place_size: int = Field(8, ge=2, le=1024, description="How many numbers `places` describes a place by.")

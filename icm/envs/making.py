@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -72,7 +73,7 @@ def _build_task(settings: EnvSettings, source: EnvSpec | Callable[..., Any], ren
     kwargs = {"max_episode_steps": settings.max_episode_steps, "disable_env_checker": True} | kwargs
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(is out of date|not in the possible render_modes)")
-        return _build(f"The environment {settings.id}", gym.make, source.id, **kwargs)
+        return _build(f"The environment {settings.id}", gym.make, replace(source, order_enforce=False), **kwargs)
 
 
 def _single(factory: Callable[..., Any], settings: EnvSettings, /, **kwargs: Any) -> Any:

@@ -20,6 +20,11 @@ def ranking(objective: str, episode_return: float, success: bool | None) -> tupl
     return episode_return, float(bool(success))
 
 
+def returns_and_successes(objective: str, rankings: np.ndarray) -> np.ndarray:
+    """From rows of `ranking`."""
+    return rankings.T[::-1] if objective == "success" else rankings.T
+
+
 def draw_ranks(episodes: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """While there are few episodes, half of the draws fall in the best quarter."""
     return (episodes * rng.random(count) ** (2 if episodes < CONSTANTS.common_episodes else 1)).astype(np.int64)

@@ -18,9 +18,11 @@ _FIELDS = ("keys", "states", "ends", "lengths", "visits", "tried")
 class Archive:
     """A view of the store. Each cell names the step that leads to it, and that step's parents are its route."""
 
-    def __init__(self, cells: Cells, experience: Experience, max_bytes: float) -> None:
+    def __init__(
+        self, cells: Cells, experience: Experience, max_bytes: float, doubt: StoredDoubt | None = None
+    ) -> None:
         self.cells, self._experience, self._max_bytes = cells, experience, max_bytes
-        self.doubt: StoredDoubt | None = None
+        self.doubt = doubt
         self.splices = True  # whether routes may be joined where they meet the very same observation
         self.clear()
 

@@ -85,6 +85,9 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
     signs = np.sign(moves)
     is_steered = _fitted(inputs[:, sources >= width].numpy(), signs).var(0) > LEAST_STEERING * signs.var(0) + TINY
     roles, errors, recurs = Roles(*np.zeros((2, width), bool)), moves.copy(), moves_recur(before, actions, after)
+    may_be_random = len(np.unique(after[:, suspects & ~recurs], axis=0)) >= FEWEST_DRAWS
+    if not (may_be_random or ((suspects & ~is_steered).any() and (counts > 0).sum() > 1)):
+        return roles  # whatever a model would say
     with seeded_torch(seed):
         for _ in range(2):  # the second model has only the suspects to learn, and may still clear them
             if not len(own := np.flatnonzero(suspects)):

@@ -36,8 +36,7 @@ class Explorer:
     @property
     def returning(self) -> Returning | None:
         if self._returning is None and (cells := self._visits.cells):
-            archive = Archive(cells, self._experience, self._max_bytes)
-            archive.doubt = self.doubt
+            archive = Archive(cells, self._experience, self._max_bytes, self.doubt)
             self._returning, self._visits.on_change = Returning(archive, self._experience.spaces.actions), archive.rekey
         return self._returning
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icm.config.constants import CONSTANTS
-from icm.experience.best import ranking
+from icm.experience.best import ranking, returns_and_successes
 from icm.learners.players import Player
 from icm.rollout.course import Course
 from icm.system.seeding import episode_seed
@@ -171,7 +171,7 @@ class Judge:
         return not is_doubtful or len(scores[player.entry]) >= CONSTANTS.rounds_to_trust_a_tie
 
     def _crown(self, winner: Player, scores: np.ndarray, step: int, was_tried: bool = True) -> None:
-        mean_return, success_rate = scores.mean(0)[:: -1 if self._objective == "success" else 1].tolist()
+        mean_return, success_rate = returns_and_successes(self._objective, scores.mean(0)).tolist()
         if winner is self.agent:
             assert self.verdict
             source, step = self.verdict[:2]

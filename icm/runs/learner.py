@@ -21,8 +21,8 @@ from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.copies import Envs
 from icm.envs.stepping.opening import open_envs
 from icm.errors import InputError
-from icm.experience.twins import twins_of_paid_steps
 from icm.learners import noticing
+from icm.learners.findings import findings_of, sampled_success, summary_of
 from icm.learners.horizon import Horizon
 from icm.learners.planning import Plan, as_set, make_plan
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
@@ -30,7 +30,7 @@ from icm.learners.stopping import SolvedTrials
 from icm.learners.team import Team
 from icm.logs import visits
 from icm.ppo.ppo import PPO
-from icm.rollout.progress import RECENT_EPISODES, Progress
+from icm.rollout.progress import Progress
 from icm.rollout.rollout import Rollout
 from icm.rollout.updates import Update
 from icm.runs.monitoring import Monitor
@@ -243,7 +243,7 @@ class Learner(Trainer):
                 "weights_sha256": self.agent_player.policy.sha256(),
             }
             | ({"coordinates": self._axes.names, "y_down": self._axes.y_down} if self._axes else {})
-            | (_summary_of(self.team) if self.team else {})
+            | (summary_of(self.team) if self.team else {})
             | ({"solved": self.trials.solved} if self.trials else {})
             | ({"stopped_because": self.stopped_because} if self.stopped_because else {})
         )
@@ -252,21 +252,9 @@ class Learner(Trainer):
         """What the account of an unsolved run needs, and its logs do not hold."""
         if not (team := self.team):
             return {}
-        ledger, verdict = team.ledger, team.judge.verdict
-        found: dict[str, Any] = {
-            "successes": ledger.successes,
-            "timeouts": ledger.timeouts,
-            "last_gain": team.gains.last_gain,
-            "sampled_success": self._sampled_success(),
-        }
-        if ledger.successes:
-            found["success_return"] = ledger.success_returns / ledger.successes
-        if ledger.successes and not (verdict and verdict.success_rate == 1):
-            found["twins"] = (twins := twins_of_paid_steps(team.experience)) and twins._asdict()
-        if team.permits.walks and (archive := team.explorer.archive):
-            found["longest_routes"] = archive.longest_routes()
+        found = findings_of(team) | {"sampled_success": self._sampled_success()}
         if self.envs.can_replay:
-            found["limit_setting"] = self.envs.call_one(0, "limit_setting", ledger.longest_episode)
+            found["limit_setting"] = self.envs.call_one(0, "limit_setting", team.ledger.longest_episode)
         return found
 
     def state_dict(self) -> dict[str, Any]:
@@ -284,9 +272,7 @@ class Learner(Trainer):
         """In the last training episodes of the policy that the agent was taken from."""
         if not (self.team and (verdict := self.team.judge.verdict)):
             return self.progress.success_rate or 0.0
-        column = 1 if self.settings.objective == "success" else 2
-        own = [one.scores for one in (self.team.curious, *self.team.followers) if one.name == verdict.source]
-        return float(own[0].table()[-RECENT_EPISODES:, column].mean()) if own and len(own[0]) else 0.0
+        return sampled_success(self.team, verdict.source)
 
     def _parts(self) -> dict[str, Any]:
         """In the order that they are restored in."""
@@ -324,19 +310,6 @@ class Learner(Trainer):
                 log.warning("The observation's '%s' (%s) cannot be encoded, and is left out.", name, type_name)
         if self.ppo.engine.why_torch and self.settings.engine == "auto":
             log.warning("Using the torch engine, because %s.", self.ppo.engine.why_torch)
-
-
-def _summary_of(team: Team) -> dict[str, Any]:
-    verdict = team.judge.verdict
-    return {
-        "agent": verdict and verdict._asdict(),
-        "wins": dict(team.judge.wins),
-        "other_steps": dict(team.ledger.steps),
-        "plan": team.replay and team.replay.plan and team.replay.plan._asdict(),
-        "new_starts": team.explorer.new_starts,
-        "success_and_return_disagree": team.disagreement.is_found,
-        "constants": dataclasses.asdict(CONSTANTS),
-    }
 
 
 @contextmanager

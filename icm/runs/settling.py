@@ -18,7 +18,7 @@ from icm.saving.trust import require_trusted_files
 MOST_STEPS = 10**7
 _MAY_NOT_FIT = ("env.kwargs", "env.wrappers", "env.obs_kinds", "env.coordinates", "env.reward_weights")
 # What a preset says about its own task, rather than about how to learn.
-TASK_KEYS = (
+_OF_ITS_TASK = (
     *(*_MAY_NOT_FIT, "env.reward_names", "env.success_return"),
     *("policy.actor_keys", "estimator.keys", "guidance.priors", "evaluation.starts"),
 )
@@ -48,9 +48,9 @@ def settle(
         return settings
     if (not factory and _same_family(preset["env.id"], settings.env.id)) or _fits(settings, factory):
         return settings
-    left_out = ", ".join(key for key in TASK_KEYS if key in preset)
+    left_out = ", ".join(key for key in _OF_ITS_TASK if key in preset)
     log.warning("The preset's %s are for %s, and are left out.", left_out, preset["env.id"])
-    settings = draft.resolve(without=TASK_KEYS)
+    settings = draft.resolve(without=_OF_ITS_TASK)
     return settings if factory else check_env_names(settings)
 
 

@@ -6,11 +6,10 @@ import sys
 import time
 from collections.abc import Sequence
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-from rich.table import Column
+from rich.progress import Progress
 
 from icm.sweeps.trials import Outcome, Trial
+from icm.system.bars import terminal_bars
 from icm.system.notebooks import NotebookBar, in_notebook
 
 SECONDS_BETWEEN_LINES = 15.0
@@ -28,9 +27,7 @@ class Display:
         self._say(f"Running {'up to ' if prunes else ''}{remaining} trial(s) on {cores} core(s){earlier}")
         self._inline = NotebookBar("Starting") if in_notebook() else None
         if sys.stderr.isatty():
-            text = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True))
-            console = Console(stderr=True)
-            self._bar = Progress(BarColumn(None), text, console=console, auto_refresh=False, transient=True)
+            self._bar = terminal_bars(transient=True)
             self._bar.add_task("starting", total=1)
             self._bar.start()
 

@@ -151,7 +151,8 @@ def test_the_wheel_runs_a_preset_without_writing_into_the_package(tmp_path):
     (site / "icm/presets/only-in-the-wheel.yaml").write_text((site / "icm/presets/cartpole.yaml").read_text())
     environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
     environment["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
-    command = [site / "bin/icm", "train", "--config", "only-in-the-wheel", "--steps", "1", "--out"]
+    command = [site / "bin/icm", "train", "--config", "only-in-the-wheel", "--steps", "1", "--set"]
+    command += ["curiosity.kind=none", "--out"]  # which compiles the least
     first, second = (
         subprocess.run([*command, out], check=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         for out in ("first", "second")

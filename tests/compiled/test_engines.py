@@ -161,7 +161,7 @@ def test_memories_betas_and_extra_losses_match_autograd(variant, minibatches):
     with trainer_for(TASKS["mixture"], FULL_VARIANTS[variant] | settings) as trainer:
         advantages = collected(trainer)
         ours, reference = (update_with(engine, trainer.ppo.optimizer, advantages) for engine in both_engines(trainer))
-    assert len(reference[-1]) == len(PPO_FIGURES) + 2 and (reference[-1][-2:] > 0).all()
+    assert len(reference[-1]) == len(PPO_FIGURES) + 1 and reference[-1][-1] > 0
     torch.testing.assert_close(ours[0], reference[0], rtol=1e-3, atol=2e-5 * reference[0].abs().max())
     torch.testing.assert_close(ours[-1], reference[-1], rtol=1e-3, atol=1e-5)
 
@@ -170,7 +170,9 @@ def test_memories_betas_and_extra_losses_match_autograd(variant, minibatches):
 def test_cloning_and_deterministic_play_match_with_a_memory(variant):
     with trainer_for(TASKS["mixture"], FULL_VARIANTS[variant] | {"engine": "compiled"}) as trainer:
         collected(trainer)
-    policy, optimizer, steps = trainer.policy, trainer.ppo.optimizer, trainer.memory.kept
+    policy, optimizer = trainer.policy, trainer.ppo.optimizer
+    batch = trainer.storage.batch(torch.zeros(trainer.storage.num_steps, trainer.storage.num_envs))
+    steps = {name: getattr(batch, name) for name in ("obs", "allowed", "memory", "action")}
     actors = (trainer.ppo.engine.actor.episode(), TorchActor(policy, trainer.storage).episode())
     for row in range(5):
         obs = {name: part[row].numpy() for name, part in steps["obs"].items()}

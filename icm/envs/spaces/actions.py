@@ -6,7 +6,7 @@ Continuous values are in the policy's units, in which a bounded range is [-1, 1]
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from icm.errors import InputError
 
 UNBOUNDED = 1e18  # a bound beyond this, such as the largest float32, stands for none
 MAX_CHOICES = 1_000_000
+FEW_VALUES = 3  # up to which Python decodes an action sooner than NumPy does
 _FLAGS_ADVICE = "Give a 0 or a 1 for each choice, not the numbers of the legal actions"
 
 
@@ -149,6 +150,8 @@ def _decoder(leaf: ActionLeaf, row_size: int) -> Callable[[np.ndarray], Any]:
     whole, single = space.low.dtype.kind != "f", dtype == np.float32
     centre, radius, low, high = leaf.scaling
     rescaled, reshaped = centre.any() or (radius != 1).any(), len(shape) != 1
+    if single and shape == (row_size,) and row_size <= FEW_VALUES and not centre.any() and (low == -high).all():
+        return partial(_scaled_and_clipped, radius.tolist(), high.tolist())
     if single and shape == (row_size,) and not rescaled:
         return lambda row: np.minimum(np.maximum(row, low), high)
 
@@ -160,6 +163,14 @@ def _decoder(leaf: ActionLeaf, row_size: int) -> Callable[[np.ndarray], Any]:
         return values.reshape(shape) if reshaped else values
 
     return decode
+
+
+def _scaled_and_clipped(radii: list[float], limits: list[float], row: np.ndarray) -> np.ndarray:
+    values = row.tolist()
+    for place, limit in enumerate(limits):
+        value = radii[place] * values[place]
+        values[place] = limit if value > limit else -limit if value < -limit else value
+    return np.array(values, np.float32)
 
 
 def _flatten(mask: Any) -> np.ndarray:

@@ -178,11 +178,10 @@ def test_too_new_a_mujoco_for_fetch_is_named(monkeypatch):
     assert registry.find_env("AdroitHandDoor-v1")[0] == "AdroitHandDoor-v1"
 
 
-def test_every_family_has_an_extra_and_the_page_shows_the_recorded_results():
+def test_every_family_has_an_extra_that_the_page_names():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     page = (ROOT / "docs" / "families.md").read_text(encoding="utf-8")
     assert all(family.extra in extras and f"| `{family.extra}` |" in page for family in registry.FAMILIES)
-    assert all(task in page for task in TASKS)
 
 
 @pytest.mark.parametrize("wrappers", [[], ["minigrid.wrappers:FullyObsWrapper"], ["minigrid.wrappers:ImgObsWrapper"]])

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from icm.config.settings import EnvSettings
-from icm.envs.families.minigrid import with_category_grids
 from icm.envs.families.minigrid_view import QuickView
 from icm.envs.making import make_env
 from icm.envs.spaces.spaces import Spaces
@@ -66,4 +65,3 @@ def test_the_one_hot_view_reaches_the_policy_as_minigrids_own_flags():
     np.testing.assert_array_equal(packed["vector"], theirs.reset(seed=0)[0]["image"].ravel())
     as_picture = settings.model_copy(update={"obs_kinds": {"image": "image"}})
     assert Spaces.of(ours, as_picture).observations.space["image"] == theirs.observation_space["image"]
-    assert with_category_grids(ours, set(), one_hot_as_picture=True)["image"] == theirs.observation_space["image"]

@@ -85,7 +85,7 @@ def test_an_unknown_start_names_the_known_ones():
 
 
 def test_a_doom_run_resumes_to_the_same_weights(tmp_path):
-    settings = {"env.num_envs": 2, "env.max_episode_steps": 24, "rollout.num_steps": 16}
+    settings = {"env.num_envs": 2, "env.max_episode_steps": 24, "rollout.num_steps": 16, "ppo.mini_batch_num": 4}
     icm.train(None, 128, 0, tmp_path / "whole", settings, config="doom-dense")
     icm.train(None, 128, 0, tmp_path / "split", settings, config="doom-dense", callback=lambda update: update.step < 64)
     icm.resume(tmp_path / "split")
