@@ -50,6 +50,8 @@ class Rows:
 
 
 def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    if not lines:
+        return "No run is recorded."
     rows = (f"| {' | '.join(line)} |".replace("  ", " ") for line in lines)
     return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *rows])
 
@@ -122,7 +124,9 @@ def _until_solved(group: str, counted: Sequence[str] = ()) -> str:
 def _mean_ratio() -> str:
     groups = [Rows("suite"), Rows("sparse")]
     ratios = [ratio for rows in groups for name in rows.cases if (ratio := rows.ratio_to_constant(name))]
-    return f"The geometric mean of the ratios is **{geometric_mean(ratios or [1]):.2f}**, over {len(ratios)} tasks."
+    if not ratios:
+        return ""
+    return f"\n\nThe geometric mean of the ratios is **{geometric_mean(ratios):.2f}**, over {len(ratios)} tasks."
 
 
 def _random_tasks() -> str:
@@ -165,7 +169,7 @@ def with_tables(page: str) -> str:
         "peer": _beside_the_peer(),
         "random": _random_tasks(),
         "sparse": _until_solved("sparse", ("classic", PLAIN)),
-        "constant": f"{_until_solved('suite')}\n\n{_mean_ratio()}",
+        "constant": _until_solved("suite") + _mean_ratio(),
         "noise": _until_solved("noise"),
         "speed": speed_table(read_results("speed")),
         "coverage": _listed("coverage", "Agent", ("Cells reached", DEFAULTS, "cells", _whole)),
