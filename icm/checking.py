@@ -141,7 +141,7 @@ def _describe_observation(leaf: Leaf, settings: Settings) -> str:
         if not settings.policy.encoder:
             handling += f", into {len(convolution_plan(height, width, settings.policy))} convolution(s)"
     elif leaf.kind == "words":
-        return f"{leaf.name}: text -> its words and their order, as {count} flags"
+        return f"{leaf.name}: text -> its words and their order"
     elif leaf.kind == "categories":
         handling = f"categories, one-hot ({categories(leaf.space)[1].sum():,} wide)"
     else:

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from icm.agents.agent import Agent, PolicyRunner
-from icm.agents.graph_words import flags_of_bytes
+from icm.agents.graph_words import codes_of_bytes
 from icm.envs.spaces.actions import ActionLeaf, box_scaling
 from icm.envs.spaces.leaf_kinds import image_axes
 from icm.envs.spaces.observations import Leaf
@@ -135,7 +135,7 @@ class _Graph(nn.Module):
         for leaf in self.observations.leaves:
             values = given[_name("obs", leaf)]
             if leaf.kind == "words":
-                values = flags_of_bytes(values.flatten(0, -2), leaf.shape[0])
+                values = codes_of_bytes(values.flatten(0, -2), leaf.shape[0])
             values = values.reshape(-1, frames, *leaf.shape)
             if leaf.kind == "image":
                 values = values.float().permute(0, 1, *(axis + 2 for axis in image_axes(leaf.shape)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from icm.envs.spaces.readings import CentredMap
-from icm.experience.recall import given_columns, leaf_columns
+from icm.experience.recall import given_columns, grid_leaves, leaf_columns
 from icm.experience.store import Experience
 
 SHORTEST_SIDE, MOST_PLANES, MOST_ROWS = 5, 12, 2048
@@ -14,8 +14,7 @@ FEWEST_LAYOUTS = 5  # of what else is on the map. On fewer, each place can as we
 
 def centred_maps(experience: Experience) -> list[CentredMap]:
     rows, found = experience.draw_steps(MOST_ROWS, np.random.default_rng(0)), []
-    leaves = [leaf for leaf in experience.spaces.observations.leaves if leaf.kind in ("flags", "categories")]
-    if not (grids := [leaf for leaf in leaves if len(leaf.shape) in (2, 3)]) or not experience.spaces.actions.choices:
+    if not (grids := grid_leaves(experience)) or not experience.spaces.actions.choices:
         return []
     sides = [given_columns(experience, rows + later) for later in (0, 1)]
     choices = np.unique(experience.steps.take("action", rows)[:, 0], return_inverse=True)[1]

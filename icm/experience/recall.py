@@ -32,25 +32,30 @@ class Past(NamedTuple):
 
     @classmethod
     def of(cls, experience: Experience) -> "Past | None":
-        """One episode for each seed, or the same luck would count twice."""
         layout = experience.spaces.observations.given
         width = layout.vector_size + len(layout.code_counts)
-        firsts, ends = experience.traces(min(MOST_VALUES // width, MOST_ROWS))
-        parents = experience.steps.take("parent", firsts)
-        chosen = np.unique(parents, return_index=True)[1]
-        chosen = np.sort(chosen[(parents[chosen] < 0) & (parents[chosen] != NO_ROUTE)])
-        if not len(chosen):
+        firsts, ends = first_traces(experience, min(MOST_VALUES // width, MOST_ROWS))
+        if not len(firsts):
             return None
-        lengths = (ends - firsts)[chosen]
+        lengths = ends - firsts
         starts = np.repeat(lengths.cumsum() - lengths, lengths)
         ages = np.arange(len(starts)) - starts
-        rows = np.repeat(firsts[chosen], lengths) + ages
+        rows = np.repeat(firsts, lengths) + ages
         previous = _actions(experience, rows - 1) * (ages > 0)[:, None]
         return cls(rows, starts, np.hstack([given_columns(experience, rows), previous]))
 
     def earlier(self, places: np.ndarray, steps: int) -> np.ndarray:
         """Or the episode's first."""
         return np.maximum(places - steps, self.starts[places])
+
+
+def first_traces(experience: Experience, newest: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of `experience.traces`, those that begin an episode. One for each seed, or the same luck would count twice."""
+    firsts, ends = experience.traces(newest)
+    parents = experience.steps.take("parent", firsts)
+    chosen = np.unique(parents, return_index=True)[1]
+    chosen = np.sort(chosen[(parents[chosen] < 0) & (parents[chosen] != NO_ROUTE)])
+    return firsts[chosen], ends[chosen]
 
 
 def given_columns(experience: Experience, rows: np.ndarray) -> np.ndarray:
@@ -157,14 +162,23 @@ def leaf_columns(leaf: Leaf, experience: Experience) -> np.ndarray:
     return (first + np.arange(leaf.columns.stop - leaf.columns.start)).reshape(leaf.shape)
 
 
+def grid_leaves(experience: Experience) -> list[Leaf]:
+    leaves = experience.spaces.observations.leaves
+    return [leaf for leaf in leaves if leaf.kind in ("categories", "flags") and len(leaf.shape) in (2, 3)]
+
+
+def channels_of(grid: Leaf, experience: Experience) -> np.ndarray:
+    """Its columns as [channels, squares]."""
+    return leaf_columns(grid, experience).transpose(grid.axes).reshape(grid.image_shape[0], -1)
+
+
 def _rare_values(experience: Experience, past: Past) -> dict[int, list[float]]:
     """For each column of a grid. Those of one channel share a list."""
     rarities: dict[int, list[float]] = {}
-    for leaf in experience.spaces.observations.leaves:
-        if leaf.kind in ("categories", "flags") and len(leaf.shape) in (2, 3):
-            for channel in leaf_columns(leaf, experience).transpose(leaf.axes).reshape(leaf.image_shape[0], -1):
-                values, counts = np.unique(past.table[:: 1 + len(past.rows) // 2000, channel], return_counts=True)
-                rarities |= dict.fromkeys(channel.tolist(), values[counts < RARE * counts.sum()].tolist())
+    for leaf in grid_leaves(experience):
+        for channel in channels_of(leaf, experience):
+            values, counts = np.unique(past.table[:: 1 + len(past.rows) // 2000, channel], return_counts=True)
+            rarities |= dict.fromkeys(channel.tolist(), values[counts < RARE * counts.sum()].tolist())
     return rarities
 
 

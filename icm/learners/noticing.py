@@ -6,6 +6,7 @@ from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, Readings
 from icm.experience.maps import centred_maps
+from icm.experience.meanings import named_squares
 from icm.experience.recall import MOST_SLOTS, Past, leaf_columns, slots_for_moves, slots_for_the_reward
 from icm.experience.store import Experience
 from icm.learners.team import Team
@@ -32,18 +33,23 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
     if not is_due or is_solved or 2 * step > settings.total_steps:
         return None
     maps = centred_maps(experience) if is_first and own.centred_maps and not own.grid_convolutions else []
+    named = [] if now.named else named_squares(experience)
     slots = []
     if own.memory == "auto" and (past := Past.of(experience)):
         slots = (is_first and slots_for_moves(experience, past)) or slots_for_the_reward(experience, past)
     if set(slots) <= set(now.slots) or len(now.slots) + len(slots) > MOST_SLOTS:
         slots = []
     reasons = ["The map shows the agent, so it is read as it lies around that square."] * bool(maps)
+    if named:
+        count = sum(len(one.words) for one in named)
+        reasons.append(f"{count} words of the text name things on the map, so the squares that they mean are marked.")
     if slots:
         names = ", ".join(dict.fromkeys(_name_of(slot.column, experience) for slot in slots))
         reasons.append(
             f"The past tells what the present does not, so a memory keeps {KINDS[slots[0].kind]} of {names}."
         )
-    return (Readings((*now.slots, *slots), (*now.maps, *maps)), " ".join(reasons)) if reasons else None
+    readings = Readings((*now.slots, *slots), (*now.maps, *maps), (*now.named, *named))
+    return (readings, " ".join(reasons)) if reasons else None
 
 
 def _name_of(column: int, experience: Experience) -> str:

@@ -99,8 +99,8 @@ class Learner(Trainer):
         """Every network and the store are then built anew, for the wider observation."""
         if not (self.envs.can_replay and noticing.fits_readings(self.policy, self.settings)):
             raise InputError(
-                "These weights read a memory or a centred map, which needs single environments, one frame, and "
-                "no choice of keys, encoder, estimator or recurrent layer."
+                "These weights read a memory, a centred map or named squares, which needs single environments, one "
+                "frame, and no choice of keys, encoder, estimator or recurrent layer."
             )
         self.envs.read_also(readings)
         self._build(self.settings, self.envs, self.progress)

@@ -11,9 +11,9 @@ from gymnasium import spaces
 
 import icm
 from benchmarks.tasks.jobs import Crane, Warehouse, WorkOrder
-from icm.agents.graph_words import flags_of_bytes
+from icm.agents.graph_words import codes_of_bytes
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, CentredMap, Reader, Readings, Slot
-from icm.envs.spaces.words import flags_of
+from icm.envs.spaces.words import codes_of
 from icm.errors import EnvError, InputError
 from tests.support import cli, outcome, trainer_for
 
@@ -48,7 +48,7 @@ def test_a_centred_map_is_the_same_wherever_the_agent_stands():
 
 def test_words_keep_their_order_and_signs_but_not_their_case_or_spacing():
     def flags(text):
-        return flags_of(text.encode(), 128).tolist()
+        return codes_of(text.encode(), 224).tolist()
 
     assert flags("put red on blue") == flags(" Put  RED on\tblue\n") != flags("put blue on red")
     assert flags("3 + 4") != flags("3 - 4") and flags("bay 1011") != flags("bay 1101") and not any(flags(""))
@@ -56,9 +56,9 @@ def test_words_keep_their_order_and_signs_but_not_their_case_or_spacing():
 
 def test_the_graph_reads_any_text_as_python_does():
     rng, letters = np.random.default_rng(0), list("aZ09 ,-\n_é鍵紅😀")
-    texts = ["".join(rng.choice(letters, rng.integers(20))).encode() for _ in range(300)]
-    padded = torch.tensor([list(text.ljust(80, b"\0")) for text in texts], dtype=torch.uint8)
-    np.testing.assert_array_equal(flags_of_bytes(padded, 256), [flags_of(text, 256) for text in texts])
+    texts = ["".join(rng.choice(letters, rng.integers(40))).encode() for _ in range(300)]
+    padded = torch.tensor([list(text.ljust(160, b"\0")) for text in texts], dtype=torch.uint8)
+    np.testing.assert_array_equal(codes_of_bytes(padded, 352), [codes_of(text, 352) for text in texts])
 
 
 class Asks(gym.Env):
@@ -214,6 +214,48 @@ def test_act_predict_and_the_graph_agree_on_words_and_memory(courier, tmp_path):
     agree(courier, WorkOrder("text"), tmp_path / "agent.onnx")
 
 
+class Shelves(gym.Env):
+    """Four things on a map, as a shape and a colour. The order names two of them, or else two that are made up."""
+
+    shapes, colours = ("cup", "pen", "hat"), ("rouge", "vert", "bleu")
+    observation_space = spaces.Dict(map=spaces.MultiDiscrete(np.full((2, 8, 8), 4)), order=spaces.Text(60))
+    action_space = spaces.Discrete(5)
+
+    def __init__(self, is_true=True):
+        self.is_true = is_true
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        things, grid = self.np_random.integers(3, size=(6, 2)), np.zeros((2, 64), int)
+        grid[:, self.np_random.permutation(64)[:4]] = 1 + things[:4].T
+        named = [f"{self.shapes[shape]} {self.colours[colour]}" for shape, colour in things[0 if self.is_true else 4 :]]
+        self.obs = {"map": grid.reshape(2, 8, 8), "order": f"put the {named[0]} on the {named[1]}"}
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, float(action == 0), True, False, {}
+
+
+def test_each_phrase_marks_the_squares_that_it_names(tmp_path):
+    icm.train(Shelves, 8000, 0, tmp_path / "run", QUICK)
+    layout, grid = icm.load(tmp_path / "run")._spaces.observations, np.zeros((2, 64), int)
+    grid[:, [3, 10, 20, 63]] = [[1, 1, 2, 1], [1, 2, 2, 1]]
+
+    def marked(order):
+        packed = layout.pack({"map": grid.reshape(2, 8, 8), "order": order})
+        planes = Reader(layout.readings, 1).push(packed)["codes"][-128:].reshape(2, 64)
+        return [np.flatnonzero(plane).tolist() for plane in planes]
+
+    assert marked("put the cup rouge on the pen vert") == [[3, 63], [20]]
+    assert marked("Please lay a VERT cup beside any cup") == [[10], [3, 10, 63]]
+    assert marked("the hat bleu") == marked("") == [[], []]
+    agree(tmp_path / "run", Shelves(), tmp_path / "agent.onnx")
+
+
+def test_words_that_say_nothing_of_the_map_get_no_meaning():
+    assert not found(partial(Shelves, is_true=False), 8000)
+
+
 def test_a_run_resumes_exactly_on_either_side_of_beginning_again(tmp_path):
     settings = QUICK | {"total_steps": 6000, "env.num_envs": 2, "env.subprocesses": True, "replay.ratio": 1}
     icm.train(Warehouse, None, 0, tmp_path / "whole", settings)
@@ -234,7 +276,7 @@ def test_init_from_and_demonstrations_get_the_same_readings(courier, tmp_path, m
     with trainer_for(ORDER, settings) as trainer:
         rows = trainer.aids.demonstrations.episodes[0].rows
         codes = trainer.experience.observations(rows)["codes"]
-    assert not codes[-1, :128].any() and codes[-1, 128:].any() and (codes[:, 128:] == codes[0, 128:]).all()
+    assert not codes[-1, :224].any() and codes[-1, 224:].any() and (codes[:, 224:] == codes[0, 224:]).all()
 
 
 def test_text_past_the_limit_is_refused():

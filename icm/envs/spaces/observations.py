@@ -20,7 +20,7 @@ from gymnasium.spaces import Box, MultiDiscrete, Text
 from icm.envs.spaces.leaf_kinds import guess_kind, image_axes, possible_kinds
 from icm.envs.spaces.readings import Readings
 from icm.envs.spaces.trees import KeyPath, categories, leaf_name, leaves, pick
-from icm.envs.spaces.words import MOST_BYTES, flag_count, flags_of
+from icm.envs.spaces.words import MOST_BYTES, code_counts, codes_of
 from icm.errors import InputError, did_you_mean
 
 Packed = dict[str, np.ndarray]
@@ -57,12 +57,12 @@ class Leaf:
         return math.prod(channels), height, width
 
     def words(self, text: Any) -> np.ndarray:
-        """The flags of a text."""
+        """The codes of a text."""
         if not isinstance(text, str | bytes):
             raise BadObservation(f"observation '{self.name}' is a {type(text).__name__}, but its space holds text")
         if len(encoded := text.encode(errors="replace") if isinstance(text, str) else text) > MOST_BYTES:
             raise BadObservation(f"observation '{self.name}' is longer than the limit of {MOST_BYTES:,} bytes")
-        return flags_of(encoded, self.shape[0])
+        return codes_of(encoded, self.shape[0])
 
     def unpacked(self, rows: np.ndarray) -> np.ndarray:
         """Rows of its columns, as the environment would give them. It is no image."""
@@ -95,7 +95,7 @@ class ObservationLayout:
             if kind != "ignore":
                 part = {"image": f"image/{name}", "categories": "codes", "words": "codes"}.get(kind, "vector")
                 if isinstance(leaf_space, Text):
-                    leaf_space = MultiDiscrete([2] * flag_count(leaf_space))
+                    leaf_space = MultiDiscrete(code_counts(leaf_space))
                 start = used.get(part, 0)
                 used[part] = start + math.prod(leaf_space.shape or ())
                 self.leaves.append(Leaf(name, path, leaf_space, kind, part, slice(start, used[part]), any_shape))

@@ -1,4 +1,4 @@
-"""What is read from an episode besides its present observation: things to recall, and maps centred on the agent.
+"""What is read from an episode besides its present observation: things to recall, and views of its maps.
 
 They have no weights, and join the packed observation. So the store, the critic and the kernels take them as they
 take any other input. `xp` is NumPy or torch, and every array has a first axis of rows.
@@ -11,6 +11,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from icm.envs.spaces.named_squares import NamedSquares
 
 FIRST, LATEST, EVER, EARLIER = range(4)
 NO_VALUE = 1e30
@@ -46,9 +48,10 @@ class CentredMap(NamedTuple):
 class Readings:
     slots: tuple[Slot, ...] = ()
     maps: tuple[CentredMap, ...] = ()
+    named: tuple[NamedSquares, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.slots or self.maps)
+        return bool(self.slots or self.maps or self.named)
 
     @property
     def amounts(self) -> int:
@@ -56,7 +59,7 @@ class Readings:
 
     @property
     def flags(self) -> int:
-        return len(self.slots) - self.amounts + sum(one.size for one in self.maps)
+        return len(self.slots) - self.amounts + sum(one.size for one in self.maps + self.named)
 
     def state_size(self, action_size: int) -> int:
         """Of a row: whether the episode has begun, the slots, and the previous action. Zeros begin an episode."""
@@ -73,6 +76,7 @@ class Readings:
             more["codes"] += [shown[:, flags]] if len(flags) else []
         for one, poolings in zip(self.maps, self._poolings, strict=True):
             more["codes"] += _centred(xp, one, poolings, present)
+        more["codes"] += [one.planes(xp, present) for one in self.named]
         extended = dict(frame)
         for name, blocks in more.items():
             if blocks:
@@ -88,11 +92,13 @@ class Readings:
         return {
             "slots": [list(slot) for slot in self.slots],
             "maps": [one._asdict() for one in self.maps],
+            "named": [one._asdict() for one in self.named],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Readings":
-        return cls(tuple(map(Slot._make, state["slots"])), tuple(CentredMap(**one) for one in state["maps"]))
+        maps, named = (CentredMap(**one) for one in state["maps"]), (NamedSquares(**one) for one in state["named"])
+        return cls(tuple(map(Slot._make, state["slots"])), tuple(maps), tuple(named))
 
     def _recall(self, xp: ModuleType, present: Any, state: Any) -> tuple[Any, Any]:
         column, before, value, blank, limit, is_flag, is_first, is_ever, follows, is_change = map(
