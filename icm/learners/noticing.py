@@ -5,6 +5,7 @@ import math
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, Readings
+from icm.experience.hidden_levels import tries_worth_keeping
 from icm.experience.maps import centred_maps
 from icm.experience.meanings import named_squares
 from icm.experience.recall import MOST_SLOTS, Past, leaf_columns, slots_for_moves, slots_for_the_reward
@@ -34,12 +35,16 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
         return None
     maps = centred_maps(experience) if is_first and own.centred_maps and not own.grid_convolutions else []
     named = [] if now.named else named_squares(experience)
-    slots = []
+    slots, tries = [], []
     if own.memory == "auto" and (past := Past.of(experience)):
         slots = (is_first and slots_for_moves(experience, past)) or slots_for_the_reward(experience, past)
+        if not now.tries and step <= CONSTANTS.patience and (cells := team.explorer.cells):  # later, it loses too much
+            steady = cells.columns.discrete & ~(cells.clock | cells.noise)
+            tries = list(filter(None, [tries_worth_keeping(experience, past, steady)]))
     if set(slots) <= set(now.slots) or len(now.slots) + len(slots) > MOST_SLOTS:
         slots = []
     reasons = ["The map shows the agent, so it is read as it lies around that square."] * bool(maps)
+    reasons += ["Each level is seen only in part, so a memory keeps what has been tried where."] * bool(tries)
     if named:
         count = sum(len(one.words) for one in named)
         reasons.append(f"{count} words of the text name things on the map, so the squares that they mean are marked.")
@@ -48,7 +53,7 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
         reasons.append(
             f"The past tells what the present does not, so a memory keeps {KINDS[slots[0].kind]} of {names}."
         )
-    readings = Readings((*now.slots, *slots), (*now.maps, *maps), (*now.named, *named))
+    readings = Readings((*now.slots, *slots), (*now.maps, *maps), (*now.named, *named), (*now.tries, *tries))
     return (readings, " ".join(reasons)) if reasons else None
 
 

@@ -92,10 +92,11 @@ class Player:
         self.loop_breaker = replace(self, trial_scores=Scores(), breaks_loops=True)
 
     def tell_repeats_by(self, cells: Cells) -> None:
-        """A clock, noise or anything that goes its own way would hide them when it breaks loops."""
+        """A clock, noise, a count of tries or anything that goes its own way would hide them when it breaks loops."""
         left_out = cells.clock | cells.noise | cells.wandering
         if self.loop_breaker and self.policy.reads_plain_columns:
-            masks = cells.columns.spread(~left_out) if left_out.any() else {}
+            reads_all = not (left_out.any() or self.policy.spaces.observations.readings.tries)
+            masks = {} if reads_all else cells.columns.spread(~left_out)
             marked = {name: np.flatnonzero(masks.get(name, ())).tolist() for name in ("vector", "codes")}
             self.policy.marked = marked if any(marked.values()) else {}
 

@@ -13,6 +13,7 @@ import icm
 from benchmarks.tasks.jobs import Crane, Warehouse, WorkOrder
 from icm.agents.graph_words import codes_of_bytes
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, CentredMap, Reader, Readings, Slot
+from icm.envs.spaces.tries import Tries
 from icm.envs.spaces.words import codes_of
 from icm.errors import EnvError, InputError
 from tests.support import cli, outcome, trainer_for
@@ -283,3 +284,43 @@ def test_text_past_the_limit_is_refused():
     space = spaces.Text(10)
     with pytest.raises(EnvError, match="longer than the limit of 4,096 bytes"):
         icm.train(lambda: gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda _: "a" * 5000, space))
+
+
+def test_tries_count_each_choice_at_this_very_observation():
+    tries = Tries(np.array([7, 1000], np.float32), np.array([1, 2], np.float32))
+    reader, shown = Reader(Readings(tries=(tries,)), 1), []
+    for place, action in (([0, 0], 1), ([0, 1], 0), ([0, 0], 1), ([0, 0], 0), ([0, 0], 0), ([0, 1], 0)):
+        flags = reader.push({"codes": np.array(place, np.uint8)})["codes"][2:].reshape(-1, 2)
+        shown.append((flags[:-1].sum(0).tolist(), flags[-1].tolist()))
+        reader.note(np.array([action], np.float32))
+    counted, previous = zip(*shown, strict=True)
+    assert counted == ([0, 0], [0, 0], [0, 1], [0, 2], [1, 2], [1, 0])
+    assert previous == ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0], [1, 0])
+    reader.clear()
+    assert not reader.push({"codes": np.zeros(2, np.uint8)})["codes"].any()
+
+
+class Burrow(gym.Env):
+    """Rooms that show only their colour. Where each door leads is drawn for each episode, or else for each step."""
+
+    observation_space, action_space = spaces.Dict(room=spaces.Discrete(6)), spaces.Discrete(3)
+
+    def __init__(self, shifts=False):
+        self.shifts = shifts
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.doors, self.room, self.steps = self.np_random.integers(6, size=(6, 3)), 0, 0
+        return {"room": np.int64(0)}, {}
+
+    def step(self, action):
+        self.room = self.np_random.integers(6) if self.shifts else self.doors[self.room, action]
+        self.steps += 1
+        return {"room": np.int64(self.room)}, 0.0, False, self.steps == 40, {}
+
+
+def test_tries_are_kept_where_a_level_is_hidden_and_not_for_mere_chance(tmp_path):
+    assert not found(partial(Burrow, shifts=True), 10_000)
+    icm.train(Burrow, 6000, 0, tmp_path / "run", QUICK)
+    assert icm.load(tmp_path / "run")._spaces.observations.readings.tries
+    agree(tmp_path / "run", Burrow(), tmp_path / "agent.onnx")

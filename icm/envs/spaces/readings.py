@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icm.envs.spaces.named_squares import NamedSquares
+from icm.envs.spaces.tries import WINDOW, Tries
 
 FIRST, LATEST, EVER, EARLIER = range(4)
 NO_VALUE = 1e30
@@ -49,9 +50,10 @@ class Readings:
     slots: tuple[Slot, ...] = ()
     maps: tuple[CentredMap, ...] = ()
     named: tuple[NamedSquares, ...] = ()
+    tries: tuple[Tries, ...] = ()  # one at most
 
     def __bool__(self) -> bool:
-        return bool(self.slots or self.maps or self.named)
+        return bool(self.slots or self.maps or self.named or self.tries)
 
     @property
     def amounts(self) -> int:
@@ -59,21 +61,18 @@ class Readings:
 
     @property
     def flags(self) -> int:
-        return len(self.slots) - self.amounts + sum(one.size for one in self.maps + self.named)
+        return len(self.slots) - self.amounts + sum(one.size for one in self.maps + self.named + self.tries)
 
     def state_size(self, action_size: int) -> int:
-        """Of a row: whether the episode has begun, the slots, and the previous action. Zeros begin an episode."""
-        return 1 + len(self.slots) + action_size if self.slots else 0
+        """Of a row: whether the episode has begun, what is kept, and the previous action. Zeros begin an episode."""
+        return 1 + self._kept + action_size if self._kept else 0
 
     def extend(self, xp: ModuleType, frame: dict[str, Any], state: Any) -> tuple[dict[str, Any], Any]:
         """The frame with its readings, and the next state, which still needs `with_action`."""
         present = xp.concatenate([_cast(frame[name], xp.float32) for name in ("vector", "codes") if name in frame], 1)
         more: dict[str, list[Any]] = {"vector": [], "codes": []}
-        if self.slots:
-            shown, state = self._recall(xp, present, state)
-            amounts, flags = (xp.asarray(places) for places in self._places)
-            more["vector"] += [shown[:, amounts]] if len(amounts) else []
-            more["codes"] += [shown[:, flags]] if len(flags) else []
+        if self._kept:
+            state = self._remember(xp, present, state, more)
         for one, poolings in zip(self.maps, self._poolings, strict=True):
             more["codes"] += _centred(xp, one, poolings, present)
         more["codes"] += [one.planes(xp, present) for one in self.named]
@@ -86,32 +85,53 @@ class Readings:
         return extended, state
 
     def with_action(self, xp: ModuleType, state: Any, actions: Any) -> Any:
-        return xp.concatenate([state[:, : 1 + len(self.slots)], actions], 1) if self.slots else state
+        return xp.concatenate([state[:, : 1 + self._kept], actions], 1) if self._kept else state
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "slots": [list(slot) for slot in self.slots],
             "maps": [one._asdict() for one in self.maps],
             "named": [one._asdict() for one in self.named],
+            "tries": [one._asdict() for one in self.tries],
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Readings":
-        maps, named = (CentredMap(**one) for one in state["maps"]), (NamedSquares(**one) for one in state["named"])
-        return cls(tuple(map(Slot._make, state["slots"])), tuple(maps), tuple(named))
+        kinds: dict[str, Any] = {"maps": CentredMap, "named": NamedSquares, "tries": Tries}
+        parts = {name: tuple(kind(**one) for one in state[name]) for name, kind in kinds.items()}
+        return cls(tuple(map(Slot._make, state["slots"])), **parts)
 
-    def _recall(self, xp: ModuleType, present: Any, state: Any) -> tuple[Any, Any]:
+    @cached_property
+    def _kept(self) -> int:
+        return len(self.slots) + 2 * WINDOW * len(self.tries)
+
+    def _remember(self, xp: ModuleType, present: Any, state: Any, more: dict[str, list[Any]]) -> Any:
+        """Adds what is recalled to `more`, and returns the next state."""
+        end_of_slots, has_begun, previous = 1 + len(self.slots), state[:, :1], state[:, 1 + self._kept :]
+        kept = [xp.ones_like(has_begun)]
+        if self.slots:
+            columns = xp.concatenate([present, previous], 1)
+            shown, new = self._recall(xp, columns, has_begun > 0, state[:, 1:end_of_slots])
+            amounts, flags = (xp.asarray(places) for places in self._places)
+            more["vector"] += [shown[:, amounts]] if len(amounts) else []
+            more["codes"] += [shown[:, flags]] if len(flags) else []
+            kept.append(new)
+        for one in self.tries:
+            tried, history = one.read(xp, present, state[:, end_of_slots : 1 + self._kept], (previous + 1) * has_begun)
+            more["codes"] += tried
+            kept += history
+        return xp.concatenate([*kept, previous], 1)
+
+    def _recall(self, xp: ModuleType, present: Any, has_begun: Any, old: Any) -> tuple[Any, Any]:
         column, before, value, blank, limit, is_flag, is_first, is_ever, follows, is_change = map(
             xp.asarray, self._table
         )
-        count = len(self.slots)
-        has_begun, old = state[:, :1] > 0, state[:, 1 : 1 + count]
-        seen = xp.concatenate([present, state[:, 1 + count :]], 1)[:, column]
+        seen = present[:, column]
         now = xp.where(is_flag, _cast(seen == value, xp.float32), xp.minimum(xp.maximum(seen, -limit), limit))
         origin = now * is_change
         takes = (seen != blank) & ~(is_first & has_begun) & ~(is_ever & (now == 0))
         new = xp.where(takes, xp.where(follows, xp.where(has_begun, old[:, before], origin), now), old)
-        return new - origin, xp.concatenate([xp.ones_like(state[:, :1]), new, state[:, 1 + count :]], 1)
+        return new - origin, new
 
     @cached_property
     def _table(self) -> list[np.ndarray]:

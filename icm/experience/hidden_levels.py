@@ -1,0 +1,31 @@
+"""Finding that levels are seen only in part: a choice at one observation leads on alike within an episode, but not
+from one episode to the next. Mere chance would differ as much within one.
+"""
+
+import numpy as np
+
+from icm.envs.footprints import MOST_ACTIONS
+from icm.envs.spaces.tries import Tries
+from icm.experience.recall import Past, given_columns
+from icm.experience.store import Experience
+
+EXACT_SUM = 2**24  # in float32
+FEWEST_SURPRISES, LEAST_SHARE, RATIO = 20, 0.2, 5.0  # across episodes: a count, a share, and that to the share within
+
+
+def tries_worth_keeping(experience: Experience, past: Past, counts: np.ndarray) -> Tries | None:
+    """`counts` marks the columns that tell one observation from another."""
+    layout = experience.spaces.actions
+    if not (len(layout.choices) == layout.size == 1 and layout.num_choices <= MOST_ACTIONS):
+        return None
+    before, after = past.table[:, :-1], given_columns(experience, past.rows + 1)
+    largest = max(2 * int(np.abs(before[:, counts]).max(0, initial=0).sum()), 1)
+    weights = (np.random.default_rng(0).integers(1, max(EXACT_SUM // largest, 2), len(counts)) * counts).astype("f")
+    choices = experience.steps.take("action", past.rows)[:, 0]
+    steps = (before @ weights).astype(np.int64) * layout.num_choices + choices.astype(np.int64)
+    order = steps.argsort(kind="stable")  # so that each follows the last one like it
+    is_unlike, differs, is_across = (np.diff(part[order]) != 0 for part in (steps, after @ weights, past.starts))
+    within, across = (differs[~is_unlike & side] for side in (~is_across, is_across))
+    if across.sum() < FEWEST_SURPRISES or not len(within) or across.mean() < max(LEAST_SHARE, RATIO * within.mean()):
+        return None
+    return Tries(weights, np.arange(1, layout.num_choices + 1, dtype=np.float32))
