@@ -175,6 +175,12 @@ class OutOfBounds(Counter):
         self.observation_space = spaces.Box(0, 2, (1,))
 
 
+class FarFromZero(Counter):
+    def __init__(self):
+        super().__init__(offset=1.7e9)
+        self.observation_space, self.obs = spaces.Box(-np.inf, np.inf, (1,), np.float64), np.zeros(1)
+
+
 class OldReset(Counter):
     def reset(self):
         return self.obs

@@ -42,7 +42,7 @@ def shortfall(run: Run) -> Diagnosis | None:
         is_far_from_best = run.episodes["return"].max() > agent.mean_return
         return longer(run, "The return was still rising.") if is_far_from_best and is_rising(run) else None
     if run.ever_succeeded or run.findings.get("successes"):
-        return _needs_sampling(run, agent) or _farmed(run, agent) or _hidden(run) or _seldom_succeeds(run, agent)
+        return _needs_sampling(run, agent) or _farmed(run, agent) or _hidden(run) or _seldom_succeeds(run, agent, first)
     return _never_succeeded(run, agent, first)
 
 
@@ -103,7 +103,7 @@ def _hidden(run: Run) -> Diagnosis | None:
     return Diagnosis("hidden_state", title, evidence, anew(run, "policy.memory=gru"))
 
 
-def _seldom_succeeds(run: Run, agent: Score) -> Diagnosis | None:
+def _seldom_succeeds(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     if run.summary.get("success_and_return_disagree"):  # it does as its objective asks
         return None
     found = run.logged("exploration/first_success")
@@ -115,7 +115,8 @@ def _seldom_succeeds(run: Run, agent: Score) -> Diagnosis | None:
     won = lengths[(run.episodes["success"] > 0) & (run.episodes["step"] > run.steps / 2)]
     timeouts = recent_share(run, "ending/time_limit")
     is_pressed = len(won) >= 10 and (won > AT_THE_LIMIT * lengths.max()).mean() >= 0.2 and np.ptp(won) > 0
-    if is_pressed and timeouts > max(recent_share(run, "ending/failure"), 0.1):
+    has_skill = agent.mean_return >= first.mean_return  # or the successes are others', and more time cures nothing
+    if is_pressed and has_skill and timeouts > max(recent_share(run, "ending/failure"), 0.1):
         return _time_limit(run, f"{timeouts:.0%} of episodes run into it, and successes only just come before it.")
     if (agent.success_rate or 0) >= 0.5 and run.steps >= 2 * _step_of_last_gain(run):
         return None  # chance may allow no more

@@ -125,7 +125,7 @@ def _puzzling_steps(experience: Experience, past: Past) -> tuple[np.ndarray, np.
     for name, part in (seen | {"choices": experience.steps.take("action", past.rows)[:, :choices]}).items():
         if name == "vector":
             rough = np.array([len(np.unique(column)) > FEW_VALUES for column in part[:: 1 + len(part) // 2000].T])
-            part[:, rough] = np.rint(part[:, rough] / (0.5 * part[:, rough].std(0)))
+            part[:, rough] = np.rint(part[:, rough] / (0.5 * part[:, rough].std(0, np.float64)))
             part, is_exact = (part + np.float32(0)).view(np.int32), is_exact and not rough.any()
         keys += np.einsum("ij,j->i", part, rng.integers(2**62, size=part.shape[1]), dtype=np.int64, casting="unsafe")
     keys += np.minimum(np.arange(len(keys)) - past.starts, MOST_LAG + 1)  # or any lag would pass for telling the time

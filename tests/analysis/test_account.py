@@ -3,10 +3,14 @@
 import shlex
 from contextlib import chdir
 
+import numpy as np
 import pytest
 
 import icm
 from icm.analysis.report import write_report
+from icm.analysis.runs import Run
+from icm.analysis.shortfalls import shortfall
+from icm.config import load_settings
 from tests.support import cli, rows, summary
 
 FIELD = "tests.analysis.short_tasks:Field"
@@ -112,3 +116,14 @@ def test_the_terminal_and_the_page_give_the_same_account(tmp_path):
         assert "Random play" in text and "time_limit 100%" in text and "--set env.kwargs.max_steps=18" in text
     charts = [page.index(f'class="card {name}"') for name in ("success", "learning", "trials", "endings", "steps")]
     assert charts == sorted(charts) and charts[-1] < page.index('class="summary"')
+
+
+@pytest.mark.parametrize(("agents_return", "cause"), [(-97, "time_limit"), (-500, "still_improving")])
+def test_the_time_limit_is_not_blamed_for_an_agent_below_random_play(tmp_path, agents_return, cause):
+    """A third of the episodes succeed, in 90 to 99 steps of 100. Random play returns about -98."""
+    lengths = np.where(np.arange(300) % 3, 100, 90 + np.arange(300) % 10)
+    episodes = {"step": lengths.cumsum(), "length": lengths, "return": -1.0 * lengths, "success": 1.0 * (lengths < 100)}
+    progress = {"step": episodes["step"][29::30], "ending/time_limit": np.full(10, 2 / 3)}
+    progress |= {"judge/return": np.full(10, agents_return), "exploration/first_success": np.full(10, 90)}
+    verdict = {"mean_return": agents_return, "success_rate": 0.3, "episodes": 30}
+    assert shortfall(Run(tmp_path, load_settings(), {"agent": verdict}, episodes, progress)).cause == cause

@@ -124,6 +124,7 @@ def test_check_describes_a_sound_environment(env, phrases):
     ("name", "setting", "fault"),
     [
         ("OutOfBounds", "seed=0", "outside its space: index 0 holds 3"),
+        ("FarFromZero", "seed=0", "loses its changes"),
         ("Unseeded", "seed=0", "seed is ignored"),
         ("UnseededLayout", "seed=0", "seed is ignored"),
         ("OldReset", "seed=0", "old Gym API"),

@@ -24,6 +24,7 @@ ENOUGH_STEPS, SECONDS = 2_000, 2.0  # to time the environment
 ENDLESS_STEPS, PATIENT_SECONDS = 30_000, 15.0  # to see one episode end
 FEWEST_STEPS_TO_JUDGE = 5_000
 REPEATED_EPISODES = 5  # the first, played once more after all the others
+LARGE_OFFSET, FEWEST_LEVELS = 1e4, 16  # a value so far from 0, whose whole range is so few steps of float32, is lost
 
 
 @dataclass
@@ -43,6 +44,7 @@ class _Prober:
     def __init__(self, env: gym.Env, spaces: Spaces, settings: EnvSettings) -> None:
         self.env, self.spaces, self.found = env, spaces, Probe()
         self.declared = dict(leaves(env.observation_space))
+        self.doubles: dict[str, list[np.ndarray]] = {}  # the lowest and highest values of each part in float64
         self._masks, self._success = MaskReader(env, spaces), SuccessWatch(settings)
         self.space_watch, self._running = SpaceWatch(env, spaces), RunningWrappers(env)
         self._running.load(self._running.statistics(), freeze=True)  # they are saved, so they spoil no repetition
@@ -89,6 +91,9 @@ class _Prober:
             if not isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary):
                 continue  # packing has checked it
             low, high = (space.low.ravel(), space.high.ravel()) if isinstance(space, gym.spaces.Box) else (0, 1)
+            if leaf.kind == "vector" and values.dtype == np.float64:
+                lowest, highest = self.doubles.get(leaf.name, (values, values))
+                self.doubles[leaf.name] = [np.minimum(lowest, values), np.maximum(highest, values)]
             rounded = values.astype(space.dtype) if np.dtype(space.dtype).kind == "f" else values
             if (outside := (rounded < low) | (rounded > high)).any():
                 index = int(outside.argmax())
@@ -151,6 +156,14 @@ def probe(env: gym.Env, twins_steps: list[bytes] | None, spaces: Spaces, setting
         except IcmError as cause:
             found.failure = cause
         return found
+    for name, (lowest, highest) in prober.doubles.items():
+        spread, size = highest - lowest, np.abs(lowest)
+        if (is_lost := (size > LARGE_OFFSET) & (spread > 0) & (spread < FEWEST_LEVELS * size * 2.0**-23)).any():
+            index = int(is_lost.argmax())
+            found.faults[f"rounded {name}"] = (
+                f"Observation '{name}' is read as float32, which loses its changes: index {index} stays within "
+                f"{spread[index]:.3g} of {lowest[index]:.9g}. Subtract that offset in the environment."
+            )
     if not (found.episodes or _has_time_limit(env)) and found.steps >= FEWEST_STEPS_TO_JUDGE:
         found.faults["endless"] = (
             f"No episode ended in {found.steps:,} random steps, and there is no step limit. If episodes never "
