@@ -18,6 +18,8 @@ def direct_rows(episode: StoredEpisode, experience: Experience, cells: Cells) ->
     """Less the steps from which it came back, unpaid, to the very same observation, or to a cell that it had left."""
     seen, paid = cells.rows(experience.observations(episode.rows)), experience.steps.take("reward", episode.rows) > 0
     steps = without_loops(cells.states(seen), paid)
+    if cells.projects_pictures:  # unlike views share such a cell, so a cut would leave a gap in the route
+        return episode.rows[steps]
     keys = cells.keys(seen[steps])
     arrives = np.append(True, keys[1:] != keys[:-1])
     stays = without_loops(keys[arrives], np.logical_or.reduceat(paid[steps], np.flatnonzero(arrives)))
