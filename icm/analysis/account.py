@@ -67,7 +67,7 @@ def account_lines(run: Run) -> dict[str, str]:
     )
     if len(account["steps"]) > 1:
         lines["Steps"] = _shares_text({name: steps / run.steps for name, steps in account["steps"].items()})
-    trend = f"The score was {'still' if account['still_rising'] else 'not'} rising."
+    trend = f"The score was {'still' if account['still_rising'] else 'not clearly'} rising."
     wins = ", ".join(f"{name} {count}" for name, count in sorted(account["wins"].items(), key=lambda pair: -pair[1]))
     lines |= {"Matches won": f"{wins}. {trend}"} if wins else {"Trend": trend}
     if account["end_reasons"]:

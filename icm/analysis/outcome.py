@@ -54,12 +54,14 @@ def is_rising(run: Run) -> bool:
     least = LEAST_GAIN * abs(agent.mean_return - first.mean_return)
     judged = run.progress["judge/return"]
     earlier = judged[np.isfinite(judged) & (run.progress["step"] <= LATE * run.steps)]
-    if len(earlier) and agent.mean_return - earlier.max() > least:
+    share = run.episodes["step"] / run.steps
+    before, now = (share > 2 * LATE - 1) & (share <= LATE), share > LATE
+    # An early match has few rounds, so it may lie far below what the start or the training episodes then earned.
+    reached = max(first.mean_return, (score_of(run, before) or first).mean_return, earlier.max(initial=-np.inf))
+    if len(earlier) and agent.mean_return - reached > least:
         return True
     if len(earlier) and not run.reports_success and agent.episodes >= FEWEST_EPISODES:
         return False
-    share = run.episodes["step"] / run.steps
-    before, now = (share > 2 * LATE - 1) & (share <= LATE), share > LATE
     columns = [(run.episodes["return"], least), ((run.episodes["success"] > 0).astype(float), LEAST_GAIN / 2)]
     return any(_surely_gains(values[before], values[now], gain) for values, gain in columns)
 

@@ -42,7 +42,7 @@ class Display:
             say(f"The run has already finished, at step {learner.progress.step:,}. A larger --steps extends it.")
             return
         method = "plain PPO" if learner.curiosity is None else f"curiosity ({settings.curiosity.kind})"
-        resumed = f", from step {learner.progress.step:,}" if learner.progress.step else ""
+        resumed = f", from step {learner.progress.step:,}" if learner.progress.updates else ""
         task = (
             f"for {settings.env.id} inside {_model_text(settings.adapt)}," if settings.adapt.model else settings.env.id
         )

@@ -19,13 +19,14 @@ def tries_worth_keeping(experience: Experience, past: Past, counts: np.ndarray) 
     if not (len(layout.choices) == layout.size == 1 and layout.num_choices <= MOST_ACTIONS):
         return None
     before, after = past.table[:, :-1], given_columns(experience, past.rows + 1)
-    largest = max(2 * int(np.abs(before[:, counts]).max(0, initial=0).sum()), 1)
-    weights = (np.random.default_rng(0).integers(1, max(EXACT_SUM // largest, 2), len(counts)) * counts).astype("f")
-    choices = experience.steps.take("action", past.rows)[:, 0]
-    steps = (before @ weights).astype(np.int64) * layout.num_choices + choices.astype(np.int64)
+    salts = np.random.default_rng(0).integers(1, 2**62, len(counts)) * counts
+    here, there = (np.einsum("ij,j->i", side, salts, dtype=np.int64, casting="unsafe") for side in (before, after))
+    steps = here + experience.steps.take("action", past.rows)[:, 0].astype(np.int64)
     order = steps.argsort(kind="stable")  # so that each follows the last one like it
-    is_unlike, differs, is_across = (np.diff(part[order]) != 0 for part in (steps, after @ weights, past.starts))
+    is_unlike, differs, is_across = (np.diff(part[order]) != 0 for part in (steps, there, past.starts))
     within, across = (differs[~is_unlike & side] for side in (~is_across, is_across))
     if across.sum() < FEWEST_SURPRISES or not len(within) or across.mean() < max(LEAST_SHARE, RATIO * within.mean()):
         return None
+    largest = max(2 * int(np.abs(before[:, counts]).max(0, initial=0).sum()), 1)
+    weights = (np.random.default_rng(0).integers(1, max(EXACT_SUM // largest, 2), len(counts)) * counts).astype("f")
     return Tries(weights, np.arange(1, layout.num_choices + 1, dtype=np.float32))

@@ -168,8 +168,11 @@ def grid_leaves(experience: Experience) -> list[Leaf]:
 
 
 def channels_of(grid: Leaf, experience: Experience) -> np.ndarray:
-    """Its columns as [channels, squares]."""
-    return leaf_columns(grid, experience).transpose(grid.axes).reshape(grid.image_shape[0], -1)
+    """Its columns as [channels, squares]. A small map may have more channels than rows, so two equal sides decide."""
+    columns = np.atleast_3d(leaf_columns(grid, experience))
+    first, middle, last = columns.shape
+    has_channels_last = len(grid.shape) == 2 or first == middle or (middle != last and last < first)
+    return columns.reshape(-1, last).T if has_channels_last else columns.reshape(first, -1)
 
 
 def _rare_values(experience: Experience, past: Past) -> dict[int, list[float]]:

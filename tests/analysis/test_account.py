@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import icm
+from icm.analysis.outcome import is_rising
 from icm.analysis.report import write_report
 from icm.analysis.runs import Run
 from icm.analysis.shortfalls import shortfall
@@ -118,12 +119,22 @@ def test_the_terminal_and_the_page_give_the_same_account(tmp_path):
     assert charts == sorted(charts) and charts[-1] < page.index('class="summary"')
 
 
+def told_by_figures(folder, lengths, judged, verdict):
+    """Each step costs 1, and an episode of under 100 steps has succeeded."""
+    episodes = {"step": lengths.cumsum(), "length": lengths, "return": -1.0 * lengths, "success": 1.0 * (lengths < 100)}
+    progress = {"step": episodes["step"][29::30], "ending/time_limit": np.full(10, 2 / 3)}
+    progress |= {"judge/return": np.full(10, judged, float), "exploration/first_success": np.full(10, 90)}
+    agent = {"mean_return": verdict, "success_rate": 0.3, "episodes": 30}
+    return Run(folder, load_settings(), {"agent": agent}, episodes, progress)
+
+
+@pytest.mark.parametrize(("verdict", "rises"), [(-76, False), (-50, True)])
+def test_an_unlucky_early_match_does_not_make_a_level_score_rise(tmp_path, verdict, rises):
+    assert is_rising(told_by_figures(tmp_path, np.tile([50, 100], 150), -100, verdict)) == rises
+
+
 @pytest.mark.parametrize(("agents_return", "cause"), [(-97, "time_limit"), (-500, "still_improving")])
 def test_the_time_limit_is_not_blamed_for_an_agent_below_random_play(tmp_path, agents_return, cause):
     """A third of the episodes succeed, in 90 to 99 steps of 100. Random play returns about -98."""
     lengths = np.where(np.arange(300) % 3, 100, 90 + np.arange(300) % 10)
-    episodes = {"step": lengths.cumsum(), "length": lengths, "return": -1.0 * lengths, "success": 1.0 * (lengths < 100)}
-    progress = {"step": episodes["step"][29::30], "ending/time_limit": np.full(10, 2 / 3)}
-    progress |= {"judge/return": np.full(10, agents_return), "exploration/first_success": np.full(10, 90)}
-    verdict = {"mean_return": agents_return, "success_rate": 0.3, "episodes": 30}
-    assert shortfall(Run(tmp_path, load_settings(), {"agent": verdict}, episodes, progress)).cause == cause
+    assert shortfall(told_by_figures(tmp_path, lengths, agents_return, agents_return)).cause == cause

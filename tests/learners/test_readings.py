@@ -253,6 +253,19 @@ def test_each_phrase_marks_the_squares_that_it_names(tmp_path):
     agree(tmp_path / "run", Shelves(), tmp_path / "agent.onnx")
 
 
+@pytest.mark.parametrize(("rows", "channels"), [(8, 2), (4, 16)])
+def test_words_are_found_with_the_channels_last(rows, channels):
+    def last(obs):
+        grid = np.zeros((rows * rows, channels), int)
+        things = obs["map"].reshape(2, 64).T
+        grid[np.flatnonzero(things[:, 0]) % len(grid), :2] = things[things[:, 0] > 0]
+        return obs | {"map": grid.reshape(rows, rows, channels)}
+
+    space = spaces.Dict(map=spaces.MultiDiscrete(np.full((rows, rows, channels), 4)), order=spaces.Text(60))
+    (named,) = found(lambda: gym.wrappers.TransformObservation(Shelves(), last, space), 8000).named
+    assert named.grid.shape == (channels, rows * rows) and len(named.words) == 6
+
+
 def test_words_that_say_nothing_of_the_map_get_no_meaning():
     assert not found(partial(Shelves, is_true=False), 8000)
 
@@ -317,6 +330,25 @@ class Burrow(gym.Env):
         self.room = self.np_random.integers(6) if self.shifts else self.doors[self.room, action]
         self.steps += 1
         return {"room": np.int64(self.room)}, 0.0, False, self.steps == 40, {}
+
+
+class Dials(gym.Env):
+    """All of it is shown, in so many states that a short mark would take some unlike ones for the same."""
+
+    observation_space, action_space = spaces.Dict(dials=spaces.MultiDiscrete([250] * 40)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.dials, self.steps = self.np_random.integers(250, size=40), 0
+        return {"dials": self.dials}, {}
+
+    def step(self, action):
+        self.steps, self.dials = self.steps + 1, np.roll(self.dials, action)
+        return {"dials": self.dials}, 0.0, False, self.steps == 8, {}
+
+
+def test_a_level_that_is_shown_whole_needs_no_tries():
+    assert not found(Dials, 20_000).tries
 
 
 def test_tries_are_kept_where_a_level_is_hidden_and_not_for_mere_chance(tmp_path):
