@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks import cases
 from benchmarks.cases import Case
 from benchmarks.groups import GROUPS
-from benchmarks.measures.solving import CONSTANT, DEFAULTS, PEER, PLAIN
+from benchmarks.measures.solving import BY_ITSELF, CONSTANT, DEFAULTS, PEER, PLAIN
 from benchmarks.results import read_results
 from benchmarks.speed.paths import PHASES, paths
 
@@ -91,6 +91,14 @@ def _whole_runs(group: str) -> str:
     return _table(["Task", "Mark", "The defaults", "Seconds", "Plain PPO"], lines)
 
 
+def _without_a_budget() -> str:
+    rows, lines = Rows("no-budget"), []
+    for name, case in rows.cases.items():
+        figures = ("steps", _steps), ("seconds", _whole), ("score", _score_text(case))
+        lines.append([name, *(rows.middle(name, BY_ITSELF, *figure) for figure in figures)])
+    return _table(["Task", "Stopped at", "Seconds", "Score"], [line for line in lines if line[1]])
+
+
 def _beside_the_peer() -> str:
     """With what each `auto` came to, and after it each value that was set by hand."""
     rows, lines = Rows("suite"), []
@@ -167,6 +175,7 @@ def with_tables(page: str) -> str:
     blocks = {group: _whole_runs(group) for group in ("suite", "sealed", "rewards", "dense")}
     blocks |= {
         "peer": _beside_the_peer(),
+        "no-budget": _without_a_budget(),
         "random": _random_tasks(),
         "sparse": _until_solved("sparse", ("classic", PLAIN)),
         "constant": _until_solved("suite") + _mean_ratio(),

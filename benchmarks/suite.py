@@ -77,6 +77,11 @@ OPEN = {
     "Montezuma": Case({"id": "ALE/MontezumaRevenge-v5", "kwargs": {"obs_type": "ram"}}, 10_000_000, mean_return=4001),
 }
 
+# Each task once, of those whose mark is met within its budget. The steps are the cap of a run that stops by itself.
+_LEFT_OUT = {"swingup_sparse-50k", "FetchPush-100k", "Freeway-3M", "AdroitHandDoorSparse", "AntMaze-UMaze"}
+_LEFT_OUT |= {"Warehouse", "KeyCorridorS6R3", "ObstructedMaze-Full", "Montezuma"}
+UNBUDGETED = {name: replace(case, steps=10_000_000) for name, case in OPEN.items() if name not in _LEFT_OUT}
+
 SEALED = {
     # Control. TD-MPC2 averages 768 at 200k (results/ of nicklashansen/tdmpc2).
     "finger-turn_easy": _dm_control("finger-turn_easy", 200_000, 750),

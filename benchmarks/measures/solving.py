@@ -20,6 +20,7 @@ from icm.runs.settling import check_env_names
 from icm.system.seeding import global_generators_kept, stream_seed
 
 DEFAULTS, PLAIN, CONSTANT, PEER = "defaults", "plain PPO", "constant", "SB3"
+BY_ITSELF = "stop.by_itself=true"
 _KINDS = {PLAIN: "none", CONSTANT: "constant"}
 GAP = 1.1  # an evaluation that fails is not repeated until the run is this much longer
 
