@@ -47,6 +47,16 @@ def test_a_centred_map_is_the_same_wherever_the_agent_stands():
     assert planes == [[[3, 4], [6, 1]]] * 2
 
 
+def test_a_map_reads_the_same_when_it_is_met_again_or_has_been_forgotten(monkeypatch):
+    monkeypatch.setattr("icm.envs.spaces.readings.KEPT_VIEWS", 3)
+    columns = np.arange(9).reshape(3, 3)
+    reader = Reader(Readings(maps=(CentredMap(columns, 1, columns[None], np.array([2.0])),)), 1)
+    for square in np.random.default_rng(0).integers(5, size=40):
+        flags = reader.push({"codes": np.eye(9, dtype=np.uint8)[square]})["codes"]
+        assert np.flatnonzero(flags[90:]).tolist() == [square // 3, 3 + square % 3]
+        flags[:] = 1
+
+
 def test_words_keep_their_order_and_signs_but_not_their_case_or_spacing():
     def flags(text):
         return codes_of(text.encode(), 224).tolist()

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,7 @@ class ActionLayout:
 
     def random_row(self, rng: np.random.Generator, allowed: np.ndarray | None) -> np.ndarray:
         scores = rng.random(self.num_choices) + (0 if allowed is None else allowed)
-        segments = np.split(scores, np.cumsum(self.choices)[:-1]) if self.choices else []
+        segments = (scores[start:stop] for start, stop in pairwise(accumulate(self.choices, initial=0)))
         values = rng.uniform(-1, 1, self.num_continuous)
         return np.array([*(segment.argmax() for segment in segments), *values], np.float32)
 

@@ -4,9 +4,10 @@ They have no weights, and join the packed observation. So the store, the critic 
 take any other input. `xp` is NumPy or torch, and every array has a first axis of rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from icm.envs.spaces.tries import WINDOW, Tries
 FIRST, LATEST, EVER, EARLIER = range(4)
 NO_VALUE = 1e30
 RINGS = (1, 2, 3, 5)  # the distances at which a centred map's squares begin, so that far ones are pooled
+KEPT_VIEWS = 1024  # for each episode's reader. Replayed routes meet the same maps again and again
 
 
 class Slot(NamedTuple):
@@ -67,22 +69,28 @@ class Readings:
         """Of a row: whether the episode has begun, what is kept, and the previous action. Zeros begin an episode."""
         return 1 + self._kept + action_size if self._kept else 0
 
-    def extend(self, xp: ModuleType, frame: dict[str, Any], state: Any) -> tuple[dict[str, Any], Any]:
+    def extend(
+        self, xp: ModuleType, frame: dict[str, Any], state: Any, views: Callable[[Any], list[Any]] | None = None
+    ) -> tuple[dict[str, Any], Any]:
         """The frame with its readings, and the next state, which still needs `with_action`."""
         present = xp.concatenate([_cast(frame[name], xp.float32) for name in ("vector", "codes") if name in frame], 1)
         more: dict[str, list[Any]] = {"vector": [], "codes": []}
         if self._kept:
             state = self._remember(xp, present, state, more)
-        for one, poolings in zip(self.maps, self._poolings, strict=True):
-            more["codes"] += _centred(xp, one, poolings, present)
-        more["codes"] += [one.planes(xp, present) for one in self.named]
+        if self.maps or self.named:
+            more["codes"] += views(present) if views else self.views(xp, present)
         extended = dict(frame)
         for name, blocks in more.items():
             if blocks:
                 dtype = frame[name].dtype if name in frame else xp.float32 if name == "vector" else xp.uint8
                 given = [frame[name]] if name in frame else []
-                extended[name] = xp.concatenate([*given, *(_cast(block, dtype) for block in blocks)], 1)
+                extended[name] = xp.concatenate(given + [_cast(block, dtype) for block in blocks], 1)
         return extended, state
+
+    def views(self, xp: ModuleType, present: Any) -> list[Any]:
+        """The flags that depend on the present alone."""
+        centred = (_centred(xp, *pair, present) for pair in zip(self.maps, self._poolings, strict=True))
+        return [*chain.from_iterable(centred), *(one.planes(xp, present) for one in self.named)]
 
     def with_action(self, xp: ModuleType, state: Any, actions: Any) -> Any:
         return xp.concatenate([state[:, : 1 + self._kept], actions], 1) if self._kept else state
@@ -151,7 +159,7 @@ class Readings:
 
 
 def _cast(values: Any, dtype: Any) -> Any:
-    return values.astype(dtype) if isinstance(values, np.ndarray) else values.to(dtype)
+    return values.astype(dtype, copy=False) if isinstance(values, np.ndarray) else values.to(dtype)
 
 
 def _pooling(side: int) -> np.ndarray:
@@ -179,13 +187,22 @@ class Reader:
     def __init__(self, readings: Readings, action_size: int) -> None:
         self._readings = readings
         self.state = np.zeros((1, readings.state_size(action_size)), np.float32)
+        self._kept_views: dict[bytes, list[np.ndarray]] = {}
 
     def clear(self) -> None:
         self.state = np.zeros_like(self.state)
 
     def push(self, frame: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        rows, self.state = self._readings.extend(np, {name: part[None] for name, part in frame.items()}, self.state)
+        rows = {name: part[None] for name, part in frame.items()}
+        rows, self.state = self._readings.extend(np, rows, self.state, self._views)
         return {name: part[0] for name, part in rows.items()}
 
     def note(self, action: np.ndarray) -> None:
         self.state = self._readings.with_action(np, self.state, action.reshape(1, -1))
+
+    def _views(self, present: np.ndarray) -> list[np.ndarray]:
+        if (key := present.tobytes()) not in self._kept_views:
+            if len(self._kept_views) == KEPT_VIEWS:
+                self._kept_views.clear()
+            self._kept_views[key] = [np.concatenate(self._readings.views(np, present), 1).view(np.uint8)]
+        return self._kept_views[key]
