@@ -14,6 +14,7 @@ from icm.learners.team import Team
 from icm.nets.policy import Policy
 
 GROWTH = 1.5  # of the run between two searches
+EARLY_EPISODES = 50
 KINDS = {FIRST: "the first value", LATEST: "the latest value", EVER: "all sightings", EARLIER: "recent values"}
 
 
@@ -38,7 +39,8 @@ def more_readings(team: Team, settings: Settings, before: int, step: int) -> tup
     slots, tries = [], []
     if own.memory == "auto" and (past := Past.of(experience)):
         slots = (is_first and slots_for_moves(experience, past)) or slots_for_the_reward(experience, past)
-        if not now.tries and step <= CONSTANTS.patience and (cells := team.explorer.cells):  # later, it loses too much
+        is_early = step <= max(CONSTANTS.patience, EARLY_EPISODES * team.ledger.usual_episode)
+        if not now.tries and is_early and (cells := team.explorer.cells):  # later, beginning again loses too much
             steady = cells.columns.discrete & ~(cells.clock | cells.noise)
             tries = list(filter(None, [tries_worth_keeping(experience, past, steady)]))
     if set(slots) <= set(now.slots) or len(now.slots) + len(slots) > MOST_SLOTS:

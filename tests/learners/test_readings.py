@@ -342,6 +342,25 @@ class Burrow(gym.Env):
         return {"room": np.int64(self.room)}, 0.0, False, self.steps == 40, {}
 
 
+class OrderedBurrow(Burrow):
+    """No two episodes have the same order."""
+
+    observation_space = spaces.Dict(room=spaces.Discrete(6), order=spaces.Text(40))
+
+    def reset(self, *, seed=None, options=None):
+        obs, info = super().reset(seed=seed)
+        self.order = "fetch parcel {} for desk {}".format(*self.np_random.integers(10**6, size=2))
+        return obs | {"order": self.order}, info
+
+    def step(self, action):
+        obs, *rest = super().step(action)
+        return obs | {"order": self.order}, *rest
+
+
+def test_orders_that_never_recur_do_not_conceal_a_hidden_level():
+    assert found(OrderedBurrow, 6000).tries
+
+
 class Dials(gym.Env):
     """All of it is shown, in so many states that a short mark would take some unlike ones for the same."""
 
