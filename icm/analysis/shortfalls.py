@@ -6,7 +6,7 @@ import numpy as np
 
 from icm.analysis.outcome import LATE, Score, agent_score, first_score, is_rising, is_solved, recent_share
 from icm.analysis.runs import Run
-from icm.analysis.wording import number
+from icm.analysis.wording import counted, number
 from icm.config.constants import CONSTANTS
 from icm.saving.folder import CONFIG
 
@@ -168,8 +168,8 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     if rising:
         return longer(run, "No episode succeeded, but the return was still rising.")
     evidence = (
-        f"{stalled}, at {cells[-1]:,.0f} cells. Check how the task reports success, and that the observation shows all "
-        "progress towards it."
+        f"{stalled}, at {counted(int(cells[-1]), 'cell')}. Check how the task reports success, and that the observation "
+        "shows all progress towards it."
     ) + f" No episode lasts over {longest:,.0f} steps: if that is a time limit, raise it." * bool(fills_episodes)
     return Diagnosis("never_succeeds", title if run.reports_success else "No reward was found", evidence, _look(run))
 

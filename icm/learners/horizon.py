@@ -1,21 +1,26 @@
 """When a run with no budget ends: once it has gone on for long enough since it last got anywhere."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from icm.config.constants import CONSTANTS
+from icm.learners.players import Estimate
 from icm.learners.team import Team
 
 MORE_CELLS = 1.25  # times as many, which counts as a discovery
 RARE_REWARDS, ROWS_READ = 0.05, 2000
+RISE_MARGIN = 4.0  # standard errors. It is tested after every update, so a smaller one would be met by luck
 
 
 @dataclass
 class Horizon:
     cells: int = 0  # that had been found at the last discovery
     last_discovery: int = 0
+    mark: Sequence[Any] = ()  # the best policy's `Estimate` at the last rise
+    last_rise: int = 0
     reason: str = ""  # why the run ends at the step that was last planned
 
     def last_step(self, team: Team, step: int, planned: int) -> int:
@@ -24,17 +29,30 @@ class Horizon:
         cells = team.explorer.discoveries
         if cells > MORE_CELLS * self.cells and _rewards_are_rare(team):
             self.cells, self.last_discovery = cells, step
+        self._look_for_a_rise(team, step)
         rate = verdict.success_rate if verdict and verdict.episodes >= own.rounds_to_tie else None
         has_gained = gains.random_score is not None and gains.policy_mark > gains.random_score
         if rate is not None and rate >= own.solved:
             wanted = 2 * gains.last_gain + own.patience
             self.reason = f"the agent succeeds, and has gained nothing since step {gains.last_gain:,}"
         else:
-            last = max(gains.last_gain, self.last_discovery)
+            last = max(gains.last_gain, self.last_rise, self.last_discovery)
             is_searching = team.judge.knows_success or not has_gained
             wanted = max(own.longest_search, 3 * last) if is_searching else 2 * last + 2 * own.patience
             self.reason = f"the agent has gained nothing, and nothing new was found, since step {last:,}"
         return max(wanted, min(planned, int(own.last_stretch * step)))
+
+    def _look_for_a_rise(self, team: Team, step: int) -> None:
+        """A gain is measured against the best episode, and one windfall would hide them all. A rise is not."""
+        estimates = filter(None, (player.estimate(step) for player in (team.curious, *team.followers)))
+        best = max(estimates, key=lambda one: one.assured(RISE_MARGIN), default=None)
+        if best is None or best.episodes < CONSTANTS.rounds_to_tie or team.gains.random_score is None:
+            return
+        mark = Estimate(*self.mark or best)
+        least = CONSTANTS.least_gain * abs(mark.mean - team.gains.random_score)
+        if best.lead_over(mark, RISE_MARGIN) > least:
+            mark, self.last_rise = best, step
+        self.mark = list(mark)
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -21,7 +21,7 @@ def files_to_send(modules: Modules, variants: Sequence[Settings], asked_for: Ite
     here = Path.cwd()
     code = [file for file in modules.values() if file.is_relative_to(here)]
     # A text may name a file by chance, so it sends neither a folder nor what looks secret.
-    in_code = [folder / text for file in code for text in texts_in(file) for folder in (here, file.parent)]
+    in_code = [top / text for file in code for text in _relative(texts_in(file)) for top in (here, file.parent)]
     in_code = [path for path in _beneath(here, in_code) if path.is_file() and not _looks_secret(path, here)]
     in_settings = [here / text for settings in variants for text in _argument_texts(settings)]
     named = [*_beneath(here, in_settings), *(_asked_for(path, here) for path in asked_for)]
@@ -41,7 +41,10 @@ def files_to_send(modules: Modules, variants: Sequence[Settings], asked_for: Ite
 def _argument_texts(settings: Settings) -> Iterator[str]:
     components = [*settings.env.wrappers, *filter(None, [settings.policy.encoder])]
     arguments = [settings.env.kwargs, settings.curiosity.kwargs, settings.adapt.model_kwargs, settings.env.starts]
-    texts = _texts([*arguments, *(one.kwargs for one in components), settings.imitation.dataset])
+    return _relative(_texts([*arguments, *(one.kwargs for one in components), settings.imitation.dataset]))
+
+
+def _relative(texts: Iterable[str]) -> Iterator[str]:
     return (text for text in texts if not Path(text).is_absolute())  # a full path is of the node's own disk
 
 

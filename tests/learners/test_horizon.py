@@ -7,6 +7,7 @@ import pytest
 import icm
 from icm.learners.horizon import Horizon
 from icm.learners.judge import Verdict
+from icm.learners.players import Estimate
 from icm.learners.shares import Gains
 from tests.experience.lines import new_store
 from tests.support import cli, outcome, summary
@@ -14,11 +15,13 @@ from tests.support import cli, outcome, summary
 FIELD = "tests.analysis.short_tasks:Field"
 
 
-def team(success_rate, last_gain, has_gained=True, discoveries=0):
+def team(success_rate, last_gain, has_gained=True, discoveries=0, score=None):
     verdict = Verdict("replay", 0, 50, 0.0, success_rate, True, False)
     judge = SimpleNamespace(verdict=verdict, knows_success=success_rate is not None)
     return SimpleNamespace(
         judge=judge,
+        curious=SimpleNamespace(estimate=lambda step: score),
+        followers=[],
         explorer=SimpleNamespace(discoveries=discoveries),
         experience=new_store(),
         gains=Gains(0.0, 1.0, float(has_gained), last_gain=last_gain),
@@ -40,6 +43,16 @@ def team(success_rate, last_gain, has_gained=True, discoveries=0):
 )
 def test_the_end_follows_the_last_gain(state, step, planned, last_step):
     assert Horizon().last_step(state, step, planned) == last_step
+
+
+def test_a_rise_counts_though_a_windfall_dwarfs_it_and_luck_does_not():
+    horizon = Horizon()
+    # A difference of two such means has a standard error of 0.2. The last is sure, but under a tenth of the rise.
+    means = {100_000: 2.0, 200_000: 2.7, 600_000: 7.0, 700_000: 7.7, 800_000: 8.4}
+    for step, mean in means.items():
+        state = team(None, 0, has_gained=False, score=Estimate(mean, 2.0, 100))
+        assert horizon.last_step(state, step, 10**6) == (10**6 if step < 600_000 else 1_800_000)
+    assert horizon.reason.endswith("since step 600,000")
 
 
 def test_a_run_stops_by_itself_says_why_and_resumes_exactly(tmp_path):

@@ -49,6 +49,11 @@ def test_only_what_is_needed_or_named_goes_to_a_cluster(plan, caplog):
         sent(plan)
 
 
+def test_a_full_path_in_the_code_is_of_the_nodes_own_disk(plan):
+    Path("world/doors/locks.py").write_text(f"NOTES = {str(Path('notes.txt').absolute())!r}")
+    assert sent(plan) == set(NEEDED)
+
+
 def test_a_trial_of_an_earlier_release_is_compared_by_the_module_that_it_names(plan):
     earlier = Outcome(status="finished", code_sha256=hashlib.sha256(Path("mine.py").read_bytes()).hexdigest())
     SweepCode(plan.variants, None).require_same_as_in(Path("trial"), plan.variants[0], earlier)
