@@ -8,6 +8,7 @@ from numpy import ndarray as Array
 
 from icm.compiled.acting import normalize
 from icm.compiled.adam import Buffers, adam_step
+from icm.compiled.baton import OVER, offer, take, take_back
 from icm.compiled.dense import Workspace, backward, forward, input_slopes, matrix, pass_back
 from icm.compiled.distributions import softmax_segments
 from icm.compiled.jit import kernel, long_kernel
@@ -73,21 +74,37 @@ def run_minibatches(
     steps: int,
     rates: Rates,
     totals: Array,
+    baton: Array,
+    assists: bool,
 ) -> None:
-    """`steps` counts the critic's so far. Adds the squares of its errors and of its targets to `totals`."""
-    weights, target = critic.buffers.weights, critic.target
-    for number in range(len(batches.places)):
-        places, later = batches.places[number], batches.later_places[number]
-        _gather(actor, space, critic, seen, later)
-        _run_actor(actor, space, critic, seen, later)
-        forward(target, critic.tower, critic.space.activations, space.hot, seen.usual, space.spare, len(later))
-        _fill_targets(actor, space, critic, batches.returns[number], batches.discounts[number], rates)
+    """`steps` counts the critic's so far. Adds the squares of its errors and of its targets to `totals`.
 
-        _gather(actor, space, critic, seen, places)
-        _learn_values(actor, critic, seen.usual, batches.actions[number], rates.caution, totals)
+    A second thread that `assists`, in workspaces of its own, takes the actor's gradients over. Both threads must run
+    the one call of `_learn_actions`, since two would be optimised apart and round differently.
+    """
+    weights, target = critic.buffers.weights, critic.target
+    for turn in range(len(batches.places) + assists):
+        number = take(baton) if assists else turn
+        if number == OVER:
+            return
+        places, later = batches.places[number], batches.later_places[number]
         steps += 1
-        if steps % 2 == 0:
+        is_offered = steps % 2 == 0 and actor.gaussians > 0  # choices alone need the critic's pass first
+        if not assists:
+            if is_offered:
+                offer(baton, number)
+            _gather(actor, space, critic, seen, later)
+            _run_actor(actor, space, critic, seen, later)
+            forward(target, critic.tower, critic.space.activations, space.hot, seen.usual, space.spare, len(later))
+            _fill_targets(actor, space, critic, batches.returns[number], batches.discounts[number], rates)
+        _gather(actor, space, critic, seen, places)
+        if not assists:
+            _learn_values(actor, critic, seen.usual, batches.actions[number], rates.caution, totals)
+        if assists or (take_back(baton, number) if is_offered else steps % 2 == 0):
             _learn_actions(actor, space, critic, seen, places, rates)
+        if assists:
+            continue
+        if steps % 2 == 0:
             adam_step(actor.buffers, steps // 2, rates.learning_rate, rates.max_grad_norm)
         adam_step(critic.buffers, steps, rates.learning_rate, rates.max_grad_norm)
         for i in range(len(weights)):

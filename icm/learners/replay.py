@@ -121,7 +121,9 @@ class ReplayLearner:
 
     def _keep_at_most(self, rows: float) -> None:
         while sum(job.rows for job in self._under_way) > rows:
-            self._weights.copy_(self._under_way.popleft().weights.result())
+            weights = self._under_way.popleft().weights
+            self._steps.assist(weights)
+            self._weights.copy_(weights.result())
             self._is_ready = True
 
     def _safe_from_the_store(self, batches: Batches) -> Batches:

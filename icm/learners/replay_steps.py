@@ -10,6 +10,10 @@ values:      its own * (1 - action_decay) + action_step * dQ/du / RMS(dQ/du), wi
 """
 
 import copy
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 
 MAX_GRAD_NORM = 10.0
 FURTHEST_ACTION = 10.0  # where the environment sets no bound
+POLL_SECONDS = 1e-4  # a call takes a hundred times as long
 
 
 class Batches(NamedTuple):
@@ -82,6 +87,9 @@ class TorchSteps:
             self.critic_optimizer.step(rate)
             self.target_weights.lerp_(self.critic_optimizer.weights, self._target_rate)
         return Squares(*torch.stack(squares).mean(0).tolist())
+
+    def assist(self, job: Future[Any]) -> None:
+        """For a thread that would only wait for `job`: take a share of the call in it, if that can be shared."""
 
     def _gradients(
         self,
@@ -167,14 +175,24 @@ class CompiledSteps(TorchSteps):
         super().__init__(policy, optimizer, critic, target_rate, caution)
         size, tower = CONSTANTS.replay_batch_size, tower_of(critic.tower)
         self._actor = network_of(policy, optimizer)
-        self._space = workspace_for([self._actor.actor], size, len(policy.spaces.observations.code_counts))
-        space = workspace_for([tower], size)._replace(hot=self._space.hot)
-        buffers = buffers_of(self.critic_optimizer, critic)
-        self._critic = Critic(
-            buffers, self.target_weights.numpy(), tower, space, self._limits.numpy(), aligned_zeros(size)
-        )
+        shared = buffers_of(self.critic_optimizer, critic), self.target_weights.numpy(), tower
+
+        def room() -> tuple[Any, Critic]:
+            space = workspace_for([self._actor.actor], size, len(policy.spaces.observations.code_counts))
+            critics_space = workspace_for([tower], size)._replace(hot=space.hot)
+            return space, Critic(*shared, critics_space, self._limits.numpy(), aligned_zeros(size))
+
+        self._room, self._assistants_room = room(), room()
+        self._assistance: Callable[[], None] | None = None
+
+    def assist(self, job: Future[Any]) -> None:
+        while self._actor.gaussians and job.running():
+            if assistance := self._assistance:
+                assistance()
+            time.sleep(POLL_SECONDS)
 
     def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
+        from icm.compiled.baton import IDLE, OVER
         from icm.compiled.jit import announcing_compilation
         from icm.compiled.replay import Minibatches, Rates, run_minibatches
 
@@ -189,9 +207,15 @@ class CompiledSteps(TorchSteps):
             own.action_decay,
             *value_range,
         )
-        seen, steps = self._stored(batches), self.critic_optimizer.steps
-        with announcing_compilation():
-            run_minibatches(self._actor, self._space, self._critic, seen, minibatches, steps, rates, totals)
+        seen, baton = self._stored(batches), np.array([IDLE], np.int64)
+        shared = minibatches, self.critic_optimizer.steps, rates, totals, baton
+        with_own_row = seen._replace(row=seen.row.copy())
+        self._assistance = partial(run_minibatches, self._actor, *self._assistants_room, with_own_row, *shared, True)
+        try:
+            with announcing_compilation():
+                run_minibatches(self._actor, *self._room, seen, *shared, False)
+        finally:
+            self._assistance, baton[0] = None, OVER
         self.critic_optimizer.steps += len(batches.places)
         self.optimizer.steps = self.critic_optimizer.steps // 2
         return Squares(*(totals / batches.places.size).tolist())

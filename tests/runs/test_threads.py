@@ -30,7 +30,7 @@ class LatestThread:
             return results[0]
 
         self._waiting.append((job, results))
-        return SimpleNamespace(result=result)
+        return SimpleNamespace(result=result, running=lambda: False)
 
     def shutdown(self, **_):
         assert not self._waiting
@@ -39,7 +39,7 @@ class LatestThread:
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        ("Pendulum-v1", {"replay.ratio": 32}),
+        ("Pendulum-v1", {"replay.ratio": 128}),
         ("CartPole-v1", {"exploration.memory_mb": 0.15}),
         (Yard, {"replay.ratio": 16}),
     ],
