@@ -168,8 +168,8 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     if rising:
         return longer(run, "No episode succeeded, but the return was still rising.")
     evidence = (
-        f"{stalled}, at {counted(int(cells[-1]), 'cell')}. Check how the task reports success, and that the observation "
-        "shows all progress towards it."
+        f"{stalled}, at {counted(int(cells[-1]), 'cell')}. Check how the task reports success, and that the "
+        "observation shows all progress towards it."
     ) + f" No episode lasts over {longest:,.0f} steps: if that is a time limit, raise it." * bool(fills_episodes)
     return Diagnosis("never_succeeds", title if run.reports_success else "No reward was found", evidence, _look(run))
 

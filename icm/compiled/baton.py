@@ -7,14 +7,14 @@ import sys
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy import ndarray as Array
 
 from icm.compiled.jit import kernel
 
 IDLE, TAKEN, OVER = -1, -2, -3
+intrinsic: Any = extending.intrinsic  # its hints take the typing context for an argument
 
 
 @intrinsic
@@ -41,24 +41,24 @@ def _exchange(typing: Any, baton: Any, expected: Any, new: Any) -> Any:
 
 @kernel
 def offer(baton: Array, task: int) -> None:
-    _exchange(baton, IDLE, task)  # type: ignore[call-arg]
+    _exchange(baton, IDLE, task)
 
 
 @kernel
 def take_back(baton: Array, task: int) -> bool:
     """False if the other thread has taken the task, and then only once that is done."""
     while True:
-        found = _exchange(baton, task, IDLE)  # type: ignore[call-arg]
+        found = _exchange(baton, task, IDLE)
         if found != TAKEN:
             return found == task
-        _give_way()  # type: ignore[call-arg]
+        _give_way()
 
 
 @kernel
 def take(baton: Array) -> int:
     """The other thread's call. Its last task is done, and it waits for the next, or for OVER."""
     while True:
-        found = _exchange(baton, TAKEN, IDLE)  # type: ignore[call-arg]
-        if found == OVER or (found >= 0 and _exchange(baton, found, TAKEN) == found):  # type: ignore[call-arg]
+        found = _exchange(baton, TAKEN, IDLE)
+        if found == OVER or (found >= 0 and _exchange(baton, found, TAKEN) == found):
             return found
-        _give_way()  # type: ignore[call-arg]
+        _give_way()
