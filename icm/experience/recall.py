@@ -10,6 +10,7 @@ import numpy as np
 from icm.envs.spaces.observations import Leaf
 from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, NO_VALUE, Slot
 from icm.experience.store import NO_ROUTE, Experience
+from icm.maths.fits import commonest, ridge_fit
 
 MOST_VALUES, MOST_ROWS, MOST_EVENTS, MOST_SLOTS = 16_000_000, 100_000, 2000, 384
 FEW_VALUES = 64  # a column with more is an amount
@@ -191,7 +192,7 @@ def _candidates(
     """The simplest kinds first."""
     table, starts, steps = past.table, past.starts[places], np.arange(len(past.rows))
     columns = [column for column in np.flatnonzero(np.ptp(table, axis=0)).tolist() if column not in rarities]
-    blanks = {column: _commonest(table[:, column]) for column in columns}
+    blanks = {column: commonest(table[:: 1 + len(table) // 2000, column]) for column in columns}
     for column in columns:
         yield _Candidate(FIRST, column, 0, _classes(table[starts, column]))
     for column, blank in blanks.items():
@@ -207,11 +208,6 @@ def _candidates(
             sightings = np.flatnonzero(own == value)
             seen = np.searchsorted(sightings, places, side="right") > np.searchsorted(sightings, starts)
             yield _Candidate(EVER, column, value, seen.astype(np.int64))
-
-
-def _commonest(values: np.ndarray) -> float:
-    kinds, counts = np.unique(values[:: 1 + len(values) // 2000], return_counts=True)
-    return float(kinds[counts.argmax()])
 
 
 def _classes(values: np.ndarray) -> np.ndarray:
@@ -281,5 +277,4 @@ def _standard(columns: np.ndarray) -> np.ndarray:
 def _unexplained(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The share of each target's variance that a linear fit leaves, for each degree of freedom."""
     inputs, targets = _standard(inputs), _standard(targets)
-    weights = np.linalg.solve(inputs.T @ inputs + 1e-3 * np.eye(inputs.shape[1]), inputs.T @ targets)
-    return (targets - inputs @ weights).var(0) * len(inputs) / (len(inputs) - inputs.shape[1])
+    return (targets - ridge_fit(inputs, targets, 1e-3)).var(0) * len(inputs) / (len(inputs) - inputs.shape[1])

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from icm.exploration.column_roles import moves_recur, runs_one_way
+from icm.maths.fits import commonest, ridge_fit
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Width, seeded_torch
 
@@ -116,7 +117,7 @@ def _is_random(own: np.ndarray, values: np.ndarray, moves: np.ndarray, errors: n
     The model cannot tell when a switch that is not shown is on. Then the moves do: the column's own, or the others'.
     """
     moved, seen, foreseen = moves[:, own] != 0, values[:, own], (values - errors)[:, own]
-    is_drawn = moved & (seen != [_commonest(column) for column in seen.T])  # rather than blanked
+    is_drawn = moved & (seen != [commonest(column) for column in seen.T])  # rather than blanked
     others = (moves != 0).sum(1, keepdims=True) - moved
     found, surprises = np.zeros(len(own), bool), errors.astype(np.float64)
     for rows in (is_drawn, model.is_unsure(), others > others.mean(0)):
@@ -155,11 +156,6 @@ def _centred(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows * (columns - (columns * rows).sum(0, np.float64) / np.maximum(rows.sum(0), 1))
 
 
-def _commonest(column: np.ndarray) -> float:
-    values, counts = np.unique(column, return_counts=True)
-    return float(values[counts.argmax()])
-
-
 def _encoded(table: np.ndarray, discrete: np.ndarray) -> tuple[Tensor, np.ndarray]:
     """The columns that vary, standardised, and a flag for each of the commoner categories. With each input's column."""
     varying = np.flatnonzero(np.ptp(table, axis=0))
@@ -180,6 +176,4 @@ def _size(columns: np.ndarray) -> np.ndarray:
 
 
 def _fitted(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """By ridge regression."""
-    inputs = (inputs - inputs.mean(0)).astype(np.float64)
-    return targets.mean(0) + inputs @ np.linalg.solve(inputs.T @ inputs + np.eye(inputs.shape[1]), inputs.T @ targets)
+    return targets.mean(0) + ridge_fit((inputs - inputs.mean(0)).astype(np.float64), targets, 1)

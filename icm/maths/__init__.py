@@ -1,1 +1,1 @@
-"""Pure functions on tensors, and running statistics."""
+"""Pure functions on tensors and arrays, and running statistics."""
