@@ -20,7 +20,7 @@ _WATCHED = partial(solving.whole_run, watches=True)
 GROUPS = {
     "suite": Group(suite.OPEN, _WATCHED, (DEFAULTS, PLAIN, CONSTANT)),
     "sealed": Group(suite.SEALED, _WATCHED, (DEFAULTS, PLAIN)),
-    "no-budget": Group(suite.UNBUDGETED, solving.whole_run, (BY_ITSELF,), seeds=1),
+    "no-budget": Group(suite.UNBUDGETED, solving.until_solved, (BY_ITSELF,), seeds=1),
     "sparse": Group(cases.SPARSE, solving.until_solved, (DEFAULTS, CONSTANT, "classic", PLAIN)),
     "noise": Group(cases.NOISE, solving.until_solved, (DEFAULTS, CONSTANT)),
     "rewards": Group(cases.REWARDS, solving.whole_run, (DEFAULTS, PLAIN), seeds=5),

@@ -93,10 +93,11 @@ def _whole_runs(group: str) -> str:
 
 def _without_a_budget() -> str:
     rows, lines = Rows("no-budget"), []
-    for name, case in rows.cases.items():
-        figures = ("steps", _steps), ("seconds", _whole), ("score", _score_text(case))
-        lines.append([name, *(rows.middle(name, BY_ITSELF, *figure) for figure in figures)])
-    return _table(["Task", "Stopped at", "Seconds", "Score"], [line for line in lines if line[1]])
+    for name in rows.cases:
+        if met := rows.middle(name, BY_ITSELF, "solved_at", _steps):
+            ended = f"never: it stopped at {rows.middle(name, BY_ITSELF, 'steps', _steps)}"
+            lines.append([name, ended if met == "never" else met, rows.middle(name, BY_ITSELF, "seconds", _whole)])
+    return _table(["Task", "Mark met at", "Seconds"], lines)
 
 
 def _beside_the_peer() -> str:
