@@ -12,18 +12,20 @@ from benchmarks.speed.turns import Runner
 from icm.config import load_settings
 
 PHASES = ("collect", "bonus", "returns", "policy_update", "curiosity_update")
-SB3_DEFAULTS = ["rollout.num_steps=2048", "policy.hidden=[64,64]", "ppo={epochs: 10, mini_batch_num: 32}"]
+# Each is set by its own key. A whole section would take the place of the preset's.
+SB3_DEFAULTS = ["rollout.num_steps=2048", "policy.hidden=[64,64]", "ppo.epochs=10", "ppo.mini_batch_num=32"]
 RECURRENT_DEFAULTS = [
-    *("env.id=CartPole-v1", "rollout.num_steps=128", "ppo={epochs: 10, mini_batch_num: 1}"),
-    "policy={hidden: [64, 64], memory: lstm, memory_size: 64, sequence_length: 128}",
+    *("env.id=CartPole-v1", "rollout.num_steps=128", "ppo.epochs=10", "ppo.mini_batch_num=1"),
+    *("policy.hidden=[64,64]", "policy.memory=lstm", "policy.memory_size=64", "policy.sequence_length=128"),
 ]
 # SB3's own convolutional network, and the settings that it publishes for Atari.
 PIXELS = [
     *("env.num_envs=8", "env.frame_stack=4", "rollout.num_steps=128"),
     *("curiosity.small_encoder=true", "curiosity.normalize_features=true", "curiosity.batch_size=128"),
-    "ppo={epochs: 4, mini_batch_num: 4, lr: 2.5e-4, entropy_coef: 0.01, max_kl: null}",
-    "policy={hidden: [], image_features: 512, convolutions: [{filters: 32, kernel: 8, stride: 4}, "
-    "{filters: 64, kernel: 4, stride: 2}, {filters: 64, kernel: 3}], center_images: false}",
+    *("ppo.epochs=4", "ppo.mini_batch_num=4", "ppo.lr=2.5e-4", "ppo.entropy_coef=0.01", "ppo.clip=0.2"),
+    *("policy.hidden=[]", "policy.image_features=512"),
+    "policy.convolutions=[{filters: 32, kernel: 8, stride: 4}, {filters: 64, kernel: 4, stride: 2}, "
+    "{filters: 64, kernel: 3}]",
 ]
 
 
@@ -54,7 +56,7 @@ def pixels(title: str, preset: str, env_id: str) -> dict[str, Path]:
     one_core = {
         "SB3": on(SB3),
         "icm": on(ours),
-        "icm, bfloat16": on(ours, "policy.bfloat16=true"),
+        "icm, bfloat16 if the CPU has it": on(ours, "policy.bfloat16=auto"),
     }
     two_cores = {
         "SB3, 2 threads": on(SB3, "threads=2", cores=2),
@@ -111,8 +113,8 @@ def paths() -> dict[str, Path]:
         "icm, the defaults": runner(our_critic, *learning, preset=None),
     }
     swingup = partial(runner, ours, "env.id=dm_control/cartpole-swingup_sparse-v0", preset=None)
-    dear = *cartpole, "env={num_envs: 16, wrappers: [{'benchmarks.speed.runners:Busy': {seconds: 0.005}}]}"
-    dear += ("rollout.num_steps=32",)
+    dear = *cartpole, "env.wrappers=[{'benchmarks.speed.runners:Busy': {seconds: 0.005}}]"
+    dear += "env.num_envs=16", "rollout.num_steps=32"
     nodes = {"icm, 1 core": runner(ours, *dear), "icm, --address": runner(on_two_nodes, *dear, cores=2)}
     return {
         "pendulum": Path("Pendulum-v1", fastest),
