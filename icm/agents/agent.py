@@ -15,7 +15,7 @@ from icm.envs.footprints import has_footprints, with_footprints
 from icm.envs.spaces.actions import BadMask
 from icm.envs.spaces.batches import BadBatch
 from icm.envs.spaces.observations import BadObservation, FrameStack
-from icm.envs.spaces.readings import Reader
+from icm.envs.spaces.reader import Reader
 from icm.envs.spaces.spaces import Spaces
 from icm.envs.stepping.probing import spaces_after_reset
 from icm.envs.wrapper_state import RunningWrappers, Statistics

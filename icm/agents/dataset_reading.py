@@ -20,7 +20,7 @@ from icm.envs.spaces.actions import UNBOUNDED
 from icm.envs.spaces.batches import BadBatch, encode_actions, pack_observations
 from icm.envs.spaces.leaf_kinds import guess_kind
 from icm.envs.spaces.observations import Packed
-from icm.envs.spaces.readings import Reader
+from icm.envs.spaces.reader import Reader
 from icm.envs.spaces.spaces import MASK_KEY, Spaces
 from icm.envs.spaces.trees import leaf_name, leaves
 from icm.envs.stepping.endings import SUCCESS_KEYS

@@ -13,11 +13,11 @@ from gymnasium import Space, spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from icm.envs.spaces.trees import leaves, pick
+from icm.envs.spaces.tries import TRIES, flags_of
 
 FOOTPRINTS, NESTED = "icm_footprints", "obs"  # parts of the observation; the second holds one that was no Dict
 MOST_ACTIONS = 64
 MOST_REMEMBERED = 100_000  # observations, should an episode never end
-TRIES = (1, 2, 4, 8, 16, 32)  # each action has a flag for each, once it has been tried that often
 
 
 class Trail:
@@ -56,8 +56,7 @@ class Trail:
             self._here[previous] += 1
         key = hash(tuple(np.asarray(value).tobytes() for value in values))
         self._here = here = self._tried.setdefault(key, [0] * self._count)
-        flags = [times >= least for least in TRIES for times in here]
-        return np.array(flags + [choice == previous for choice in range(self._count)], np.int8)
+        return flags_of(tuple(here), previous).astype(np.int8)
 
 
 class Footprints(gym.Wrapper, RecordConstructorArgs):

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icm.exploration.column_roles import moves_recur, runs_one_way
+from icm.exploration.column_roles import can_be_stilled, moves_recur, runs_one_way
 from icm.maths.fits import commonest, ridge_fit
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Width, seeded_torch
@@ -80,15 +80,16 @@ def learned_roles(steps: Steps, discrete: np.ndarray, suspects: np.ndarray, seed
     before, actions, after = steps
     order, counts = np.random.default_rng(seed).permutation(len(before)), (before != after).sum(0)
     before, actions, after, width = before[order], actions[order], after[order], before.shape[1]
-    inputs, sources = _encoded(np.hstack([before, actions]), discrete)
     size = np.where(counts > 0, _size(after - before), 1)
     values, moves = after / size, (after - before) / size
-    signs = np.sign(moves)
-    is_steered = _fitted(inputs[:, sources >= width].numpy(), signs).var(0) > LEAST_STEERING * signs.var(0) + TINY
+    signs, acted = np.sign(moves), _encoded(actions, discrete[width:])[0].numpy()
+    is_steered = _fitted(acted, signs).var(0) > LEAST_STEERING * signs.var(0) + TINY
     roles, errors, recurs = Roles(*np.zeros((2, width), bool)), moves.copy(), moves_recur(before, actions, after)
-    may_be_random = len(np.unique(after[:, suspects & ~recurs], axis=0)) >= FEWEST_DRAWS
-    if not (may_be_random or ((suspects & ~is_steered).any() and (counts > 0).sum() > 1)):
-        return roles  # whatever a model would say
+    may_be_random = len(np.unique(after[:, suspects & ~recurs & (counts >= 2 * FEWEST_MOVES)], axis=0)) >= FEWEST_DRAWS
+    may_be_undecided = (suspects & ~is_steered & ~can_be_stilled(moves != 0, actions)).any() and (counts > 0).sum() > 1
+    if not (may_be_random or may_be_undecided):
+        return roles  # with no need of a model
+    inputs, sources = _encoded(np.hstack([before, actions]), discrete)
     with seeded_torch(seed):
         for _ in range(2):  # the second model has only the suspects to learn, and may still clear them
             if not len(own := np.flatnonzero(suspects)):

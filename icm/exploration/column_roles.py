@@ -5,6 +5,7 @@ import numpy as np
 FEWEST_POSITIONS, MOST_LIVES = 24, 9
 BURST = 32  # steps
 BURST_VALUES = 8
+MISSED_MOVES = 10
 LIKE_CHANCE = 0.8  # of the gap after a like action elsewhere. A slip to one of three squares comes to less
 
 
@@ -58,6 +59,14 @@ def is_steered(directions: np.ndarray, actions: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(counts), directions.shape[1]))
     np.add.at(sums, group.ravel(), directions - directions.mean(0))
     return (np.square(sums) / counts[:, None]).sum(0) / (len(counts) - 1) > 3 * directions.var(0)
+
+
+def can_be_stilled(moved: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """It never moves under some actions, though they were taken so often that chance would have had it move."""
+    _, group, counts = np.unique(actions, axis=0, return_inverse=True, return_counts=True)
+    common = np.flatnonzero(counts >= MISSED_MOVES)
+    is_still = ((group.ravel() == common[:, None]).astype(np.float32) @ moved) == 0
+    return (counts[common] @ is_still) * moved.mean(0) >= MISSED_MOVES
 
 
 def moves_like_a_coordinate(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from icm.envs.footprints import FOOTPRINTS, TRIES
+from icm.envs.footprints import FOOTPRINTS
 from icm.envs.spaces.observations import ObservationLayout
+from icm.envs.spaces.tries import TRIES
 from icm.nets.dense import MLP, Width
 
 RELUCTANCE = 1.5  # off an action's logit, each time that its tries double

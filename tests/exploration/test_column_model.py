@@ -7,6 +7,7 @@ import torch
 from benchmarks.tasks.switched_noise import Radio, Scanner, Television
 from benchmarks.tasks.tuning import Hanoi, IcyYard
 from icm.exploration.column_model import Steps, learned_roles
+from icm.exploration.column_roles import can_be_stilled
 from tests.exploration.tasks import Field
 from tests.exploration.test_cells import READ, cells_of
 from tests.support import trainer_for
@@ -34,6 +35,13 @@ def test_a_short_cycle_stays_and_a_counter_does_not():
     actions, place, time = rng.integers(2, size=COUNT), *rng.integers(70, size=(2, COUNT))
     before, after = (place, time % 7, time), (place + actions, (time + 1) % 7, time + 1)
     assert roles_of(before, actions, after, [False] * 3, 0) == [[2], []]
+
+
+def test_an_action_stills_a_column_only_if_chance_would_have_moved_it():
+    time, actions = np.arange(600), np.append(np.arange(597) % 3, [3] * 3)
+    door, rare, slow_clock = (actions == 1) & (time % 4 == 0), time < 2, time % 7 == 0
+    stilled = can_be_stilled(np.column_stack([door, rare, slow_clock]), actions[:, None])
+    assert stilled.tolist() == [True, False, False]
 
 
 def test_routes_are_joined_whatever_a_counter_shows_but_waiting_is_still_cloned():

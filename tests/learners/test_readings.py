@@ -12,8 +12,9 @@ from gymnasium import spaces
 import icm
 from benchmarks.tasks.jobs import Crane, Warehouse, WorkOrder
 from icm.agents.graph_words import codes_of_bytes
-from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, CentredMap, Reader, Readings, Slot
-from icm.envs.spaces.tries import Tries
+from icm.envs.spaces.reader import Reader
+from icm.envs.spaces.readings import EARLIER, EVER, FIRST, LATEST, CentredMap, Readings, Slot
+from icm.envs.spaces.tries import WINDOW, Tries
 from icm.envs.spaces.words import codes_of
 from icm.errors import EnvError, InputError
 from tests.support import cli, outcome, trainer_for
@@ -48,7 +49,7 @@ def test_a_centred_map_is_the_same_wherever_the_agent_stands():
 
 
 def test_a_map_reads_the_same_when_it_is_met_again_or_has_been_forgotten(monkeypatch):
-    monkeypatch.setattr("icm.envs.spaces.readings.KEPT_VIEWS", 3)
+    monkeypatch.setattr("icm.envs.spaces.reader.KEPT_LOOKS", 3)
     columns = np.arange(9).reshape(3, 3)
     reader = Reader(Readings(maps=(CentredMap(columns, 1, columns[None], np.array([2.0])),)), 1)
     for square in np.random.default_rng(0).integers(5, size=40):
@@ -321,6 +322,25 @@ def test_tries_count_each_choice_at_this_very_observation():
     assert previous == ([0, 0], [0, 1], [1, 0], [0, 1], [1, 0], [1, 0])
     reader.clear()
     assert not reader.push({"codes": np.zeros(2, np.uint8)})["codes"].any()
+
+
+@pytest.mark.parametrize("slots", [(), (Slot(FIRST, 0), Slot(EVER, 1, value=2), Slot(LATEST, 5))])
+def test_a_step_at_a_time_gives_what_the_arrays_give_long_after_tries_are_forgotten(slots):
+    columns, rng = np.arange(1, 5).reshape(2, 2), np.random.default_rng(0)
+    tries = Tries(np.array([0, 1, 3, 0, 0], np.float32), np.array([1, 2, 3], np.float32))
+    readings = Readings(slots, (CentredMap(columns, 1, columns[None], np.array([2.0])),), tries=(tries,))
+    reader = Reader(readings, 1)
+    for steps in (3 * WINDOW, 5):
+        reader.clear()
+        state = np.zeros((1, readings.state_size(1)), np.float32)
+        for _ in range(steps):
+            np.testing.assert_array_equal(reader.state, state, strict=True)
+            frame = {"vector": rng.random(1, np.float32), "codes": rng.integers(3, size=4, dtype=np.uint8)}
+            expected, state = readings.extend(np, {name: part[None] for name, part in frame.items()}, state)
+            for name, part in reader.push(frame).items():
+                np.testing.assert_array_equal(part, expected[name][0], strict=True)
+            reader.note(action := rng.integers(3, size=1).astype(np.float32))
+            state = readings.with_action(np, state, action[None])
 
 
 class Burrow(gym.Env):

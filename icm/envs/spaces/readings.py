@@ -4,7 +4,7 @@ They have no weights, and join the packed observation. So the store, the critic 
 take any other input. `xp` is NumPy or torch, and every array has a first axis of rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -19,7 +19,6 @@ from icm.envs.spaces.tries import WINDOW, Tries
 FIRST, LATEST, EVER, EARLIER = range(4)
 NO_VALUE = 1e30
 RINGS = (1, 2, 3, 5)  # the distances at which a centred map's squares begin, so that far ones are pooled
-KEPT_VIEWS = 1024  # for each episode's reader. Replayed routes meet the same maps again and again
 
 
 class Slot(NamedTuple):
@@ -69,16 +68,14 @@ class Readings:
         """Of a row: whether the episode has begun, what is kept, and the previous action. Zeros begin an episode."""
         return 1 + self._kept + action_size if self._kept else 0
 
-    def extend(
-        self, xp: ModuleType, frame: dict[str, Any], state: Any, views: Callable[[Any], list[Any]] | None = None
-    ) -> tuple[dict[str, Any], Any]:
+    def extend(self, xp: ModuleType, frame: dict[str, Any], state: Any) -> tuple[dict[str, Any], Any]:
         """The frame with its readings, and the next state, which still needs `with_action`."""
         present = xp.concatenate([_cast(frame[name], xp.float32) for name in ("vector", "codes") if name in frame], 1)
         more: dict[str, list[Any]] = {"vector": [], "codes": []}
         if self._kept:
             state = self._remember(xp, present, state, more)
         if self.maps or self.named:
-            more["codes"] += views(present) if views else self.views(xp, present)
+            more["codes"] += self.views(xp, present)
         extended = dict(frame)
         for name, blocks in more.items():
             if blocks:
@@ -179,30 +176,3 @@ def _centred(xp: ModuleType, one: CentredMap, poolings: Sequence[np.ndarray], pr
     )
     pooled = down @ planes @ across.swapaxes(2, 3)
     return [pooled.reshape(-1, one.size - sum(one.marker_columns.shape)) > 0, row > 0, column > 0]
-
-
-class Reader:
-    """One episode's readings, a step at a time."""
-
-    def __init__(self, readings: Readings, action_size: int) -> None:
-        self._readings = readings
-        self.state = np.zeros((1, readings.state_size(action_size)), np.float32)
-        self._kept_views: dict[bytes, list[np.ndarray]] = {}
-
-    def clear(self) -> None:
-        self.state = np.zeros_like(self.state)
-
-    def push(self, frame: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        rows = {name: part[None] for name, part in frame.items()}
-        rows, self.state = self._readings.extend(np, rows, self.state, self._views)
-        return {name: part[0] for name, part in rows.items()}
-
-    def note(self, action: np.ndarray) -> None:
-        self.state = self._readings.with_action(np, self.state, action.reshape(1, -1))
-
-    def _views(self, present: np.ndarray) -> list[np.ndarray]:
-        if (key := present.tobytes()) not in self._kept_views:
-            if len(self._kept_views) == KEPT_VIEWS:
-                self._kept_views.clear()
-            self._kept_views[key] = [np.concatenate(self._readings.views(np, present), 1).view(np.uint8)]
-        return self._kept_views[key]

@@ -20,7 +20,7 @@ from icm.envs.own_reward import OwnReward
 from icm.envs.rewards import COMPONENTS, read_reward
 from icm.envs.spaces.masks import MaskReader
 from icm.envs.spaces.observations import FrameStack, Packed
-from icm.envs.spaces.readings import Reader
+from icm.envs.spaces.reader import Reader
 from icm.envs.spaces.spaces import Spaces, SpaceWatch
 from icm.envs.starts import check_starts, draw_start, reset_at
 from icm.envs.step_limit import limit_setting
