@@ -16,6 +16,7 @@ from icm.compiled.jit import kernel
 
 Triple = tuple[int, int, int]
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+LINE = 16  # floats in a cache line
 SUMS = 8  # registers of independent sums in a tile: enough to keep the multipliers busy
 
 
@@ -108,6 +109,24 @@ def matmul(out: Array, a: Array, b: Array, start: Array, shape: Triple, steps: T
     for row in range(0, rows, SUMS):
         for column in range(whole, columns, LANES):
             _edge_tile(out, a, b, start, shape, steps, (row, column))
+
+
+@intrinsic
+def _add_line(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def line(place: int) -> Any:
+            data = context.make_array(signature.args[place])(context, builder, arguments[place]).data
+            first = builder.gep(data, [arguments[place + 1]])
+            return builder.bitcast(first, ir.VectorType(ir.FloatType(), LINE).as_pointer())
+
+        builder.store(builder.fadd(builder.load(line(0), align=4), builder.load(line(2), align=4)), line(0), align=4)
+
+    return types.void(target, types.int64, source, types.int64), generate
+
+
+add_line: Any = (
+    _add_line  # (target, at, source, start): as a loop, it would spend most of its time checking for overlap
+)
 
 
 @intrinsic

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from icm.compiled.binding import aligned_zeros, buffers_of, inputs_of, layer_of, tower_of, workspace_for
 from icm.compiled.dense import RELU, TANH, Inputs
-from icm.compiled.grids import Convolution, Grid
+from icm.compiled.grids import Grid
+from icm.compiled.matmul import LINE
 from icm.compiled.memory import Recurrence, Sequences
 from icm.compiled.recurrent import new_tape
 from icm.compiled.update import Network
 from icm.nets.adam import FlatAdam
-from icm.nets.grids import EMBEDDING
 from icm.nets.policy import Policy
 from icm.rollout.storage import Observations
 
@@ -45,33 +45,32 @@ def grid_of(policy: Policy, rows: int) -> Grid | None:
     """With room for so many rows."""
     if not (encoders := getattr(policy.encoder, "grids", None)):
         return None
-    (encoder,), layers = encoders, []
-    sources, squares = (
-        [_places(encoder.embedding.weight).T.ravel()],
-        np.arange(np.prod(encoder.sides)).reshape(encoder.sides),
-    )
+    (encoder,), taps = encoders, []
+    sources = [_places(encoder.embedding.weight).T.ravel()]
+    squares = np.arange(np.prod(encoder.sides)).reshape(encoder.sides)
     for layer in (encoder.layers[0], encoder.layers[2]):
         patches = sliding_window_view(squares, layer.kernel_size)[:: layer.stride[0], :: layer.stride[1]]
-        weight, first = (
-            _places(layer.weight).transpose(2, 3, 1, 0).reshape(-1, layer.out_channels),
-            sum(map(len, sources)),
-        )
-        tower = np.array([(first, first + weight.size, *weight.shape, RELU)])
-        taps = patches.reshape(-1, np.prod(layer.kernel_size)).copy()
-        layers.append(Convolution(taps, squares.size, tower, workspace_for([tower], rows * len(taps))))
-        sources += [weight.ravel(), _places(layer.bias)]
-        squares = np.arange(len(taps)).reshape(patches.shape[:2])
+        taps.append(patches.reshape(-1, np.prod(layer.kernel_size)))
+        sources += [_places(layer.weight).transpose(2, 3, 1, 0).ravel(), _places(layer.bias)]
+        squares = np.arange(len(taps[-1])).reshape(patches.shape[:2])
     every = torch.arange(len(policy.spaces.observations.code_counts))[None]
-    columns, flat = encoder.by_square(every)[0].flatten(0, 1).contiguous().numpy(), np.concatenate(sources)
+    columns, flat = encoder.by_square(every)[0].flatten(0, 1).T.numpy(), np.concatenate(sources)
+    ends, filters = np.cumsum([len(part) for part in sources]), len(sources[-1])
+    tower = np.array([(ends[2], ends[3], len(sources[3]) // filters, filters, RELU)])
     return Grid(
-        sources=flat,
+        sources=flat.astype(np.uint32),  # an unsigned index needs no check for its sign
         weights=aligned_zeros(len(flat)),
         gradient=aligned_zeros(len(flat)),
-        columns=columns,
+        columns=columns.astype(np.uint32, order="C"),
         first_positions=encoder.first_positions.numpy(),
-        first=layers[0],
-        second=layers[1],
-        embedded=aligned_zeros(rows * len(columns) * EMBEDDING),
+        first_taps=taps[0].T.astype(np.uint32, order="C"),
+        second_taps=taps[1].flatten(),
+        lines=aligned_zeros(taps[0].shape[1], len(sources[0])),
+        positions=np.zeros((rows, *columns.shape), np.int32),
+        filtered=aligned_zeros(rows, len(taps[0]) * LINE),
+        slopes=aligned_zeros(rows, len(taps[0]) * LINE),
+        tower=tower,
+        space=workspace_for([tower], rows * len(taps[1])),
         normed=aligned_zeros(rows, encoder.size + 1),
         grads=aligned_zeros(rows, encoder.size),
         tower_grads=aligned_zeros(rows * policy.encoder.width.dense),

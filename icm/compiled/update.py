@@ -76,7 +76,7 @@ def run_epoch(
             if grid is not None:
                 take_grid_grads(grid[0], weights, tower, space, len(rows))
         if grid is not None:
-            learn_grid(grid[0], gradient, grid[1], rows)
+            learn_grid(grid[0], gradient, len(rows))
         if memory is not None:
             learn_memory(memory[0], weights, gradient, usual, len(rows))
         steps += 1
