@@ -44,7 +44,7 @@ def peer(package: str, settings: Settings, turns: Turns) -> None:
     from icm.system.resources import keep_freed_memory
 
     torch.set_num_threads(settings.torch_threads)
-    keep_freed_memory()  # as we do on pictures. It speeds the peer up too
+    keep_freed_memory()  # as we do. It speeds the peer up too
     policy, ppo, module = settings.policy, settings.ppo, importlib.import_module(package)
     copies = SubprocVecEnv if settings.env.subprocesses else DummyVecEnv
     envs: VecEnv = copies([partial(_peers_env, settings)] * settings.env.num_envs)

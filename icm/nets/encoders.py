@@ -14,6 +14,7 @@ from icm.nets.dense import Features, Width
 from icm.nets.grids import GridEncoder, is_grid
 from icm.nets.images import Brightness, image_encoder
 from icm.nets.unpacking import Unpacker
+from icm.nets.views import columns_of
 from icm.rollout.storage import Observations
 from icm.system.imports import import_callable
 
@@ -83,7 +84,7 @@ class Encoder(nn.Module):
     def forward(self, obs: Observations, with_grids: bool = True) -> Features:
         blocks, hot = [obs["vector"]] if "vector" in obs else [], None
         if self.width.one_hot:
-            codes = obs["codes"].index_select(1, self.other_codes) if self.grids else obs["codes"]
+            codes = columns_of(obs["codes"], self.other_codes) if self.grids else obs["codes"]
             hot = codes.to(torch.int64, copy=True).add_(self.first_positions)
         blocks += [encode(obs["codes"]) for encode in self.grids if with_grids]
         blocks += [encode(obs[part]) for part, encode in zip(self._image_parts, self.images, strict=True)]

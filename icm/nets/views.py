@@ -9,6 +9,10 @@ from icm.envs.spaces.observations import ObservationLayout
 from icm.rollout.storage import Observations
 
 
+def columns_of(rows: Tensor, columns: Tensor) -> Tensor:
+    return rows.gather(1, columns.expand(rows.shape[0], -1))  # on bytes, `index_select` takes seven times as long
+
+
 class View(nn.Module):
     """From rows packed by `whole` to rows packed by `layout`: the chosen leaves, in all frames or the newest.
 
@@ -34,7 +38,5 @@ class View(nn.Module):
         if self.is_whole:
             return obs
         listed = (("vector", self.vector), ("codes", self.codes))
-        chosen = {
-            part: obs[part].index_select(1, columns.to(obs[part].device)) for part, columns in listed if len(columns)
-        }
+        chosen = {part: columns_of(obs[part], columns.to(obs[part].device)) for part, columns in listed if len(columns)}
         return chosen | {part: obs[part][:, -channels:] for part, channels in self._channels.items()}

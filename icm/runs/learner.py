@@ -324,8 +324,7 @@ def training_envs(
     opening = opener(env, stream_seed(settings.seed, "episodes"), factory, build_spare)
     # The second limit is for any BLAS that the environment loaded.
     with limited_threads(settings.torch_threads), opening as envs, limited_threads(settings.torch_threads):
-        if envs.spaces.observations.images:
-            keep_freed_memory()
+        keep_freed_memory()
         yield envs
 
 

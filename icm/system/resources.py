@@ -33,7 +33,7 @@ def limited_threads(count: int) -> Iterator[None]:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it returns each to the system, and a convolution's buffers then
+    """Have glibc reuse large blocks. By default it returns each to the system, and a batch's buffers then
     cost as much in page faults as in arithmetic. The setting lasts as long as the process.
     """
     if platform.libc_ver()[0] == "glibc":
