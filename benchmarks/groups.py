@@ -32,5 +32,6 @@ GROUPS = {
     "games": Group(games.CASES, games.measure, seeds=1),
     "robots": Group(robots.CASES, robots.measure),
     "adapt": Group(adapt.CASES, adapt.measure, seeds=5),
+    "clock": Group({"Doom-very-sparse": suite.OPEN["Doom-very-sparse"]}, solving.on_every_core),
     "commands": Group(commands.CASES, commands.measure, commands.SIZES, seeds=1),
 }

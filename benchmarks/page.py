@@ -192,6 +192,8 @@ def with_tables(page: str) -> str:
         blocks[group] = _listed(group, "Case", *((v.capitalize(), v, figure, text) for v in GROUPS[group].variants))
     score = "Score", DEFAULTS, "score", _number
     blocks["games"] = _listed("games", "Game", score, ("Seconds", DEFAULTS, "seconds", _whole))
+    solved = "Solved at", DEFAULTS, "solved_at", _steps
+    blocks["clock"] = _listed("clock", "Task", solved, ("Seconds", DEFAULTS, "seconds", _whole))
     blocks["robots"] = _listed("robots", "Preset", score, ("Crashes", DEFAULTS, "crashes", _whole))
     blocks["adapt"] = _listed(
         "adapt",

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from statistics import fmean
 from typing import Any
@@ -53,6 +53,13 @@ def until_solved(case: Case, variant: str, seed: int, more: dict[str, Any] | Non
         return train_and_watch(case, learner, stops=True)
 
 
+def on_every_core(case: Case, variant: str, seed: int) -> dict[str, Any]:
+    """Until it is solved, in seconds by the clock. The machine must be quiet."""
+    with open_learner(settings_of(case, variant, seed).model_copy(update={"threads": "auto"})) as learner:
+        learner.start()
+        return train_and_watch(case, learner, stops=True, clock=time.perf_counter)
+
+
 def whole_run(case: Case, variant: str, seed: int, watches: bool = False) -> dict[str, Any]:
     """Its score at the end. `constant` is there for the steps until solved, and so it stops at those."""
     if variant == PEER:
@@ -85,19 +92,21 @@ def _score(case: Case, learner: Learner) -> float | None:
     return fmean(one.episode_return for one in endings)
 
 
-def train_and_watch(case: Case, learner: Learner, stops: bool) -> dict[str, Any]:
+def train_and_watch(
+    case: Case, learner: Learner, stops: bool, clock: Callable[[], float] = time.process_time
+) -> dict[str, Any]:
     """The evaluations have an environment of their own, and neither their steps nor their time count."""
     with fresh_episodes(learner.settings) as fresh:
-        solved_at, due, evaluating, began = None, 0.0, 0.0, time.process_time()
+        solved_at, due, evaluating, began = None, 0.0, 0.0, clock()
         while not (learner.finished or (solved_at and stops)):
             update = learner.update()
             if not solved_at and (learner.finished or (update.step >= due and _promising(case, update))):
-                paused = time.process_time()
+                paused = clock()
                 with global_generators_kept():
                     solved = _is_solved(case, learner, fresh)
                 solved_at = update.step if solved else None
-                due, evaluating = GAP * update.step, evaluating + time.process_time() - paused
-    seconds = round(time.process_time() - began - evaluating, 1)
+                due, evaluating = GAP * update.step, evaluating + clock() - paused
+    seconds = round(clock() - began - evaluating, 1)
     return {"steps": update.step, "seconds": seconds, "solved_at": solved_at or math.inf}
 
 

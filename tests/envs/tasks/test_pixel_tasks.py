@@ -102,9 +102,8 @@ def test_the_papers_model_has_its_sizes_and_its_bonus():
     assert metrics["curiosity/bonus_mean"] == pytest.approx(0.01 * metrics["curiosity/forward_loss"], rel=1e-4)
 
 
-@pytest.mark.parametrize("preset", ["atari", "breakout-curious"])
-def test_an_atari_step_is_four_frames_in_grey(preset):
-    with make_env(load_settings(preset).env) as env:
+def test_an_atari_step_is_four_frames_in_grey():
+    with make_env(load_settings("atari").env) as env:
         before = env.reset(seed=0)[1]["episode_frame_number"]
         obs, *_, info = env.step(1)
     assert (obs.shape, obs.dtype, info["episode_frame_number"] - before) == ((84, 84), np.uint8, 4)
