@@ -8,6 +8,7 @@ from icm.cli.options import episode_options, open_agent, player_options, starts_
 from icm.cli.reporting import say, stdout_to_stderr
 from icm.errors import IcmError
 from icm.system.commands import command_line
+from icm.system.imports import import_torch_for_good, require_extra
 
 if TYPE_CHECKING:
     from icm.agents.trajectories import Trajectory
@@ -42,12 +43,12 @@ class _Tally:
 def collect(dataset: str, episodes: int | None, starts: Path | None, **options: Any) -> None:
     """Write the episodes of a trained agent, or of a script, as a Minari dataset."""
     from icm.config.starts import read_starts
-    from icm.system.imports import require_extra
 
     assignments = options["assignments"]
     given = () if starts is None else read_starts(starts)
     for module in ("minari", "h5py"):
         require_extra(module, "minari", "collect")
+    import_torch_for_good()
     from icm.agents.datasets import collect_dataset, free_dataset_id
     from icm.agents.evaluation import open_player
 

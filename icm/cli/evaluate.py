@@ -9,6 +9,7 @@ from click.core import ParameterSource
 from icm.cli.options import episode_options, open_agent, player_options, starts_option
 from icm.cli.reporting import mute_stdout, say, stdout_to_stderr
 from icm.errors import InputError
+from icm.system.imports import import_torch_for_good
 
 
 @click.command()
@@ -24,6 +25,7 @@ def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
     """
     if options["starts"] and click.get_current_context().get_parameter_source("episodes") != ParameterSource.DEFAULT:
         raise InputError("--starts plays one episode from each start. Leave out --episodes.")
+    import_torch_for_good()
     from icm import api
     from icm.agents.evaluation import SAY_WHAT_SUCCESS_IS
     from icm.analysis.wording import printable

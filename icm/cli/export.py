@@ -6,6 +6,7 @@ import click
 from icm.cli.options import PATH, open_saved_run, require_writable, saved_run_options
 from icm.cli.reporting import say
 from icm.errors import InputError
+from icm.system.imports import import_torch_for_good
 
 
 @click.command()
@@ -19,6 +20,7 @@ def export(agent: Path | None, onnx: Path | None, distribution: bool, **options:
         raise InputError("--distribution needs --onnx FILE." if distribution else "Give --agent FILE or --onnx FILE.")
     if agent == onnx:
         raise InputError("--agent and --onnx name the same file. Give each its own.")
+    import_torch_for_good()
     from icm.saving.folder import require_not_of_a_run
 
     for option, file in (("--agent", agent), ("--onnx", onnx)):

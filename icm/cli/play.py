@@ -9,6 +9,7 @@ import click
 from icm.cli.options import PATH, episode_options, open_agent, player_options, require_writable
 from icm.cli.reporting import say
 from icm.errors import InputError
+from icm.system.imports import import_torch_for_good
 
 if TYPE_CHECKING:
     from icm.agents.agent import Agent
@@ -30,6 +31,7 @@ def play(gif: Path | None, episodes: int, failures: bool, **options: Any) -> Non
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # drawing to a file needs no display
     elif not has_screen:
         raise InputError("There is no display to open a window on. Record instead, with --gif FILE.")
+    import_torch_for_good()
     from icm.agents.evaluation import EPISODES_SEARCHED
 
     agent, run = open_agent(options)

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from icm.cli.options import PATH, cluster_options, opener_for, trust_option
+from icm.system.imports import import_torch_for_good
 from icm.system.paths import user_path
 
 
@@ -14,6 +15,7 @@ from icm.system.paths import user_path
 @cluster_options
 def resume(folder: Path, steps: str | None, trust: bool, address: str | None, send: tuple[Path, ...]) -> None:
     """Continue a run from its newest whole checkpoint, or all the runs of `train --seeds`."""
+    import_torch_for_good()
     from icm.api import resume_run
     from icm.cli.progress import run_with_display
     from icm.saving.folder import CONFIG, seeds_in

@@ -26,6 +26,14 @@ def garbage_kept() -> Iterator[None]:
             gc.enable()
 
 
+def import_torch_for_good() -> None:
+    """For a command, before any of the user's code. Python would spend a second at its exit on torch's objects."""
+    if "torch" not in sys.modules:
+        with garbage_kept():
+            importlib.import_module("torch")
+            gc.freeze()
+
+
 def import_module(name: str) -> ModuleType:
     """Import a module that is installed or lies in the working directory."""
     if name.endswith(".py") or "/" in name:
