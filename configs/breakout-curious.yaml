@@ -12,6 +12,7 @@ env:
     img_width: 42
     stack_num: 2
     use_fire_reset: false
+    reward_clipping: true  # so the return counts bricks
 total_steps: 3M
 rollout: {num_steps: 64}
 curiosity:
