@@ -14,6 +14,7 @@ from icm.envs.registry import FAMILIES
 from icm.system.imports import split_import_path
 
 _WRITING_WRAPPERS = ("RecordVideo",)
+_BATCHED_ATARI = "ale_py.vector_env:AtariVectorEnv"  # what the ALE ids register as their vector entry point
 _OUR_MODULES = re.compile(r"icm\.envs(\.wrappers|(\.tasks)?\.(deepsea|icy_grid|my_way_home|open_lake))?")
 # Registered environments take such arguments to start a program, import a module or write files.
 _PLACE_NAME = re.compile(r"(path|file|dir|directory|folder|args|entry_point|env_id)s?$", re.IGNORECASE)
@@ -52,7 +53,7 @@ def _is_harmless_task(env_id: str, kwargs: dict[str, Any]) -> bool:
     if _names_a_place(kwargs):
         return False
     module, colon, name = env_id.rpartition(":")
-    if not colon or _is_ours(module, name):
+    if not colon or env_id == _BATCHED_ATARI or _is_ours(module, name):
         return True
     is_an_id = bool(re.search(r"-v\d+$", name))  # and so no attribute of the module
     return is_an_id and (bool(_OUR_MODULES.fullmatch(module)) or _is_installed_family(module))

@@ -163,6 +163,8 @@ def test_someone_elses_sweep_needs_trust(desk):
     [
         ({"id": "ale_py:ALE/Pong-v5", "wrappers": ["ClipReward", "gymnasium.wrappers:ClipAction"]}, False),
         ({"id": "icm.envs.deepsea:DeepSea", "wrappers": ["icm.envs.wrappers.NoisyTV"]}, False),
+        ({"id": "ale_py.vector_env:AtariVectorEnv", "kwargs": {"game": "pong"}}, False),
+        ({"id": "ale_py.vector_env:AtariVectorEnv", "kwargs": {"game": "../pong"}}, True),
         ({"id": "antigravity:CartPole-v1"}, True),
         ({"id": "minigrid:register_minigrid_envs"}, True),
         ({"id": "icm.system.files:write_atomically"}, True),
