@@ -7,14 +7,13 @@ import sys
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numpy import ndarray as Array
 
-from icm.compiled.jit import kernel
+from icm.compiled.jit import intrinsic, kernel
 
 IDLE, TAKEN, OVER = -1, -2, -3
-intrinsic: Any = extending.intrinsic  # its hints take the typing context for an argument
 
 
 @intrinsic

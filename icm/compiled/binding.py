@@ -9,6 +9,7 @@ from numpy import ndarray as Array
 
 from icm.compiled.adam import Buffers
 from icm.compiled.dense import LINEAR, NORMED_RELU, RELU, TANH, Inputs, Workspace
+from icm.compiled.matmul import LINE
 from icm.compiled.one_hot import usual_positions
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import MLP, Dense, Features, normed_relu
@@ -44,7 +45,7 @@ def workspace_for(towers: Sequence[Array], rows: int, ones: int = 0) -> Workspac
     """Room for any one of the towers at a time, on `rows` inputs that each hold `ones` categories."""
     layers, depth = np.concatenate(towers), max(map(len, towers))
     widest = int(layers[:, 2:4].max()) + (NORMED_RELU in layers[:, 4])  # which keeps one more number for each row
-    widest = -(-widest // 16) * 16  # whole cache lines
+    widest = -(-widest // LINE) * LINE  # whole cache lines
     return Workspace(
         hot=aligned_zeros(rows, ones, dtype=torch.int64),
         activations=aligned_zeros(depth + 1, rows * widest),

@@ -14,10 +14,13 @@ from typing import Any
 
 import numba
 from llvmlite.binding import Linkage
+from numba import extending
 from numba.core import event
 from numba.core.caching import IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+
+intrinsic: Any = extending.intrinsic  # its hints take the typing context for an argument
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {

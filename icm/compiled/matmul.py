@@ -9,10 +9,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy import ndarray as Array
 
-from icm.compiled.jit import kernel
+from icm.compiled.jit import intrinsic, kernel
 
 Triple = tuple[int, int, int]
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
@@ -112,7 +111,9 @@ def matmul(out: Array, a: Array, b: Array, start: Array, shape: Triple, steps: T
 
 
 @intrinsic
-def _add_line(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+def add_line(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any:
+    """As a loop, it would spend most of its time checking for overlap."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def line(place: int) -> Any:
             data = context.make_array(signature.args[place])(context, builder, arguments[place]).data
@@ -122,11 +123,6 @@ def _add_line(typing: Any, target: Any, at: Any, source: Any, start: Any) -> Any
         builder.store(builder.fadd(builder.load(line(0), align=4), builder.load(line(2), align=4)), line(0), align=4)
 
     return types.void(target, types.int64, source, types.int64), generate
-
-
-add_line: Any = (
-    _add_line  # (target, at, source, start): as a loop, it would spend most of its time checking for overlap
-)
 
 
 @intrinsic
@@ -156,7 +152,7 @@ def transpose(out: Array, source: Array, rows: int, columns: int) -> None:
     if rows % 8 == 0 == columns % 8:
         for row in range(0, rows, 8):
             for column in range(0, columns, 8):
-                _transpose_block(out, source, (rows, columns), (row, column))  # type: ignore[call-arg]
+                _transpose_block(out, source, (rows, columns), (row, column))
         return
     for j in range(columns):
         for i in range(rows):

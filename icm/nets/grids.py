@@ -7,7 +7,7 @@ from icm.envs.spaces.observations import Leaf
 from icm.envs.spaces.trees import categories
 
 SHORTEST_SIDE, LONGEST_SIDE, MOST_CATEGORIES = 5, 32, 256  # the last is for one square, over all its codes
-EMBEDDING, FILTERS = 16, (16, 32)
+EMBEDDING, FILTERS = 16, (16, 32)  # the kernels need the first two to be their LINE
 FEATURE_SCALE, NORM_FLOOR = 0.5, 1e-5  # at a scale of 1, the tanh layers after them would saturate
 
 
