@@ -23,7 +23,7 @@ from icm.nets.loops import break_loops, history_size
 from icm.nets.memory import Memory
 from icm.nets.normalizer import ObservationNormalizer
 from icm.nets.reluctance import ReluctantActor, tried_columns
-from icm.nets.views import View
+from icm.nets.views import View, columns_of
 from icm.rollout.storage import Observations
 from icm.system.seeding import stream_seed
 
@@ -139,7 +139,7 @@ class Policy(nn.Module):
         if not self.marked:
             return present
         amounts, codes = (torch.tensor(self.marked[name], device=self.device).long() for name in ("vector", "codes"))
-        hot = obs["codes"].index_select(1, codes).long() + 64 * codes if self.marked["codes"] else None
+        hot = columns_of(obs["codes"], codes).long() + 64 * codes if self.marked["codes"] else None
         return Features(present.dense.index_select(1, amounts) if len(amounts) else present.dense[:, :0], hot)
 
     def _with_past(self, features: Features, state: Tensor) -> tuple[Features, Tensor]:
