@@ -19,6 +19,7 @@ from icm.runs.learner import Learner, open_learner
 from icm.runs.settling import check_env_names
 from icm.system.seeding import global_generators_kept, stream_seed
 
+Clock = Callable[[], float]
 DEFAULTS, PLAIN, CONSTANT, PEER = "defaults", "plain PPO", "constant", "SB3"
 BY_ITSELF = "stop.by_itself=true"
 _KINDS = {PLAIN: "none", CONSTANT: "constant"}
@@ -39,25 +40,25 @@ def fresh_episodes(settings: Settings) -> Iterator[Episodes]:
 
 def settings_of(case: Case, variant: str, seed: int, more: dict[str, Any] | None = None) -> Settings:
     """Any other variant is a preset, or a `key=value`."""
-    values = {f"env.{key}": value for key, value in case.env.items()} | (more or {})
-    values |= {"total_steps": case.steps, "seed": seed, "objective": case.objective, "threads": 1}
+    values = {f"env.{key}": value for key, value in case.env.items()} | {"threads": 1} | (more or {})
+    values |= {"total_steps": case.steps, "seed": seed, "objective": case.objective}
     if variant in _KINDS:
         values["curiosity.kind"] = _KINDS[variant]
     is_preset = variant not in (DEFAULTS, PEER, *_KINDS) and "=" not in variant
     return check_env_names(load_settings(variant if is_preset else None, [variant] * ("=" in variant), values))
 
 
-def until_solved(case: Case, variant: str, seed: int, more: dict[str, Any] | None = None) -> dict[str, Any]:
+def until_solved(
+    case: Case, variant: str, seed: int, more: dict[str, Any] | None = None, clock: Clock = time.process_time
+) -> dict[str, Any]:
     with open_learner(settings_of(case, variant, seed, more)) as learner:
         learner.start()
-        return train_and_watch(case, learner, stops=True)
+        return train_and_watch(case, learner, stops=True, clock=clock)
 
 
 def on_every_core(case: Case, variant: str, seed: int) -> dict[str, Any]:
     """Until it is solved, in seconds by the clock. The machine must be quiet."""
-    with open_learner(settings_of(case, variant, seed).model_copy(update={"threads": "auto"})) as learner:
-        learner.start()
-        return train_and_watch(case, learner, stops=True, clock=time.perf_counter)
+    return until_solved(case, variant, seed, {"threads": "auto"}, time.perf_counter)
 
 
 def whole_run(case: Case, variant: str, seed: int, watches: bool = False) -> dict[str, Any]:
@@ -92,9 +93,7 @@ def _score(case: Case, learner: Learner) -> float | None:
     return fmean(one.episode_return for one in endings)
 
 
-def train_and_watch(
-    case: Case, learner: Learner, stops: bool, clock: Callable[[], float] = time.process_time
-) -> dict[str, Any]:
+def train_and_watch(case: Case, learner: Learner, stops: bool, clock: Clock = time.process_time) -> dict[str, Any]:
     """The evaluations have an environment of their own, and neither their steps nor their time count."""
     with fresh_episodes(learner.settings) as fresh:
         solved_at, due, evaluating, began = None, 0.0, 0.0, clock()
