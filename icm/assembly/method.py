@@ -21,11 +21,10 @@ from icm.learners.clone import CloneLearner
 from icm.learners.cloning import Cloning
 from icm.learners.demonstrations import Demonstrations
 from icm.learners.judge import AGENT, Judge
-from icm.learners.planning import Plan
 from icm.learners.players import CLONE, CURIOUS, REPLAY, Player
 from icm.learners.replay import ReplayLearner
 from icm.learners.replay_steps import CompiledSteps, TorchSteps
-from icm.learners.team import Permits, Team
+from icm.learners.team import Team
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import seeded_torch
 from icm.nets.policy import Policy
@@ -44,11 +43,6 @@ NO_HINDSIGHT = (
 log = logging.getLogger(__name__)
 
 
-def is_on(switch: bool | str, settings: Settings) -> bool:
-    """For a part that learns from the reward."""
-    return settings.has_default_method and settings.curiosity.extrinsic_weight > 0 if switch == "auto" else bool(switch)
-
-
 def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     """Give the trainer its aids and its team. Returns the store, if any of them needs one."""
     own, aids, curiosity, spaces = settings.exploration, trainer.aids, trainer.curiosity, trainer.policy.spaces
@@ -60,7 +54,7 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     aids.refunds_time = (
         settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
     )
-    seeks_breakthroughs = own.breakthroughs is True or (any(own.switches) and is_on(own.breakthroughs, settings))
+    seeks_breakthroughs = own.breakthroughs is True or (any(own.switches) and settings.is_on(own.breakthroughs))
     if seeks_breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
     has_team = _wants_team(trainer.policy, settings)
@@ -87,36 +81,19 @@ def with_activation(settings: Settings, spaces: Spaces, inherited: str | None = 
     return settings.model_copy(update={"policy": settings.policy.model_copy(update={"activation": activation})})
 
 
-def cost_of(seconds: float, settings: Settings) -> str:
-    """What `env.cost: auto` comes to. Naming a replay says that it is safe, however slow."""
-    replays_are_named = True in (settings.exploration.returning, settings.exploration.backward_starts)
-    if seconds >= CONSTANTS.hardware_seconds and not replays_are_named:
-        return "hardware"
-    return "dear" if seconds >= CONSTANTS.dear_seconds else "cheap"
-
-
-def permits(settings: Settings, can_replay: bool) -> Permits:
-    own, cost = settings.exploration, settings.env.cost
-    if cost in ("auto", "hardware"):
-        return Permits()
-    # A memory would have to be run along the route first.
-    backward_starts = can_replay and is_on(own.backward_starts, settings) and not settings.policy.is_recurrent
-    return Permits(can_replay and is_on(own.returning, settings), backward_starts, True)
-
-
 def _wants_team(policy: Policy, settings: Settings) -> bool:
     own = settings.exploration
     switches = own.returning, own.imitation, own.hindsight is True
     if settings.env.reward_weights and (True in switches or _wants_replay(policy, settings)):
         raise InputError("The parts of `exploration` and `replay` need a single reward, and env.reward_weights is set.")
-    return any(is_on(switch, settings) for switch in switches) or _wants_replay(policy, settings)
+    return any(settings.is_on(switch) for switch in switches) or _wants_replay(policy, settings)
 
 
 def _wants_replay(policy: Policy, settings: Settings) -> bool:
     """Under `auto`, where the kernels can run it. With every switch of `exploration` off, the core is left alone."""
     unfit = "a memory" if policy.memory else "Beta actions" if policy.distribution.is_beta else None
     if settings.replay.ratio == "auto":
-        return is_on("auto", settings) and any(settings.exploration.switches) and not (unfit or why_no_replay(policy))
+        return settings.is_on("auto") and any(settings.exploration.switches) and not (unfit or why_no_replay(policy))
     if settings.replay.ratio and unfit:
         raise InputError(f"The replay critic cannot teach a policy with {unfit}. Set replay.ratio=auto.")
     return bool(settings.replay.ratio)
@@ -145,7 +122,7 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
     doubt = StoredDoubt(experience, curiosity.doubt_at) if curiosity and curiosity.doubt else None
     explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6, doubt)
     replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
-    imitates = is_on(settings.exploration.imitation, settings)
+    imitates = settings.is_on(settings.exploration.imitation)
     clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
     if settings.exploration.hindsight is True and not (replay and replay.hindsight):
         log.warning(NO_HINDSIGHT)
@@ -154,9 +131,7 @@ def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: 
             player.allow_breaking_loops()
     agent, _ = _player(AGENT, _copy_of(trainer, settings), trainer, settings)
     judge = Judge(agent, settings.objective, stream_seed(settings.seed, "trials"))
-    team = Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings.seed)
-    team.permits = permits(settings, trainer.collector.envs.can_replay)
-    return team
+    return Team(curious, trainer.collector, best, explorer, replay, clone, judge, settings)
 
 
 def _copy_of(trainer: Trainer, settings: Settings) -> Policy:
@@ -192,17 +167,12 @@ def _replay_learner(trainer: Trainer, settings: Settings, experience: Experience
     # It reads a centred map as it is given too, so the judge can choose between the two ways.
     settings = settings.model_copy(update={"policy": settings.policy.model_copy(update={"centred_maps": False})})
     player, optimizer = _player(REPLAY, _followers_policy(trainer, settings), trainer, settings)
-
-    def build_steps(plan: Plan) -> TorchSteps:
-        with seeded_torch(stream_seed(settings.seed, "critic weights")):
-            critic = QNetwork(policy, settings.policy, plan.hidden).to(policy.device).eval()
-        compiles = settings.engine != "torch" and not (why_no_replay(policy) or why_no_kernels(policy.device))
-        learning = _followers_policy(trainer, settings)
-        steps = CompiledSteps if compiles else TorchSteps
-        return steps(learning, FlatAdam(learning), critic, plan.target_rate, plan.caution)
-
+    with seeded_torch(stream_seed(settings.seed, "critic weights")):
+        critic = QNetwork(policy, settings.policy).to(policy.device).eval()
+    in_torch = settings.engine == "torch" or why_no_replay(policy) or why_no_kernels(policy.device)
+    steps = (TorchSteps if in_torch else CompiledSteps)(_followers_policy(trainer, settings), critic)
     hindsight, goals = None, policy.spaces.observations.goals
-    if goals and envs.can_replay and is_on(settings.exploration.hindsight, settings):
+    if goals and envs.can_replay and settings.is_on(settings.exploration.hindsight):
         hindsight = Hindsight(experience, goals, partial(envs.call_one, 0, "goal_outcomes"))
         policy.normalizer.relative_goal = policy.normalizer.active and policy.actor_view.is_whole
-    return ReplayLearner(player, optimizer.weights, build_steps, experience, settings.objective, hindsight)
+    return ReplayLearner(player, optimizer.weights, steps, experience, settings.objective, hindsight)

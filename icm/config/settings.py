@@ -490,6 +490,10 @@ class Settings(Section):
         """Whether what is `auto` comes on. Another bonus, a model or a vector reward gets plain PPO around it."""
         return self.curiosity.kind in ("icm", "constant") and not (self.adapt.model or self.env.reward_weights)
 
+    def is_on(self, switch: bool | str) -> bool:
+        """For a part of that method that learns from the reward."""
+        return self.has_default_method and self.curiosity.extrinsic_weight > 0 if switch == "auto" else bool(switch)
+
     @property
     def streams(self) -> list[Stream]:
         """The environment's reward comes first, a stream for each component. The bonus is added to the last stream."""

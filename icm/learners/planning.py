@@ -21,7 +21,6 @@ TINY = 1e-12
 
 
 class Plan(NamedTuple):
-    hidden: tuple[int, ...]  # the critic's layers
     ratio: float  # rows learned for each step
     gamma: float  # for one step of the environment
     action_repeat: int
@@ -47,7 +46,6 @@ def make_plan(settings: Settings, policy: Policy, experience: Experience, episod
         if repeat > 1:  # a signal that must be answered at once may lie among slow amounts
             repeat = int(min(repeat, 1 + own.surprise_per_decision / _surprise(experience, rows[kinds == STEP])))
     plan = Plan(
-        hidden=hidden_sizes(policy.spaces.observations, settings.policy),
         ratio=0.0,
         gamma=USUAL_GAMMA,
         action_repeat=repeat,
@@ -86,7 +84,8 @@ def as_set(plan: Plan, settings: Settings, policy: Policy) -> Plan:
     if ratio == "auto":
         ratio = own.body_replay_ratio
         if policy.spaces.actions.choices:
-            weights = int(np.dot([policy.critic_width.total, *plan.hidden], [*plan.hidden, 1]))
+            hidden = hidden_sizes(policy.spaces.observations, settings.policy)
+            weights = int(np.dot([policy.critic_width.total, *hidden], [*hidden, 1]))
             ratio = min(max(own.replay_weights_per_step / weights, own.least_replay_ratio), own.replay_ratio)
         ratio *= 1 if settings.env.cost == "cheap" else own.dear_arithmetic
         ratio *= min(own.replay_copies / settings.env.num_envs, 1)  # or steps come far faster than it can learn

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from icm.experience.returns import NStepReturns, Windows, held_actions, stored_o
 from icm.experience.store import Experience, RewardRange
 from icm.learners.planning import Plan
 from icm.learners.players import Player
-from icm.learners.replay_steps import Batches, TorchSteps
+from icm.learners.replay_steps import Batches, Pace, TorchSteps
 from icm.nets.policy import Policy
 from icm.system.helper import Helper
 
@@ -44,20 +43,18 @@ class ReplayLearner:
     that has a thread, so the run is the same on any number of cores.
     """
 
-    _steps: TorchSteps
-
     def __init__(
         self,
         player: Player,
         weights: Tensor,
-        build_steps: Callable[[Plan], TorchSteps],
+        steps: TorchSteps,
         experience: Experience,
         objective: str,
         hindsight: Hindsight | None = None,
     ) -> None:
         """`weights` are the player's, flat."""
         self.player, self._weights, self.hindsight = player, weights, hindsight
-        self._build_steps, self._experience, self._objective = build_steps, experience, objective
+        self._steps, self._experience, self._objective = steps, experience, objective
         self.helper = Helper()
         self._under_way: deque[_Job] = deque()
         self._mirror = Mirror(experience.seen, player.policy.device)
@@ -76,7 +73,7 @@ class ReplayLearner:
         return self._is_ready
 
     def begin(self, plan: Plan, rng: np.random.Generator) -> None:
-        self._follow(plan)
+        self.plan = plan
         if self.hindsight and (objection := self.hindsight.objection(rng)):
             log.warning("Steps are not learned from for other goals. %s", objection)
             self.hindsight = None
@@ -147,17 +144,13 @@ class ReplayLearner:
         return parts | counts | chosen | rest
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["plan"]:
-            self._follow(Plan(**state["plan"]))
+        self.plan = Plan(**state["plan"]) if state["plan"] else None
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.hindsight = self.hindsight if state["relabels"] else None
         self._unit, self._loss, self._imagined = state["unit"], state["loss"], RewardRange(**state["imagined"])
         self._counted, self._rows_due, self._mean = state["counted"], state["rows_due"], state["mean"]
         self._is_ready, self._doubted = self._loss is not None, state["doubted"]
-
-    def _follow(self, plan: Plan) -> None:
-        self.plan, self._steps = plan, self._build_steps(plan)
 
     def _parts(self) -> dict[str, Any]:
         if self.plan is None:
@@ -222,8 +215,8 @@ class ReplayLearner:
         lowest = (horizon * rewards.low + rewards.last_low) / self._unit
         highest = (horizon * rewards.high + rewards.last_high) / self._unit
         age = max(self._steps.critic_optimizer.steps / plan.steady_updates, 1)
-        rate = plan.learning_rate / math.sqrt(age)
-        squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), rate)
+        pace = Pace(plan.learning_rate / math.sqrt(age), plan.target_rate, plan.caution)
+        squares = self._steps(batches._replace(returns=batches.returns / self._unit), (lowest, highest), pace)
         self._loss = 0.5 * squares.error
         self._change_unit(max(self._unit * math.sqrt(0.9 + 0.1 * squares.target), least_unit))
         weights = self._steps.optimizer.weights

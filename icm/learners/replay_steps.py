@@ -54,6 +54,12 @@ class Batches(NamedTuple):
         return self._replace(seen=copies, places=now, later_places=later)
 
 
+class Pace(NamedTuple):
+    learning_rate: float
+    target_rate: float
+    caution: float
+
+
 class Squares(NamedTuple):
     """Means over the rows that were learned from."""
 
@@ -62,17 +68,15 @@ class Squares(NamedTuple):
 
 
 class TorchSteps:
-    def __init__(
-        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float
-    ) -> None:
-        self.policy, self.optimizer, self._target_rate, self._caution = policy, optimizer, target_rate, caution
+    def __init__(self, policy: Policy, critic: QNetwork) -> None:
+        self.policy, self.optimizer = policy, FlatAdam(policy)
         self.critic, self.target = critic, copy.deepcopy(critic)
         self.critic_optimizer = FlatAdam(self.critic)
         self.target_weights = FlatAdam(self.target).weights
         self._limits = policy.distribution.coder.limits.clamp(-FURTHEST_ACTION, FURTHEST_ACTION)
         self._backward = Replayed(self._gradients, policy.device) if policy.fits_cuda_graph else self._gradients
 
-    def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
+    def __call__(self, batches: Batches, value_range: tuple[float, float], pace: Pace) -> Squares:
         device, squares = self.policy.device, []
         seen = {name: torch.as_tensor(part) for name, part in batches.seen.items()}
         places = [torch.from_numpy(part).to(seen["allowed"].device) for part in batches[1:3]]
@@ -81,11 +85,12 @@ class TorchSteps:
         for now, later, actions, returns, discounts in zip(*places, *rest, strict=True):
             trains_actor = bool(self.critic_optimizer.steps % 2)
             obs, later_obs = (sent(take_rows(seen, rows), device) for rows in (now, later))
-            squares.append(self._backward(obs, later_obs, actions, returns, discounts, bounds, trains_actor))
+            batch = obs, later_obs, actions, returns, discounts
+            squares.append(self._backward(*batch, bounds, pace.caution, trains_actor))
             if trains_actor:
-                self.optimizer.step(rate)
-            self.critic_optimizer.step(rate)
-            self.target_weights.lerp_(self.critic_optimizer.weights, self._target_rate)
+                self.optimizer.step(pace.learning_rate)
+            self.critic_optimizer.step(pace.learning_rate)
+            self.target_weights.lerp_(self.critic_optimizer.weights, pace.target_rate)
         return Squares(*torch.stack(squares).mean(0).tolist())
 
     def assist(self, job: Future[Any]) -> None:
@@ -99,6 +104,7 @@ class TorchSteps:
         returns: Tensor,
         discounts: Tensor,
         bounds: Tensor,
+        caution: float,
         trains_actor: bool,
     ) -> Tensor:
         """Leaves them with the optimizers, and returns the `Squares`."""
@@ -113,7 +119,7 @@ class TorchSteps:
         values = self.critic(features, self._bounded(actions[:, coder.num_segments :]))
         taken = coder.encode(actions)[:, : coder.num_choices]
         errors = values[:, 0] + (taken * values[:, 1:]).sum(1) - targets
-        self.critic_optimizer.backward(0.5 * (errors * (errors + self._caution * errors.abs())).mean(), MAX_GRAD_NORM)
+        self.critic_optimizer.backward(0.5 * (errors * (errors + caution * errors.abs())).mean(), MAX_GRAD_NORM)
         if trains_actor:
             features = features._replace(dense=features.dense.detach())
             self.optimizer.backward(self._actor_loss(obs, features, allowed), MAX_GRAD_NORM)
@@ -165,16 +171,14 @@ class TorchSteps:
 
 
 class CompiledSteps(TorchSteps):
-    def __init__(
-        self, policy: Policy, optimizer: FlatAdam, critic: QNetwork, target_rate: float, caution: float
-    ) -> None:
+    def __init__(self, policy: Policy, critic: QNetwork) -> None:
         from icm.compiled.binding import aligned_zeros, buffers_of, tower_of, workspace_for
         from icm.compiled.policy import network_of
         from icm.compiled.replay import Critic
 
-        super().__init__(policy, optimizer, critic, target_rate, caution)
+        super().__init__(policy, critic)
         size, tower = CONSTANTS.replay_batch_size, tower_of(critic.tower)
-        self._actor = network_of(policy, optimizer)
+        self._actor = network_of(policy, self.optimizer)
         shared = buffers_of(self.critic_optimizer, critic), self.target_weights.numpy(), tower
 
         def room() -> tuple[Any, Critic]:
@@ -191,17 +195,17 @@ class CompiledSteps(TorchSteps):
                 assistance()
             time.sleep(POLL_SECONDS)
 
-    def __call__(self, batches: Batches, value_range: tuple[float, float], rate: float) -> Squares:
+    def __call__(self, batches: Batches, value_range: tuple[float, float], pace: Pace) -> Squares:
         from icm.compiled.baton import IDLE, OVER
         from icm.compiled.jit import announcing_compilation
         from icm.compiled.replay import Minibatches, Rates, run_minibatches
 
         own, totals, minibatches = CONSTANTS, np.zeros(2), Minibatches(*batches[1:])
         rates = Rates(
-            rate,
+            pace.learning_rate,
             MAX_GRAD_NORM,
-            self._target_rate,
-            self._caution,
+            pace.target_rate,
+            pace.caution,
             own.temperature,
             own.action_step,
             own.action_decay,

@@ -1,14 +1,15 @@
 """All who take steps beside the curious policy's rollouts: walks, the followers, and the judge's trials."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
+from icm.config import Settings
 from icm.config.constants import CONSTANTS
 from icm.envs.stepping.routes import Ending, Route, Trace
 from icm.experience.best import BestEpisodes, ranking
@@ -18,7 +19,8 @@ from icm.learners.adoption import adopt, is_far_ahead, proven_follower
 from icm.learners.clone import CloneLearner
 from icm.learners.disagreement import Disagreement
 from icm.learners.judge import Judge
-from icm.learners.planning import Plan
+from icm.learners.permits import permits
+from icm.learners.planning import as_set, make_plan
 from icm.learners.players import CLONE, CURIOUS, DEMONSTRATIONS, REPLAY, Player
 from icm.learners.replay import ReplayLearner
 from icm.learners.shares import APPROACHES, TRIALS, WALKS, Gains, Ledger, chances_of_being_best, divide
@@ -35,14 +37,6 @@ LAST_MATCH_LIMIT = 0.1  # of the run
 log = logging.getLogger(__name__)
 
 
-class Permits(NamedTuple):
-    """What the settings and the cost of a step allow."""
-
-    walks: bool = False
-    backward_starts: bool = False
-    trials: bool = False
-
-
 class Team:
     """A guest of the collector. Until the warm-up is over, it only stores the curious policy's steps."""
 
@@ -55,19 +49,24 @@ class Team:
         replay: ReplayLearner | None,
         clone: CloneLearner | None,
         judge: Judge,
-        seed: int,
+        settings: Settings,
     ) -> None:
         self.curious, self.best, self.explorer, self.judge = curious, best, explorer, judge
         self.replay, self.clone = replay, clone
-        self.experience, self._collector, self._seed = best.experience, collector, seed
-        self.permits, self.ledger = Permits(), Ledger()
-        self.make_plan: Callable[[float], Plan]  # from the usual length of an episode
+        self.experience, self._collector, self.ledger = best.experience, collector, Ledger()
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
         self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
+        self.follow(settings)
         self.begin(0)
 
+    def follow(self, settings: Settings) -> None:
+        """Again once the cost of a step is known, and on a resume, before which they may have been edited."""
+        self._settings, self.permits = settings, permits(settings, self._collector.envs.can_replay)
+        if self.replay and self.replay.plan:
+            self.replay.plan = as_set(self.replay.plan, settings, self.curious.policy)
+
     def begin(self, update: int) -> None:
-        self._rng = np.random.default_rng(stream_seed(self._seed, "team", update))
+        self._rng = np.random.default_rng(stream_seed(self._settings.seed, "team", update))
 
     def succeed(self, earlier: "Team", step: int) -> None:
         """It takes over the run's counts. Its rows are numbered on, so that no saved one is written over."""
@@ -152,7 +151,8 @@ class Team:
             self.begin(update + 1)
             return {}
         if self.replay and self.replay.plan is None:
-            plan = self.make_plan(ledger.usual_episode or step / self._collector.envs.settings.num_envs)
+            episode_steps = ledger.usual_episode or step / self._settings.env.num_envs
+            plan = make_plan(self._settings, self.curious.policy, self.experience, episode_steps)
             self.replay.begin(plan, self._rng)
             if plan.action_repeat > self.curious.policy.action_repeat:
                 log.warning("A step changes little, so each action is held for %d steps.", plan.action_repeat)

@@ -24,7 +24,7 @@ from icm.errors import InputError
 from icm.learners import noticing
 from icm.learners.findings import findings_of, sampled_success, summary_of
 from icm.learners.horizon import Horizon
-from icm.learners.planning import Plan, as_set, make_plan
+from icm.learners.permits import cost_of
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.stopping import SolvedTrials
 from icm.learners.team import Team
@@ -81,8 +81,6 @@ class Learner(Trainer):
         super().__init__(policy, storage, collector, reward_scaler, curiosity, ppo, progress)
         self.settings, self.envs, self._own_guest = settings, envs, additions.guest
         self.experience = None if additions.guest else method.equip(self, settings)
-        if self.team:
-            self.team.make_plan = self._make_plan
         if additions.guest:
             collector.lend_to(additions.guest)
         self.agent_player = self.team.judge.agent if self.team else Player(CURIOUS, policy, ppo.engine.actor)
@@ -144,16 +142,14 @@ class Learner(Trainer):
             self._end_at(state.get("last_step", CONSTANTS.longest_search))
         if self.team:
             self.team.begin(self.progress.updates)
-            if self.settings.env.cost == "auto" and "cost" in state:
-                self._take_cost(state["cost"], self.team)
-            if (replay := self.team.replay) and replay.plan:
-                replay.plan = as_set(replay.plan, self.settings, self.policy)
+            cost = self.settings.env.cost
+            self._take_cost(state.get("cost", cost) if cost == "auto" else cost, self.team)
 
     def collect(self) -> Rollout:
         rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
         if self.team and self.settings.env.cost == "auto" and self.collector.step >= CONSTANTS.warm_up_steps:
             seconds = self.envs.call_one(0, "seconds_per_step")
-            self._take_cost(cost := method.cost_of(seconds, self.settings), self.team)
+            self._take_cost(cost := cost_of(seconds, self.settings), self.team)
             log.warning(
                 "A step takes %.2g ms, so env.cost is %s.%s", 1000 * seconds, cost, _OF_HARDWARE * (cost == "hardware")
             )
@@ -295,14 +291,10 @@ class Learner(Trainer):
         }
         return {name: part for name, part in saved.items() if hasattr(part, "state_dict")}
 
-    def _make_plan(self, episode_steps: float) -> Plan:
-        assert self.experience
-        return make_plan(self.settings, self.policy, self.experience, episode_steps)
-
     def _take_cost(self, cost: Any, team: Team) -> None:
         env = self.settings.env.model_copy(update={"cost": cost})
         self.settings = self.settings.model_copy(update={"env": env})
-        team.permits = method.permits(self.settings, self.envs.can_replay)
+        team.follow(self.settings)
 
     def _say_what_was_chosen(self) -> None:
         for name, type_name in self.envs.spaces.left_out().items():

@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 import icm
 from icm.envs.stepping.routes import Route
+from icm.learners.planning import make_plan
+from icm.learners.replay_steps import Pace
 from tests.compiled.test_engines import TASKS
 from tests.exploration.tasks import Yard
 from tests.support import ENGINES, SMALL, trainer_for
@@ -22,7 +24,7 @@ def after_six_steps(task, engine, settings):
         for trace in rollout.traces(0, *trainer.envs.call_one(0, "position")):
             trainer.team.store(trace, "curious")
         replay, rng = trainer.team.replay, np.random.default_rng(0)
-        replay.begin(trainer.team.make_plan(100)._replace(caution=0.3), rng)
+        replay.begin(make_plan(trainer.settings, trainer.policy, trainer.experience, 100), rng)
         batches = replay._batches(6, replay.plan, rng)._replace(returns=rng.normal(size=(6, 128)))
     trainer.policy.normalizer.update(rollout.obs)
     steps = replay._steps
@@ -30,7 +32,7 @@ def after_six_steps(task, engine, settings):
     for tower in (steps.critic.tower, steps.target.tower, steps.policy.actor):
         tower[-1].weight.data.add_(torch.from_numpy(rng.normal(0, 0.2, tower[-1].weight.shape)).float())
     before = steps.target_weights.clone()
-    squares = steps(batches, (-0.5, 0.5), 1e-3)
+    squares = steps(batches, (-0.5, 0.5), Pace(1e-3, replay.plan.target_rate, caution=0.3))
     return torch.tensor(squares), steps.critic_optimizer.mean, steps.optimizer.mean, steps.target_weights - before
 
 
