@@ -6,6 +6,7 @@ import minari
 import numpy as np
 import pytest
 import vizdoom
+from ale_py.vector_env import AtariVectorEnv
 from gymnasium import spaces
 from PIL import Image
 
@@ -107,6 +108,13 @@ def test_an_atari_step_is_four_frames_in_grey():
         before = env.reset(seed=0)[1]["episode_frame_number"]
         obs, *_, info = env.step(1)
     assert (obs.shape, obs.dtype, info["episode_frame_number"] - before) == ((84, 84), np.uint8, 4)
+
+
+def test_so_is_a_step_of_the_batched_breakout():
+    games = AtariVectorEnv(**load_settings("breakout-curious").env.kwargs | {"num_envs": 1})
+    before = games.reset(seed=0)[1]["episode_frame_number"].item()
+    obs, *_, info = games.step(np.ones(1, int))
+    assert (obs.shape, obs.dtype, info["episode_frame_number"].item() - before) == ((1, 2, 42, 42), np.uint8, 4)
 
 
 @pytest.mark.parametrize(("shape", "vertical"), [((10, 12), 0), ((10, 12, 3), 0), ((3, 10, 12), 1)])
