@@ -17,6 +17,7 @@ policy:
   zero_is_absent: false
   grid_convolutions: false
   convolutions: []
+  fine_images: false
   image_features: 256
   image_activation: relu
   standardize_images: false

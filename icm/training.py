@@ -68,7 +68,10 @@ class Trainer:
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
-                    bonus, figures = curiosity.score(transitions, rollout.is_first, progress.updates, progress.share)
+                    share = aids.bonus_share(rollout)
+                    bonus, figures = curiosity.score(
+                        transitions, rollout.is_first, progress.updates, progress.share, share
+                    )
                     progress.report(figures)
                     bonus = bonus + aids.more_bonus(rollout, progress)
                     self.storage.update_reward(bonus * rollout.weight)  # clips it, and adds it

@@ -8,6 +8,7 @@ from icm.assembly.parts import build_policy
 from icm.compiled import why_no_actor, why_no_kernels, why_no_replay
 from icm.config import Settings
 from icm.config.constants import CONSTANTS
+from icm.envs.spaces.observations import ObservationLayout
 from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError
 from icm.experience.best import BestEpisodes
@@ -27,6 +28,7 @@ from icm.learners.replay_steps import CompiledSteps, TorchSteps
 from icm.learners.team import Team
 from icm.nets.adam import FlatAdam
 from icm.nets.dense import seeded_torch
+from icm.nets.images import reads_finely
 from icm.nets.policy import Policy
 from icm.nets.q_network import QNetwork
 from icm.ppo.engines import choose_actor
@@ -50,10 +52,12 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
     if curiosity and settings.has_default_method and settings.curiosity.episodic in ("auto", "auto_places"):
         aids.visits = visits
         (curiosity.also_multiply_by if curiosity.places else curiosity.multiply_by)(visits)
-    aids.steering = _steering(settings, bool(spaces.observations.images))
+    aids.steering = _steering(settings, spaces.observations)
     aids.refunds_time = (
         settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
     )
+    # The replay critic learns without any bonus, so beside it the curious policy is free to explore.
+    aids.heeds_frequent_prizes = aids.refunds_time and not _wants_replay(trainer.policy, settings)
     seeks_breakthroughs = own.breakthroughs is True or (any(own.switches) and settings.is_on(own.breakthroughs))
     if seeks_breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
@@ -99,7 +103,7 @@ def _wants_replay(policy: Policy, settings: Settings) -> bool:
     return bool(settings.replay.ratio)
 
 
-def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
+def _steering(settings: Settings, layout: ObservationLayout) -> Steering | None:
     own = settings.exploration
     entropy, sharpens = (
         settings.has_default_method if switch == "auto" else switch for switch in (own.entropy, own.sharpening)
@@ -108,10 +112,11 @@ def _steering(settings: Settings, has_pictures: bool) -> Steering | None:
     if not sharpens:
         return steering if entropy else None
     return steering._replace(
-        rate_factor=CONSTANTS.learning_rate_factor,
+        # At the higher rate, each update throws so large a network too far.
+        rate_factor=1.0 if reads_finely(layout, settings.policy) else CONSTANTS.learning_rate_factor,
         epochs_share=CONSTANTS.epochs_share,
         minibatches_share=CONSTANTS.minibatches_share,
-        most_epochs=3 if has_pictures else math.inf,  # convolutions cost far more than a step
+        most_epochs=3 if layout.images else math.inf,  # convolutions cost far more than a step
     )
 
 

@@ -43,6 +43,7 @@ class Constants:
     # The curious policy
     return_size: float = 5.0  # of a large return, once scaled. The value network's own error must not hide the bonus
     bonus_scale: float = 0.1
+    steps_between_prizes: int = 100  # with fewer, the bonus shrinks in proportion, unless there is a replay critic
     entropy: float = 0.01
     learning_rate_factor: float = 6.0
     epochs_share: float = 0.6

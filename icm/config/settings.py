@@ -196,7 +196,8 @@ class Convolution(Section):
 class PolicySettings(Section):
     hidden: tuple[Width, ...] | Auto = Field(
         "auto",
-        description="Layers of the actor and the critic. `auto`: two of 64, or of 128 with ReLU or 32 categories.",
+        description="Layers of the actor and the critic. `auto`: two of 64, or of 128 with ReLU or 32 categories, "
+        "or one of 256 after fine layers.",
     )
     activation: Literal["auto", "tanh", "relu"] = Field(
         "auto", description="Of the actor. `auto`: ReLU where the replay critic teaches it continuous actions."
@@ -233,6 +234,9 @@ class PolicySettings(Section):
         "auto",
         description="The layers for each image; `stride` and `padding` may be left out. `auto`: sized to fit. Empty: "
         "the same, but finer and slower on sides of 32 to 63.",
+    )
+    fine_images: bool = Field(
+        True, description="With `auto` convolutions, sides of 64 or more get fine layers: wider, and less strided."
     )
     image_features: Width | None = Field(256, description="Outputs of the dense layer after them. null: no such layer.")
     image_activation: Literal["relu", "elu"] = Field("relu", description="Follows each of those layers.")

@@ -108,18 +108,18 @@ class Curiosity:
         return parts | {name: part.new_gate(num_envs) for name, part in self._episodic_parts().items()}
 
     def score(
-        self, transitions: Transitions, is_first: Tensor, update: int, progress: float
+        self, transitions: Transitions, is_first: Tensor, update: int, progress: float, share: float = 1.0
     ) -> tuple[Tensor, dict[str, float]]:
-        """The scaled bonus of each row, before the clip. `is_first` is [time, env]."""
+        """That share of the scaled bonus of each row, before the clip. `is_first` is [time, env]."""
         for rows in self.inputs.chunks_of(transitions) if self.bonus.whitens else ():
             self.bonus.take_statistics(self.inputs(transitions.take(rows)))
         with self._seeded("curiosity scores", update):
             self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes, visits=True)
-        bonus = self.scaler(self.last_novelty, progress)
+        bonus = share * self.scaler(self.last_novelty, progress)
         clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
-            "curiosity/scale": self.scaler.scale_at(progress),
+            "curiosity/scale": share * self.scaler.scale_at(progress),
             "curiosity/bonus_mean": float(clipped.mean()),
             "curiosity/bonus_abs_mean": float(clipped.abs().mean()),
             "curiosity/bonus_max": float(clipped.max()),

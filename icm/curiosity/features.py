@@ -14,7 +14,7 @@ from icm.nets.encoders import Encoder, build_encoder
 from icm.rollout.storage import Observations
 from icm.system.nested import sent
 
-SMALL_ENCODER = {"convolutions": "auto", "image_features": 128}
+SMALL_ENCODER = {"convolutions": "auto", "fine_images": False, "image_features": 128}
 NO_GRIDS = {"grid_convolutions": False}  # a bonus need not generalise, and stays compiled without them
 
 

@@ -21,7 +21,7 @@ from icm.system.nested import sent
 class Blueprint(NamedTuple):
     spaces: Spaces
     settings: CuriositySettings
-    encoder: PolicySettings = PolicySettings()  # how images and categories are encoded
+    encoder: PolicySettings = PolicySettings(fine_images=False)  # how images and categories are encoded
     num_envs: int = 1
     device: torch.device = torch.device("cpu")
     compiled: bool = True  # whether kernels may train the models

@@ -18,6 +18,7 @@ class Aids:
     steering: Steering | None = None
     visits: CellVisits | None = None
     refunds_time: bool = False
+    heeds_frequent_prizes: bool = False
     breakthroughs: Breakthroughs | None = None
     demonstrations: Demonstrations | None = None
 
@@ -26,6 +27,14 @@ class Aids:
         if not (steering := self.steering) or step < CONSTANTS.warm_up_steps:
             return None
         return steering._replace(gae_lambda=steering.gae_lambda - CONSTANTS.shorter_trace * new_starts)
+
+    def bonus_share(self, rollout: Rollout) -> float:
+        """A large return has a fixed worth. Where many prizes make it up, the full bonus would drown each of them."""
+        if not self.heeds_frequent_prizes:
+            return 1.0
+        rewards = rollout.fields.rewards[..., 0]
+        paid = float((rewards > rewards.median().clamp(min=0)).float().mean())
+        return 1 / max(CONSTANTS.steps_between_prizes * paid, 1)
 
     def more_bonus(self, rollout: Rollout, progress: Progress) -> Tensor | float:
         """Beside the model's, for each row. Each part fades.

@@ -12,7 +12,7 @@ from icm.envs.spaces.observations import ObservationLayout
 from icm.errors import InputError, one_line
 from icm.nets.dense import Features, Width
 from icm.nets.grids import GridEncoder, is_grid
-from icm.nets.images import Brightness, image_encoder
+from icm.nets.images import Brightness, image_encoder, reads_finely
 from icm.nets.unpacking import Unpacker
 from icm.nets.views import columns_of
 from icm.rollout.storage import Observations
@@ -28,6 +28,8 @@ def zero_is_absent(layout: ObservationLayout, settings: PolicySettings) -> bool:
 def hidden_sizes(layout: ObservationLayout, settings: PolicySettings) -> tuple[int, ...]:
     if settings.hidden != "auto":
         return settings.hidden
+    if reads_finely(layout, settings):
+        return (256,)
     return (128, 128) if _has_many_codes(layout) or settings.activation == "relu" else (64, 64)
 
 

@@ -11,7 +11,7 @@ from torch.compiler import is_exporting
 
 from icm.config.settings import Convolution, PolicySettings
 from icm.envs.spaces.actions import UNBOUNDED
-from icm.envs.spaces.observations import Leaf
+from icm.envs.spaces.observations import Leaf, ObservationLayout
 from icm.errors import InputError
 from icm.system.devices import has_bfloat16
 
@@ -19,6 +19,7 @@ FILTERS = 32
 SMALLEST_MAP = 6  # halving stops here
 LARGE_SIDE = 64  # from here, the first layer shrinks by 4
 MIDDLE_SIDE = 32  # and from here by 3
+FINE_MAP = 32  # about what the first of the fine layers leaves of a side
 FLAT_VARIANCE = 1e-3  # standardising does not blow up a picture with less than this
 MAX_WEIGHTS = 10**9  # of the dense layer; with Adam, that is 16 GB
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU}
@@ -118,12 +119,30 @@ class GreyConvolution(nn.Conv2d):
         return nn.functional.conv2d(blocks, nn.functional.pixel_unshuffle(self.weight, block), self.bias)
 
 
+def _is_fine(height: int, width: int, settings: PolicySettings) -> bool:
+    return settings.fine_images and settings.convolutions == "auto" and min(height, width) >= LARGE_SIDE
+
+
+def reads_finely(layout: ObservationLayout, settings: PolicySettings) -> bool:
+    """Whether any of its pictures gets the fine layers."""
+    return not settings.encoder and any(_is_fine(*leaf.image_shape[1:], settings) for leaf in layout.images)
+
+
 def convolution_plan(height: int, width: int, settings: PolicySettings) -> Sequence[Convolution]:
     if settings.convolutions and settings.convolutions != "auto":
         return settings.convolutions
     plan = []
     side = max(height, width)
-    if min(height, width) >= LARGE_SIDE:
+    if _is_fine(height, width, settings):
+        stride = min(round(side / FINE_MAP), 4)
+        plan += [
+            Convolution(filters=FILTERS, kernel=2 * stride, stride=stride),
+            Convolution(filters=3 * FILTERS // 2, kernel=4, stride=2),
+            Convolution(filters=2 * FILTERS, kernel=3, stride=2),
+        ]
+        for layer in plan:
+            side = (side - layer.kernel) // layer.stride + 1
+    elif min(height, width) >= LARGE_SIDE:
         plan.append(Convolution(filters=FILTERS // 2, kernel=8, stride=4))
         side = side // 4 - 1
     elif min(height, width) >= MIDDLE_SIDE and settings.convolutions == "auto":
@@ -134,8 +153,9 @@ def convolution_plan(height: int, width: int, settings: PolicySettings) -> Seque
         side = (side // 3 - 2) // 2
     elif side <= 2 * SMALLEST_MAP:
         plan.append(Convolution(filters=FILTERS // 2, kernel=3, padding=1))
+    filters = max([FILTERS, *(layer.filters for layer in plan)])
     while side > SMALLEST_MAP:
-        plan.append(Convolution(filters=FILTERS, kernel=3, stride=2, padding=1))
+        plan.append(Convolution(filters=filters, kernel=3, stride=2, padding=1))
         side = math.ceil(side / 2)
     return plan
 

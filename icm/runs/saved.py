@@ -18,6 +18,7 @@ from icm.envs.wrapper_state import Statistics
 from icm.errors import InputError
 from icm.learners.players import acting_weights
 from icm.nets.encoders import zero_is_absent
+from icm.nets.images import reads_finely
 from icm.nets.policy import Policy
 from icm.saving.agent_file import read_agent_file, write_agent_file
 from icm.saving.checkpoints import Checkpoints
@@ -143,6 +144,8 @@ def _require_same_inputs(ours: Settings, run: SavedRun, source: str) -> None:
         raise InputError(f"init_from: the weights in {source} need policy.center_images={str(centered).lower()}.")
     if layout.images and theirs.policy.convolutions != ours.policy.convolutions:
         raise InputError(f"init_from: the weights in {source} need the policy.convolutions of its config.yaml.")
+    if (is_fine := reads_finely(layout, theirs.policy)) != reads_finely(layout, ours.policy):
+        raise InputError(f"init_from: the weights in {source} need policy.fine_images={str(is_fine).lower()}.")
     for key in ("policy.actor_keys", "policy.critic_keys", "estimator.keys"):
         wanted, given = attrgetter(key)(theirs), attrgetter(key)(ours)
         if layout.only(wanted, key, 1).kinds != layout.only(given, key, 1).kinds:

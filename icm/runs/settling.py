@@ -27,6 +27,7 @@ _INPUT_KEYS = (
     *("env.normalize_obs", "env.frame_stack", "env.obs_kinds", "policy.hidden", "policy.zero_is_absent"),
     *("policy.standardize_images", "policy.center_images", "policy.image_activation", "policy.convolutions"),
     *("env.footprints", "policy.grid_convolutions", "policy.ram_bits", "env.read_text", "env.float_maps"),
+    "policy.fine_images",
 )
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,12 @@ from gymnasium import spaces
 import icm
 from icm import InputError
 from icm.compiled.gru import unroll_gru
+from icm.config import load_settings
 from icm.config.settings import PolicySettings
 from icm.envs.spaces.observations import ObservationLayout
 from icm.nets.images import GreyConvolution, Pixels, image_encoder
 from icm.nets.memory import run_padded
+from icm.runs.learner import open_learner
 from tests.support import SMALL, trainer_for
 from tests.tiny_envs import Sampled
 
@@ -81,6 +83,44 @@ def test_bfloat16_is_only_for_training_and_stays_close(monkeypatch, setting, in_
     trained, used = encoder.train()(image), encoder.eval()(image)
     assert dtypes == [torch.bfloat16 if is_used else torch.float32, torch.float32]
     torch.testing.assert_close(trained, used, rtol=0, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("sides", "fine", "coarse"),
+    [
+        ((64, 64), 64 * 6 * 6, 32 * 4 * 4),  # by way of 31 and 14, or of 15 and 8
+        ((96, 96), 64 * 6 * 6, 32 * 6 * 6),
+        ((210, 160), 64 * 6 * 4, 32 * 4 * 3),
+        ((64, 400), 64 * 1 * 6, 32 * 1 * 4),
+        ((42, 42), 32 * 6 * 6, 32 * 6 * 6),
+    ],
+)
+def test_large_pictures_get_the_fine_layers(sides, fine, coarse):
+    (leaf,) = ObservationLayout(spaces.Box(0, 255, (*sides, 3), np.uint8)).leaves
+    for fine_images, wanted in ((True, fine), (False, coarse)):
+        encoder, outputs = image_encoder(leaf, 1, PolicySettings(fine_images=fine_images, image_features=None))
+        assert encoder(torch.zeros(1, 3, *sides)).shape == (1, outputs) == (1, wanted)
+
+
+def large_pictures():
+    return Sampled(spaces.Box(0, 255, (64, 64, 3), np.uint8), spaces.Discrete(2))
+
+
+@pytest.mark.parametrize(("config", "filters", "factor"), [("", 32, 1), ("format: 2", 16, 6)])
+def test_the_fine_layers_learn_at_the_plain_rate_and_no_earlier_run_has_them(tmp_path, config, filters, factor):
+    (tmp_path / "config.yaml").write_text(config)
+    with open_learner(load_settings(tmp_path / "config.yaml", values=SMALL), large_pictures) as trainer:
+        first = next(part for part in trainer.policy.modules() if isinstance(part, torch.nn.Conv2d))
+        assert (first.out_channels, trainer.aids.steering.rate_factor) == (filters, factor)
+
+
+def test_init_from_keeps_the_layers_of_its_run(tmp_path):
+    icm.train(large_pictures, 64, 0, tmp_path / "a", SMALL | {"policy.fine_images": False})
+    later = SMALL | {"init_from": str(tmp_path / "a")}
+    icm.train(large_pictures, 64, 0, tmp_path / "b", later)
+    assert "fine_images: false" in (tmp_path / "b" / "config.yaml").read_text()
+    with pytest.raises(InputError, match=r"need policy\.fine_images=false"):
+        icm.train(large_pictures, 64, 0, tmp_path / "c", later | {"policy.fine_images": True})
 
 
 def test_given_convolutions_set_the_number_of_features():

@@ -51,6 +51,7 @@ policy:
   centred_maps: false
   ram_bits: true
   convolutions: auto
+  fine_images: false
   image_features: 256
   image_activation: relu
   standardize_images: false
