@@ -62,13 +62,13 @@ class Trainer:
     def learn(self, rollout: Rollout) -> None:
         curiosity, aids, progress = self.curiosity, self.aids, self.progress
         transitions, new_starts = Transitions.of(rollout), self.team.explorer.new_starts if self.team else 0.0
-        steering = aids.steering_at(progress.step + rollout.env_steps, new_starts)
+        share = aids.bonus_share(rollout)
+        steering = aids.steering_at(progress.step + rollout.env_steps, new_starts, share)
         if aids.visits:
             aids.visits.keep_up(transitions, rollout.is_first.numpy(), curiosity, progress.updates)
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
-                    share = aids.bonus_share(rollout)
                     bonus, figures = curiosity.score(
                         transitions, rollout.is_first, progress.updates, progress.share, share
                     )

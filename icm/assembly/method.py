@@ -111,9 +111,9 @@ def _steering(settings: Settings, layout: ObservationLayout) -> Steering | None:
     steering = Steering(CONSTANTS.entropy * entropy)
     if not sharpens:
         return steering if entropy else None
+    is_fine = reads_finely(layout, settings.policy)
     return steering._replace(
-        # At the higher rate, each update throws so large a network too far.
-        rate_factor=1.0 if reads_finely(layout, settings.policy) else CONSTANTS.learning_rate_factor,
+        rate_factor=CONSTANTS.fine_rate_factor if is_fine else CONSTANTS.learning_rate_factor,
         epochs_share=CONSTANTS.epochs_share,
         minibatches_share=CONSTANTS.minibatches_share,
         most_epochs=3 if layout.images else math.inf,  # convolutions cost far more than a step

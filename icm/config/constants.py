@@ -46,9 +46,11 @@ class Constants:
     steps_between_prizes: int = 100  # with fewer, the bonus shrinks in proportion, unless there is a replay critic
     entropy: float = 0.01
     learning_rate_factor: float = 6.0
+    fine_rate_factor: float = 2.0  # in its place, for the large network that reads fine pictures
     epochs_share: float = 0.6
     minibatches_share: float = 0.25  # fewer, larger minibatches keep it from learning each start by heart
     shorter_trace: float = 0.15  # off GAE's lambda, where starts never recur
+    shorter_trace_among_prizes: float = 0.3
     refund_steps: int = 500_000  # by which the refund of a cost of time has faded, at the latest
     breakthrough_bonus: float = 1.0
 

@@ -22,11 +22,12 @@ class Aids:
     breakthroughs: Breakthroughs | None = None
     demonstrations: Demonstrations | None = None
 
-    def steering_at(self, step: int, new_starts: float) -> Steering | None:
-        """Where each level is new, what follows a step is mostly that level's luck, so the trace is shorter."""
+    def steering_at(self, step: int, new_starts: float, bonus_share: float) -> Steering | None:
+        """The trace is shorter where what follows a step is mostly luck: in new levels, or past the next prize."""
         if not (steering := self.steering) or step < CONSTANTS.warm_up_steps:
             return None
-        return steering._replace(gae_lambda=steering.gae_lambda - CONSTANTS.shorter_trace * new_starts)
+        cut = max(CONSTANTS.shorter_trace * new_starts, CONSTANTS.shorter_trace_among_prizes * (1 - bonus_share))
+        return steering._replace(gae_lambda=steering.gae_lambda - cut)
 
     def bonus_share(self, rollout: Rollout) -> float:
         """A large return has a fixed worth. Where many prizes make it up, the full bonus would drown each of them."""

@@ -2,6 +2,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from icm.learners.aids import Aids
+from icm.ppo.ppo import Steering
 from tests.support import trainer_for
 from tests.tiny_envs import Sampled
 
@@ -38,3 +40,8 @@ def test_with_no_critic_the_bonus_shrinks_as_prizes_get_frequent(task, settings,
         trainer.reward_scaler(rollout)
         trainer.learn(rollout)
         assert float(torch.std(rollout.fields.bonus)) == pytest.approx(scale, rel=0.01)
+
+
+@pytest.mark.parametrize(("new_starts", "share", "trace"), [(0, 1, 0.95), (1, 1, 0.8), (0, 0.25, 0.725), (1, 0.9, 0.8)])
+def test_the_trace_shortens_in_new_levels_and_among_prizes(new_starts, share, trace):
+    assert Aids(Steering()).steering_at(10_000, new_starts, share).gae_lambda == pytest.approx(trace)

@@ -106,8 +106,8 @@ def large_pictures():
     return Sampled(spaces.Box(0, 255, (64, 64, 3), np.uint8), spaces.Discrete(2))
 
 
-@pytest.mark.parametrize(("config", "filters", "factor"), [("", 32, 1), ("format: 2", 16, 6)])
-def test_the_fine_layers_learn_at_the_plain_rate_and_no_earlier_run_has_them(tmp_path, config, filters, factor):
+@pytest.mark.parametrize(("config", "filters", "factor"), [("", 32, 2), ("format: 2", 16, 6)])
+def test_the_fine_layers_learn_at_a_lower_rate_and_no_earlier_run_has_them(tmp_path, config, filters, factor):
     (tmp_path / "config.yaml").write_text(config)
     with open_learner(load_settings(tmp_path / "config.yaml", values=SMALL), large_pictures) as trainer:
         first = next(part for part in trainer.policy.modules() if isinstance(part, torch.nn.Conv2d))
