@@ -30,11 +30,16 @@ class Aids:
         return steering._replace(gae_lambda=steering.gae_lambda - cut)
 
     def bonus_share(self, rollout: Rollout) -> float:
-        """A large return has a fixed worth. Where many prizes make it up, the full bonus would drown each of them."""
+        """A large return has a fixed worth. Where many prizes make it up, the full bonus would drown each of them.
+
+        A prize stands out from what most steps pay. A shaped reward has none, and needs the long trace.
+        """
         if not self.heeds_frequent_prizes:
             return 1.0
         rewards = rollout.fields.rewards[..., 0]
-        paid = float((rewards > rewards.median().clamp(min=0)).float().mean())
+        if (rewards == (usual := rewards.median())).float().mean() <= 0.5:
+            return 1.0
+        paid = float((rewards > usual.clamp(min=0)).float().mean())
         return 1 / max(CONSTANTS.steps_between_prizes * paid, 1)
 
     def more_bonus(self, rollout: Rollout, progress: Progress) -> Tensor | float:

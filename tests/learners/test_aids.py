@@ -11,15 +11,15 @@ NO_CRITIC = {"replay.ratio": 0}
 
 
 class Paid(Sampled):
-    """Each step pays `usual`, and every so many pay 1 more."""
+    """Each step pays `usual`, plus `shaping` times its number, and every so many pay 1 more."""
 
-    def __init__(self, every, usual=0):
+    def __init__(self, every, usual=0, shaping=0):
         super().__init__(spaces.Discrete(50), spaces.Discrete(2), length=200)
-        self.every, self.usual = every, usual
+        self.every, self.usual, self.shaping = every, usual, shaping
 
     def step(self, action):
         obs, _, *rest = super().step(action)
-        return obs, self.usual + (self.t % self.every == 0), *rest
+        return obs, self.usual + self.shaping * self.t + (self.t % self.every == 0), *rest
 
 
 @pytest.mark.parametrize(
@@ -28,6 +28,7 @@ class Paid(Sampled):
         ((25,), NO_CRITIC, 0.1 / 4),
         ((25, 1), NO_CRITIC, 0.1 / 4),  # the pay for staying alive is no prize
         ((25, -2), NO_CRITIC, 0.1),  # nor is a smaller cost
+        ((25, 0, 0.01), NO_CRITIC, 0.1),
         ((100,), NO_CRITIC, 0.1),
         ((25,), {}, 0.1),
         ((25,), NO_CRITIC | {"curiosity.scale": 0.3}, 0.3),
