@@ -62,15 +62,15 @@ class Trainer:
     def learn(self, rollout: Rollout) -> None:
         curiosity, aids, progress = self.curiosity, self.aids, self.progress
         transitions, new_starts = Transitions.of(rollout), self.team.explorer.new_starts if self.team else 0.0
-        share = aids.bonus_share(rollout)
-        steering = aids.steering_at(progress.step + rollout.env_steps, new_starts, share)
+        bonus_share = aids.bonus_share(rollout)
+        steering = aids.steering_at(progress.step + rollout.env_steps, new_starts, bonus_share)
         if aids.visits:
             aids.visits.keep_up(transitions, rollout.is_first.numpy(), curiosity, progress.updates)
         with self.policy.normalizer.held_until_done_with(rollout.obs):
             if curiosity:
                 with progress.timing("bonus"):
                     bonus, figures = curiosity.score(
-                        transitions, rollout.is_first, progress.updates, progress.share, share
+                        transitions, rollout.is_first, progress.updates, progress.share, bonus_share
                     )
                     progress.report(figures)
                     bonus = bonus + aids.more_bonus(rollout, progress)

@@ -53,15 +53,15 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
         aids.visits = visits
         (curiosity.also_multiply_by if curiosity.places else curiosity.multiply_by)(visits)
     aids.steering = _steering(settings, spaces.observations)
-    aids.refunds_time = (
-        settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
-    )
+    has_critic = _wants_replay(trainer.policy, settings)
+    sizes_bonus = settings.has_default_method and settings.curiosity.scale == "auto" and not settings.schedule.bonus
+    aids.refunds_time = sizes_bonus
     # The replay critic learns without any bonus, so beside it the curious policy is free to explore.
-    aids.heeds_frequent_prizes = aids.refunds_time and not _wants_replay(trainer.policy, settings)
+    aids.heeds_frequent_prizes = sizes_bonus and not has_critic
     seeks_breakthroughs = own.breakthroughs is True or (any(own.switches) and settings.is_on(own.breakthroughs))
     if seeks_breakthroughs and (breakthroughs := Breakthroughs(spaces.observations)).grids:
         aids.breakthroughs = breakthroughs
-    has_team = _wants_team(trainer.policy, settings)
+    has_team = _wants_team(settings, has_critic)
     if not (has_team or settings.imitation.dataset):
         return None
     experience = Experience(spaces, (1 - ARCHIVE_SHARE) * own.memory_mb * 1e6)
@@ -69,7 +69,7 @@ def equip(trainer: Trainer, settings: Settings) -> Experience | None:
         cloning = Cloning(trainer.policy, trainer.ppo.optimizer, experience, _compiles(trainer.policy, settings))
         aids.demonstrations = Demonstrations(cloning, experience, settings.seed)
     if has_team:
-        trainer.team, aids.visits = _team(trainer, settings, experience, visits), visits
+        trainer.team, aids.visits = _team(trainer, settings, experience, visits, has_critic), visits
         visits.store = experience
         trainer.collector.lend_to(trainer.team)
     return experience
@@ -85,12 +85,12 @@ def with_activation(settings: Settings, spaces: Spaces, inherited: str | None = 
     return settings.model_copy(update={"policy": settings.policy.model_copy(update={"activation": activation})})
 
 
-def _wants_team(policy: Policy, settings: Settings) -> bool:
+def _wants_team(settings: Settings, has_critic: bool) -> bool:
     own = settings.exploration
     switches = own.returning, own.imitation, own.hindsight is True
-    if settings.env.reward_weights and (True in switches or _wants_replay(policy, settings)):
+    if settings.env.reward_weights and (True in switches or has_critic):
         raise InputError("The parts of `exploration` and `replay` need a single reward, and env.reward_weights is set.")
-    return any(settings.is_on(switch) for switch in switches) or _wants_replay(policy, settings)
+    return any(settings.is_on(switch) for switch in switches) or has_critic
 
 
 def _wants_replay(policy: Policy, settings: Settings) -> bool:
@@ -120,13 +120,13 @@ def _steering(settings: Settings, layout: ObservationLayout) -> Steering | None:
     )
 
 
-def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits) -> Team:
+def _team(trainer: Trainer, settings: Settings, experience: Experience, visits: CellVisits, has_critic: bool) -> Team:
     curious = Player(CURIOUS, trainer.policy, trainer.ppo.engine.actor)
     best = BestEpisodes(experience, settings.objective, CONSTANTS.best_episodes)
     curiosity = trainer.curiosity
     doubt = StoredDoubt(experience, curiosity.doubt_at) if curiosity and curiosity.doubt else None
     explorer = Explorer(visits, experience, ARCHIVE_SHARE * settings.exploration.memory_mb * 1e6, doubt)
-    replay = _replay_learner(trainer, settings, experience) if _wants_replay(trainer.policy, settings) else None
+    replay = _replay_learner(trainer, settings, experience) if has_critic else None
     imitates = settings.is_on(settings.exploration.imitation)
     clone = _clone_learner(trainer, settings, experience, visits) if imitates else None
     if settings.exploration.hindsight is True and not (replay and replay.hindsight):

@@ -21,7 +21,8 @@ from icm.system.nested import sent
 class Blueprint(NamedTuple):
     spaces: Spaces
     settings: CuriositySettings
-    encoder: PolicySettings = PolicySettings(fine_images=False)  # how images and categories are encoded
+    # How images and categories are encoded. The standalone bonus has this default, and its saved weights fit it.
+    encoder: PolicySettings = PolicySettings(fine_images=False)
     num_envs: int = 1
     device: torch.device = torch.device("cpu")
     compiled: bool = True  # whether kernels may train the models

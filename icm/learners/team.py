@@ -56,10 +56,10 @@ class Team:
         self.experience, self._collector, self.ledger = best.experience, collector, Ledger()
         self.gains, self.disagreement = Gains(), Disagreement(best.objective)
         self._playing = TRIALS  # whoever else borrows an environment does so to try the agent
-        self.follow(settings)
+        self.take_settings(settings)
         self.begin(0)
 
-    def follow(self, settings: Settings) -> None:
+    def take_settings(self, settings: Settings) -> None:
         """Again once the cost of a step is known, and on a resume, before which they may have been edited."""
         self._settings, self.permits = settings, permits(settings, self._collector.envs.can_replay)
         if self.replay and self.replay.plan:

@@ -17,8 +17,8 @@ from icm.system.devices import has_bfloat16
 
 FILTERS = 32
 SMALLEST_MAP = 6  # halving stops here
-LARGE_SIDE = 64  # from here, the first layer shrinks by 4
-MIDDLE_SIDE = 32  # and from here by 3
+LARGE_SIDE = 64  # from here, the layers are fine, or else the first shrinks by 4
+MIDDLE_SIDE = 32  # from here, the first shrinks by 3
 FINE_MAP = 32  # about what the first of the fine layers leaves of a side
 FLAT_VARIANCE = 1e-3  # standardising does not blow up a picture with less than this
 MAX_WEIGHTS = 10**9  # of the dense layer; with Adam, that is 16 GB

@@ -27,7 +27,6 @@ from icm.learners.horizon import Horizon
 from icm.learners.permits import cost_of
 from icm.learners.players import CURIOUS, DEMONSTRATIONS, Player
 from icm.learners.stopping import SolvedTrials
-from icm.learners.team import Team
 from icm.logs import visits
 from icm.ppo.ppo import PPO
 from icm.rollout.progress import Progress
@@ -142,14 +141,16 @@ class Learner(Trainer):
             self._end_at(state.get("last_step", CONSTANTS.longest_search))
         if self.team:
             self.team.begin(self.progress.updates)
-            cost = self.settings.env.cost
-            self._take_cost(state.get("cost", cost) if cost == "auto" else cost, self.team)
+            if self.settings.env.cost == "auto":
+                self._take_cost(state.get("cost", "auto"))
+            self.team.take_settings(self.settings)
 
     def collect(self) -> Rollout:
         rollout = self._overlap.next_rollout(self.progress.updates) if self._overlap else super().collect()
         if self.team and self.settings.env.cost == "auto" and self.collector.step >= CONSTANTS.warm_up_steps:
             seconds = self.envs.call_one(0, "seconds_per_step")
-            self._take_cost(cost := cost_of(seconds, self.settings), self.team)
+            self._take_cost(cost := cost_of(seconds, self.settings))
+            self.team.take_settings(self.settings)
             log.warning(
                 "A step takes %.2g ms, so env.cost is %s.%s", 1000 * seconds, cost, _OF_HARDWARE * (cost == "hardware")
             )
@@ -291,10 +292,9 @@ class Learner(Trainer):
         }
         return {name: part for name, part in saved.items() if hasattr(part, "state_dict")}
 
-    def _take_cost(self, cost: Any, team: Team) -> None:
+    def _take_cost(self, cost: Any) -> None:
         env = self.settings.env.model_copy(update={"cost": cost})
         self.settings = self.settings.model_copy(update={"env": env})
-        team.follow(self.settings)
 
     def _say_what_was_chosen(self) -> None:
         for name, type_name in self.envs.spaces.left_out().items():
