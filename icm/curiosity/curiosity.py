@@ -116,7 +116,7 @@ class Curiosity:
         with self._seeded("curiosity scores", update):
             self.last_novelty, figures = self.novelty(transitions, is_first.numpy(), self.episodes, visits=True)
         bonus = share * self.scaler(self.last_novelty, progress)
-        clipped = bonus.clamp(-self.settings.clip, self.settings.clip)
+        clipped = bonus.clamp(-self.scaler.clip, self.scaler.clip)
         return bonus, figures | {
             "curiosity/novelty": float(self.last_novelty.mean()),
             "curiosity/scale": share * self.scaler.scale_at(progress),

@@ -24,6 +24,10 @@ class BonusScaler:
     def normalization(self) -> str:
         return "centred" if self.settings.normalize == "auto" else self.settings.normalize
 
+    @property
+    def clip(self) -> float:
+        return self.settings.clip
+
     def note_episodes(self, successes: Iterable[bool]) -> None:
         self._recent_successes.extend(successes)
 

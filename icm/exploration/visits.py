@@ -50,7 +50,7 @@ class CellVisits:
         self.store: Experience | None = None  # which also shows what walks have found
         self.cells: Cells | None = None
         self.on_change: Callable[[], None] = lambda: None  # for whoever has filed things by cell
-        self._first_steps: dict[str, np.ndarray] = {}
+        self._gathered: dict[str, np.ndarray] = {}
         self._clock = np.zeros(num_envs, np.int64)
 
     def new_gate(self, num_envs: int) -> FirstVisit:
@@ -72,14 +72,12 @@ class CellVisits:
         times = step_numbers(is_first, self._clock)
         self._clock = times[-1] + 1
         new = self._steps_of(transitions, MOST_STEPS_READ)._asdict() | {"times": times.ravel()[:MOST_STEPS_READ]}
-        steps = {name: np.concatenate([self._first_steps.get(name, part[:0]), part]) for name, part in new.items()}
-        if len(steps["times"]) >= CONSTANTS.warm_up_steps:
+        if steps := self._gather(new):
             first = Steps(steps["before"], steps["actions"], steps["after"])
             roles = None if self._seed is None else self._judge(first, np.zeros(self._columns.size, bool))[1]
-            self.cells, steps = Cells.found_in(self._columns, *first, steps["times"], roles), {}
+            self.cells = Cells.found_in(self._columns, *first, steps["times"], roles)
             self._last_look = self._last_appeal = self._steps
             self.cells.noisy_pixels = _noisy_pixels(transitions.take(slice(PICTURES_READ)))
-        self._first_steps = steps
         return False
 
     def keep_up(self, transitions: Transitions, is_first: np.ndarray, curiosity: Curiosity | None, update: int) -> None:
@@ -98,19 +96,28 @@ class CellVisits:
         obs, next_obs, action, _ = transitions.take(slice(most))
         return Steps(self._columns(as_arrays(obs)), action.numpy(), self._columns(as_arrays(next_obs)))
 
+    def _gather(self, new: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The steps of as many batches as a judgement takes, or none yet. In too few, noise would go unproven."""
+        steps = {name: np.concatenate([self._gathered.get(name, part[:0]), part]) for name, part in new.items()}
+        is_enough = len(steps["before"]) >= CONSTANTS.warm_up_steps
+        self._gathered = {} if is_enough else steps
+        return steps if is_enough else {}
+
     def _revise(self, cells: Cells, transitions: Transitions) -> bool:
         """Noise may be switched on late, and what seemed to go its own way may yet be moved."""
         if self._steps < LOOK_GROWTH * self._last_look:
             return False
-        self._last_look, appealing = self._steps, np.zeros(self._columns.size, bool)
-        if self._steps >= APPEAL_GROWTH * self._last_appeal:
-            self._last_appeal, appealing = self._steps, (cells.clock | cells.noise) & ~cells.gauges
         store, rng = self.store, np.random.default_rng(self._steps)
         if store and len(rows := np.unique(store.draw_steps(STEPS_MODELLED, rng, newest=0.5))):
             before, after = (self._columns(store.observations(rows + later)) for later in (0, 1))
             steps = Steps(before, store.steps.take("action", rows), after)
+        elif gathered := self._gather(self._steps_of(transitions, STEPS_MODELLED)._asdict()):
+            steps = Steps(**gathered)
         else:
-            steps = self._steps_of(transitions, STEPS_MODELLED)
+            return False
+        self._last_look, appealing = self._steps, np.zeros(self._columns.size, bool)
+        if self._steps >= APPEAL_GROWTH * self._last_appeal:
+            self._last_appeal, appealing = self._steps, (cells.clock | cells.noise) & ~cells.gauges
         judged, roles = self._judge(steps, appealing)
         return cells.revise(judged & ~cells.gauges, roles)
 
@@ -137,12 +144,12 @@ class CellVisits:
         return True
 
     def state_dict(self) -> dict[str, Any]:
-        state = {"cells": self.cells and self.cells.state_dict(), "steps": self._first_steps, "clock": self._clock}
+        state = {"cells": self.cells and self.cells.state_dict(), "steps": self._gathered, "clock": self._clock}
         return state | {"judged": self._judged, "counts": [self._steps, self._last_look, self._last_appeal]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.cells = state["cells"] and Cells(self._columns, state["cells"])
-        self._first_steps, self._clock = state["steps"], state["clock"]
+        self._gathered, self._clock = state["steps"], state["clock"]
         self._judged[:], (self._steps, self._last_look, self._last_appeal) = state["judged"], state["counts"]
 
 

@@ -74,14 +74,11 @@ def _to_format_3(state: State, step: int) -> None:
     if state["spaces"]["any_shape"]:
         _keep_pictures(state)
     _add_whitening(state)
-    unjudged = {"judged": 0.0, "counts": [0, 0, 0]}  # format 2 had rules alone
     if cells := recipe.get("cells"):
-        clock = cells["clock"]
-        cells |= {"gauges": clock, "wandering": clock, "counters": np.zeros_like(clock), "noisy_pixels": {}}
-        state["cells"] = unjudged | {"cells": cells, "steps": {}, "clock": np.zeros(0, np.int64)}
+        state["cells"] = unjudged_visits({"cells": cells, "steps": {}, "clock": np.zeros(0, np.int64)})
     elif reader := recipe.get("reader"):
         steps = {name: part for name, part in reader["steps"].items() if name not in ("rewards", "terminal")}
-        state["cells"] = unjudged | {"cells": None, "steps": steps, "clock": reader["clock"]}
+        state["cells"] = unjudged_visits({"cells": None, "steps": steps, "clock": reader["clock"]})
     if "breakthroughs" in recipe:
         state["breakthroughs"] = recipe["breakthroughs"]
     rows = _InheritedRows()
@@ -97,6 +94,14 @@ def _to_format_3(state: State, step: int) -> None:
         }
     if recipe:
         state["experience"] = rows.store_state(step)
+
+
+def unjudged_visits(visits: State) -> State:
+    """From when rules alone chose the cells."""
+    if cells := visits["cells"]:
+        clock = cells["clock"]
+        cells |= {"gauges": clock, "wandering": clock, "counters": np.zeros_like(clock), "noisy_pixels": {}}
+    return visits | {"judged": 0.0, "counts": [0, 0, 0]}
 
 
 def _keep_pictures(state: State) -> None:

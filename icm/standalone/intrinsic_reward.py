@@ -23,11 +23,12 @@ from icm.envs.spaces.spaces import Spaces
 from icm.errors import InputError, RunError, one_line
 from icm.exploration.visits import CellVisits
 from icm.nets.normalizer import ObservationNormalizer
+from icm.saving.migrations import unjudged_visits
 from icm.saving.snapshots import Snapshot, restore_snapshot, take_snapshot
 from icm.standalone.sizing import StandaloneScaler
 from icm.system.devices import choose_device
 
-FORMAT = 1
+FORMAT = 2
 SMALLEST_PICTURE = 16  # a smaller one is likelier a grid of codes, as MiniGrid's view is
 
 log = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class IntrinsicReward:
                 self._visits.note(transitions, starts)
                 self._visits.hide_noise_from(curiosity)
             scaled, self._figures = curiosity.score(transitions, torch.from_numpy(starts), self._updates, progress)
-            bonus = scaled.clamp(-self.settings.clip, self.settings.clip).view(starts.shape)
+            bonus = scaled.clamp(-self._scaler.clip, self._scaler.clip).view(starts.shape)
         like = _first_tensor(obs)
         return bonus.numpy() if like is None else bonus.to(like.device)
 
@@ -129,6 +130,8 @@ class IntrinsicReward:
             raise InputError(f"That state is of {state['outline']}, but this bonus is of {self._outline()}.")
         arrays = {name: as_array(tensor) for name, tensor in state["tensors"].items()}
         saved, before = restore_snapshot(Snapshot(json.loads(state["data"]), arrays)), dict(vars(self))
+        if state["format"] == 1 and "cells" in saved:
+            saved["cells"] = unjudged_visits(saved["cells"])
         self._start_afresh()
         try:
             for name, part in self._parts().items():

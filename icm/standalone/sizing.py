@@ -52,9 +52,19 @@ class StandaloneScaler(BonusScaler):
         self.worth: Callable[[float], float] = float  # of a reward, to a trainer that rescales them as it goes
         self._recent_novelty = torch.zeros(0, 1)
 
+    @property
+    def _prize(self) -> float:
+        return self.worth(self.prizes.largest) if self.prizes.largest else 1.0
+
+    @property
+    def clip(self) -> float:
+        """Unless it was set, it grows with the scale, or a large reward would flatten the bonus to a sign."""
+        own = self.settings
+        return own.clip * (self._prize if own.scale == "auto" and "clip" not in own.model_fields_set else 1)
+
     def scale_at(self, progress: float) -> float:
-        own, largest = self.settings, self.prizes.largest
-        scale = SHARE_OF_PRIZE * (self.worth(largest) if largest else 1.0) if own.scale == "auto" else own.scale
+        own = self.settings
+        scale = SHARE_OF_PRIZE * self._prize if own.scale == "auto" else own.scale
         if own.decay != "auto" and own.decay:
             scale *= max(0.0, 1 - progress / own.decay)
         return scale * (1 - self.prizes.rate) if own.yields else scale

@@ -10,6 +10,7 @@ import icm
 from icm.envs.spaces.actions import ActionLayout
 from icm.envs.spaces.batches import decode_actions, encode_actions, pack_observations
 from icm.envs.spaces.observations import ObservationLayout
+from tests.support import ROOT
 
 LINE, TWO = spaces.Box(-100, 100, (1,)), spaces.Discrete(2)
 NESTED = spaces.Dict(
@@ -92,6 +93,31 @@ def test_the_bonus_follows_the_size_of_the_prize_and_fades_as_it_is_won():
     assert sizes == pytest.approx([0.03, 15 * (1 - 2 / 30), 0], rel=1e-4)
 
 
+@pytest.mark.parametrize("prize", [0.01, 500])
+def test_the_bonus_is_the_same_in_any_units_of_reward(prize):
+    usual, other = (
+        icm.IntrinsicReward(LINE, TWO, 2).compute(*walk(320, 0), rewards=np.eye(320, 2) * size) for size in (1, prize)
+    )
+    assert other / prize == pytest.approx(usual, abs=1e-6)
+
+
+def test_a_clip_that_was_set_holds_whatever_the_reward():
+    curiosity = icm.IntrinsicReward(LINE, TWO, 2, settings={"clip": 1})
+    assert abs(curiosity.compute(*walk(320, 0), rewards=np.eye(320, 2) * 500)).max() == 1
+
+
+def test_noise_stays_out_of_cells_however_small_the_batches():
+    """So a step that only draws new noise is no first visit, and earns the least."""
+    curiosity, rng = icm.IntrinsicReward(spaces.MultiDiscrete([2, 8, 8, 8]), TWO), np.random.default_rng(0)
+    for _ in range(70):
+        actions = rng.integers(2, size=(150, 1))
+        place = (actions == 0).cumsum(0) % 2
+        after = np.concatenate([place[..., None], actions[..., None] * rng.integers(8, size=(150, 1, 3))], axis=2)
+        before = np.concatenate([np.zeros_like(after[:1]), after[:-1]])
+        bonus = curiosity.compute(before, actions, after, np.eye(150, 1))
+    assert (bonus[actions == 1] == bonus.min()).all() and (bonus > bonus.min()).sum() == 1
+
+
 def test_one_step_at_a_time_is_centred_on_earlier_ones():
     curiosity, batch = icm.IntrinsicReward(LINE, TWO, settings={"kind": "constant"}), walk(60, 0, envs=1)
     bonuses = [curiosity.compute(*(part[[step]] for part in batch)).item() for step in range(60)]
@@ -111,6 +137,17 @@ def test_a_saved_state_goes_on_alike(kind, rounds):
         bonus = first.compute(*walk(400, seed))
         assert (bonus == second.compute(*walk(400, seed))).all() and bonus.any() == (kind != "none")
         assert first.update(*walk(400, seed)) == second.update(*walk(400, seed))
+
+
+@pytest.mark.parametrize("place", [0, 1])  # before and after the cells were found
+def test_a_state_of_release_8df4e6a_goes_on_alike(place):
+    saved = torch.load(ROOT / "tests/saved_runs/format-2-bonuses.pt", weights_only=True)[place]
+    small = {"hidden": [8], "feature_size": 4, "replay": 0}
+    as_then, as_now = (icm.IntrinsicReward(LINE, TWO, 2, settings=small | more) for more in ({"measure": "error"}, {}))
+    for curiosity in (as_then, as_now):
+        curiosity.load_state_dict(saved["state"])
+    assert as_then.compute(*walk(40, 8)) == pytest.approx(saved["next_bonus"].numpy(), abs=1e-5)
+    assert as_now.compute(*walk(1040, 8)).std() == pytest.approx(0.03, rel=0.01)
 
 
 def test_it_learns_and_leaves_the_callers_random_streams_alone():
