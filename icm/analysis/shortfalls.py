@@ -11,6 +11,7 @@ from icm.config.constants import CONSTANTS
 from icm.saving.folder import CONFIG
 
 STILL_FINDING = 0.05  # the share of all cells that were found late
+FEWEST_COUNTS = 3  # of the cells, to show a trend
 AT_THE_LIMIT = 0.8  # of it, from which an episode or a route has nearly used it up
 FEWEST_TWINS, MANY_EPISODES = 10, 2000
 FAIR_TRIAL = 2 * CONSTANTS.patience  # steps, before which a level score says little
@@ -139,7 +140,7 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     cells = run.logged("exploration/cells")
     steps = run.progress["step"][np.isfinite(run.progress["exploration/cells"])]
     late = np.diff(cells, prepend=cells[:1]).clip(0)[steps >= LATE * run.steps].sum()  # a full archive drops some
-    is_finding = len(cells) > 0 and (late > STILL_FINDING * cells[-1] or len(cells) < 3)
+    is_finding = len(cells) > 0 and (late > STILL_FINDING * cells[-1] or len(cells) < FEWEST_COUNTS)
     may_be_a_decoy = is_finding and run.steps < FAIR_TRIAL  # later, it is likelier that new levels bring new cells
     is_at_best = is_at_best and not may_be_a_decoy
     if is_at_best and ends_itself and (is_paid or (agent.mean_return > first.mean_return and not rising)):
@@ -160,8 +161,12 @@ def _never_succeeded(run: Run, agent: Score, first: Score) -> Diagnosis | None:
     is_at_the_limit = fills_episodes and (run.findings.get("timeouts") or run.findings.get("limit_setting"))
     if is_at_the_limit and len(returns) >= MANY_EPISODES and not rising:  # new levels bring new cells for ever
         return _time_limit(run, f"None of {len(returns):,} succeeded, and the search reaches right up to it.")
+    if len(cells) < FEWEST_COUNTS:
+        return longer(run, "It had only begun to explore.")
     if is_finding:
-        return longer(run, f"It was still finding new places: {late:,.0f} cells lately, and it keeps {cells[-1]:,.0f}.")
+        evidence = f"It was still finding new places: {late:,.0f} cells lately, and it keeps {cells[-1]:,.0f}."
+        doubt = f" The farthest take nearly all of an episode's {longest:,.0f} steps, so that limit may be too short."
+        return longer(run, evidence + doubt * bool(is_at_the_limit))
     stalled = f"Discovery stalled near step {steps[np.argmax(cells >= (1 - STILL_FINDING) * cells[-1])]:,.0f}"
     if is_at_the_limit:
         return _time_limit(run, f"{stalled}, and the farthest places take nearly all of it to reach.")

@@ -89,7 +89,10 @@ def _wants_team(settings: Settings, has_critic: bool) -> bool:
     own = settings.exploration
     switches = own.returning, own.imitation, own.hindsight is True
     if settings.env.reward_weights and (True in switches or has_critic):
-        raise InputError("The parts of `exploration` and `replay` need a single reward, and env.reward_weights is set.")
+        raise InputError(
+            "exploration.returning, .imitation, .hindsight and replay.ratio need a single reward, and "
+            "env.reward_weights is set. Leave them at auto."
+        )
     return any(settings.is_on(switch) for switch in switches) or has_critic
 
 

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple, get_args
 from pydantic import ValidationError
 from ruamel.yaml.error import YAMLError
 
-from icm.config.formats import FIRST_KEYS, FORMAT, RETIRED, defaults_of, filled, flat_settings, in_place_of, read_format
+from icm.config.formats import (
+    FIRST_KEYS,
+    FORMAT,
+    RETIRED,
+    defaults_of,
+    filled,
+    flat_settings,
+    from_the_recipe,
+    in_place_of,
+    read_format,
+)
 from icm.config.keys import all_keys, split_key
 from icm.config.presets import CLASSIC, find_config, is_preset, read_preset
 from icm.config.section import Section, accepted_values, is_section
@@ -41,6 +51,7 @@ class SettingsDraft:
         self._retired: dict[str, Any] = {}  # those of the document that is being merged
         self._files: list[Path] = []  # those that are being read, outermost first
         self.files: list[Path] = []  # all that have been read
+        self._is_of_format_2 = False
         self._lay_format_beneath(settings_format or FORMAT)
 
     def merge_file(self, preset_or_file: str | Path) -> None:
@@ -113,6 +124,9 @@ class SettingsDraft:
         for one in self._assignments:
             if not (one.of_preset and one.name in without):
                 _apply(one, values)
+        if self._is_of_format_2:
+            for key, value in from_the_recipe({one.name: one.value for one in self._assignments}).items():
+                _apply(_Assignment(key, [], value, "format 2", False, True), values)
         try:
             return Settings.model_validate(filled(values, self._beneath))
         except ValidationError as error:
@@ -121,6 +135,7 @@ class SettingsDraft:
     def _lay_format_beneath(self, number: int) -> None:
         if number != FORMAT:
             self._beneath |= defaults_of(number)
+            self._is_of_format_2 = number == 2
 
     def _stack_on(self, presets: Any, origin: str) -> None:
         names = [] if presets is None else presets if isinstance(presets, list | tuple) else [presets]

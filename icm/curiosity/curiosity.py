@@ -211,7 +211,7 @@ class Curiosity:
 
     def adopt(self, state: dict[str, Any]) -> bool:
         """Take the weights from another run's state, if they fit."""
-        matched: list[tuple[nn.Module, Any]] = [(self.models, state["models"])]
+        matched: list[tuple[nn.Module, Any]] = [(self.models, state.get("models", {}))]
         if self.places:
             matched.append((self.places.features, state.get("places", {}).get("features", {})))
         fits = all(_shapes(module.state_dict()) == _shapes(weights) for module, weights in matched)

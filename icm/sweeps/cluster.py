@@ -51,8 +51,14 @@ def kept_private() -> Iterator[None]:
         "RAY_AUTH_MODE": "token",  # or any user of this machine could run code through it
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
-    with patch.dict(os.environ, variables):
+    with patch.dict(os.environ, variables), ExitStack() as stack:
         from ray._private.node import Node
+        from ray._raylet import AuthenticationTokenLoader
+
+        # Ray keeps the first token that it reads, and a later sweep of this process has another.
+        forget_token = AuthenticationTokenLoader.instance().reset_cache
+        forget_token()
+        stack.callback(forget_token)
 
         # With the dashboard and statistics both off, Ray still starts this server, whose only job then is to ask
         # the clouds' metadata addresses where it is running. No option turns it off.

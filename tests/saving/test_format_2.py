@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import icm
+from icm.config import SettingsDraft
 from icm.envs.making import make_env
 from icm.runs.learner import open_learner
 from icm.saving.checkpoints import Checkpoints
@@ -83,6 +84,33 @@ def test_classic_and_plain_ppo_learn_as_released(tmp_path, name):
     folder, expected = copied(tmp_path, name)
     for agent in (icm.train(config=folder / "config.yaml", out=tmp_path / "again"), icm.resume(folder)):
         assert weights_of(agent) == pytest.approx(expected["final_weights"], abs=1e-5)
+
+
+def test_a_run_whose_bonus_has_no_model_can_be_started_from(tmp_path, caplog):
+    folder, _ = copied(tmp_path, "ram")
+    settings = {"init_from": str(folder), "rollout.num_steps": 64, "env.num_envs": 1}
+    agent = icm.train(None, 64, 0, tmp_path / "new", settings, config=folder / "config.yaml", trust=True)
+    assert agent.step == 64 and "a fresh one is used" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "preset"), [("classic", "classic"), ("default", "icm-alone")])
+def test_a_presets_run_still_matches_that_preset(tmp_path, name, preset):
+    """Or a sweep that has such a trial could not go on."""
+    folder, _ = copied(tmp_path, name)
+    saved = (folder / "config.yaml").read_text()
+    for switch in ("returning", "backward_starts", "imitation", "hindsight"):
+        saved = saved.replace(f"{switch}: auto", f"{switch}: false")
+    (folder / "config.yaml").write_text(saved)
+    (planned := SettingsDraft(2)).merge_file(preset)
+    assert read_settings(folder).replay == planned.resolve().replay
+
+
+def test_a_run_with_a_vector_reward_loses_the_switches_that_need_a_single_one(tmp_path):
+    folder, _ = copied(tmp_path, "hard")
+    assert read_settings(folder).exploration.imitation is True
+    saved = (folder / "config.yaml").read_text()
+    (folder / "config.yaml").write_text(saved.replace("reward_weights: []", "reward_weights: [0.9, 0.1]"))
+    assert read_settings(folder).exploration.imitation is False
 
 
 def test_a_dataset_is_learned_from(tmp_path):

@@ -34,6 +34,7 @@ FIRST_KEYS = {section + name for section, names in _FIRST_NAMES.items() for name
 # Settings that older files name, and that are no more. See `in_place_of`.
 RETIRED = {"env.legacy", "curiosity.legacy"}
 RETIRED |= {f"imitation.{name}" for name in ("weight", "value_weight", "steps", "episode_steps", "batch_size")}
+_LEARNING_SWITCHES = [f"exploration.{name}" for name in ("returning", "backward_starts", "imitation", "hindsight")]
 
 
 def read_format(given: Any, origin: str) -> int:
@@ -65,6 +66,16 @@ def in_place_of(retired: dict[str, Any], given: dict[str, Any]) -> dict[str, Any
             values["env.success_at"] = "last"
     if retired.get("imitation.weight") and not given.get("env.reward_weights"):
         values["exploration.imitation"] = True
+    return values
+
+
+def from_the_recipe(given: dict[str, Any]) -> dict[str, Any]:
+    """What the switches of format 2's recipe come to in today's method. Both are by dotted key."""
+    switches = {key: given.get(key, "auto") for key in _LEARNING_SWITCHES}
+    # As under `classic` and `icm-alone`: where each part was chosen by hand, no critic is added.
+    values: dict[str, Any] = {} if "auto" in switches.values() or "replay.ratio" in given else {"replay.ratio": 0}
+    if given.get("env.reward_weights"):  # the followers need a single reward
+        values |= {key: False for key, switch in switches.items() if switch is True}
     return values
 
 
