@@ -28,11 +28,7 @@ class Cloning:
         self.optimizer = copy.copy(optimizer)
         self.optimizer.mean, self.optimizer.square = torch.zeros_like(optimizer.mean), torch.zeros_like(optimizer.mean)
         self._convolves = bool(policy.spaces.observations.images or getattr(policy.encoder, "grids", None))
-        self._share = (
-            LEAST_SHARE
-            if self._convolves
-            else min(max(CONSTANTS.clone_weights / len(optimizer.weights), LEAST_SHARE), 1)
-        )
+        self._share = min(max(CONSTANTS.clone_weights / len(optimizer.weights), LEAST_SHARE), 1)
 
     def learn_episodes(
         self, lessons: Sequence[np.ndarray], effort: float, cells: Cells | None, rng: np.random.Generator
@@ -40,12 +36,14 @@ class Cloning:
         """Each lesson is the rows of one, the best first. With `cells`, noise is shuffled."""
         policy, experience = self.policy, self._experience
         lessons = lessons[:MOST_WITH_MEMORY] if policy.memory else lessons
-        batches = CONSTANTS.clone_batches * effort * self._share
+        noise = cells.noise_masks() if cells else {}
+        is_by_heart = self._convolves and not noise  # shuffled noise makes each picture a new one
+        batches = CONSTANTS.clone_batches * effort * (LEAST_SHARE if is_by_heart else self._share)
         count = max(round(batches), 1) * CONSTANTS.clone_batch_size
         lengths = np.array([len(rows) for rows in lessons])
         drawn = draw_ranks(len(lessons), count, rng)
         rows = np.concatenate(lessons)[(lengths.cumsum() - lengths)[drawn] + rng.integers(lengths[drawn])]
-        if cells and (noise := cells.noise_masks()):
+        if noise:
             steps, order = stored_steps(experience, rows), np.arange(count)
             shuffle_noise(steps, noise, rng)
         else:

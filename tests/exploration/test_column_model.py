@@ -8,6 +8,7 @@ from benchmarks.tasks.switched_noise import Radio, Scanner, Television
 from benchmarks.tasks.tuning import Hanoi, IcyYard
 from icm.exploration.column_model import Steps, learned_roles
 from icm.exploration.column_roles import can_be_stilled
+from icm.learners.cloning import Cloning
 from tests.exploration.tasks import Field
 from tests.exploration.test_cells import READ, cells_of
 from tests.support import trainer_for
@@ -83,6 +84,17 @@ def test_a_patch_of_noise_is_hidden_from_cells_and_curiosity_but_not_from_the_po
     assert pictures[..., -9:, :9].any() and not inputs.of({name: pictures})[name][..., -9:, :9].any()
     assert cells.noise_masks()[name][:, :24].mean() < 0.02 and not cells.projects_pictures
     assert len(set(cells.keys(cells.rows({name: pictures.numpy()})))) < 50
+
+
+def test_pictures_with_noise_are_cloned_for_longer():
+    with trainer_for(Television, READ | {"policy.image_features": 16}) as trainer:
+        trainer.update()
+        counts, rng = [], np.random.default_rng(0)
+        for cells in (None, trainer.aids.visits.cells):
+            cloning = Cloning(trainer.policy, trainer.ppo.optimizer, trainer.experience, False)
+            cloning.learn_episodes([np.arange(20)], 1 / 16, cells, rng)
+            counts.append(cloning.optimizer.steps - trainer.ppo.optimizer.steps)
+    assert counts == [2, 8]
 
 
 class LateRadio(Radio):
