@@ -53,7 +53,7 @@ def kept_private() -> Iterator[None]:
     }
     with patch.dict(os.environ, variables), ExitStack() as stack:
         from ray._private.node import Node
-        from ray._raylet import AuthenticationTokenLoader
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         # Ray keeps the first token that it reads, and a later sweep of this process has another.
         forget_token = AuthenticationTokenLoader.instance().reset_cache
