@@ -51,8 +51,8 @@ class SettingsDraft:
         self._retired: dict[str, Any] = {}  # those of the document that is being merged
         self._files: list[Path] = []  # those that are being read, outermost first
         self.files: list[Path] = []  # all that have been read
-        self._is_of_format_2 = False
-        self._lay_format_beneath(settings_format or FORMAT)
+        self._of_format_2: slice | None = None  # the assignments that were written for that format
+        self._lay_format_beneath(settings_format or FORMAT, slice(None))
 
     def merge_file(self, preset_or_file: str | Path) -> None:
         file = find_config(preset_or_file)
@@ -80,11 +80,12 @@ class SettingsDraft:
             self._stack_on(document.value[headers["preset"]], document.origin((str(headers["preset"]),)))
         named: set[str] = set()
         self._merge(mapping, document, (), "", named)
+        so_far = slice(len(self._assignments))
         if "format" in headers:
             given = document.value[headers["format"]]
-            self._lay_format_beneath(read_format(given, document.origin((str(headers["format"]),))))
+            self._lay_format_beneath(read_format(given, document.origin((str(headers["format"]),))), so_far)
         elif saved or named >= FIRST_KEYS:
-            self._lay_format_beneath(1)
+            self._lay_format_beneath(1, so_far)
         retired, self._retired = self._retired, {}
         for key, value in in_place_of(retired, {one.name: one.value for one in self._assignments}).items():
             self.assign(key, value, document.origin(()))
@@ -124,18 +125,24 @@ class SettingsDraft:
         for one in self._assignments:
             if not (one.of_preset and one.name in without):
                 _apply(one, values)
-        if self._is_of_format_2:
-            for key, value in from_the_recipe({one.name: one.value for one in self._assignments}).items():
+        if self._of_format_2:
+            for key, value in self._migrated_from_format_2(self._assignments[self._of_format_2]).items():
                 _apply(_Assignment(key, [], value, "format 2", False, True), values)
         try:
             return Settings.model_validate(filled(values, self._beneath))
         except ValidationError as error:
             raise InputError(self._explain(error.errors()[0])) from None
 
-    def _lay_format_beneath(self, number: int) -> None:
+    def _migrated_from_format_2(self, old: list[_Assignment]) -> dict[str, Any]:
+        """What was set on top of the old assignments stands, even if it is then refused."""
+        set_since = {one.name for one in self._assignments[len(old) :]}
+        migrated = from_the_recipe({one.name: one.value for one in self._assignments})
+        return {key: value for key, value in migrated.items() if key not in set_since}
+
+    def _lay_format_beneath(self, number: int, written_for_it: slice) -> None:
         if number != FORMAT:
             self._beneath |= defaults_of(number)
-            self._is_of_format_2 = number == 2
+            self._of_format_2 = written_for_it if number == 2 else None
 
     def _stack_on(self, presets: Any, origin: str) -> None:
         names = [] if presets is None else presets if isinstance(presets, list | tuple) else [presets]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import icm
-from icm.config import SettingsDraft
+from icm.config import SettingsDraft, load_settings
 from icm.envs.making import make_env
 from icm.runs.learner import open_learner
 from icm.saving.checkpoints import Checkpoints
@@ -111,6 +111,7 @@ def test_a_run_with_a_vector_reward_loses_the_switches_that_need_a_single_one(tm
     saved = (folder / "config.yaml").read_text()
     (folder / "config.yaml").write_text(saved.replace("reward_weights: []", "reward_weights: [0.9, 0.1]"))
     assert read_settings(folder).exploration.imitation is False
+    assert load_settings(folder / "config.yaml", ["exploration.imitation=true"]).exploration.imitation is True
 
 
 def test_a_dataset_is_learned_from(tmp_path):
