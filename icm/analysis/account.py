@@ -71,7 +71,7 @@ def account_lines(run: Run) -> dict[str, str]:
     wins = ", ".join(f"{name} {count}" for name, count in sorted(account["wins"].items(), key=lambda pair: -pair[1]))
     lines |= {"Matches won": f"{wins}. {trend}"} if wins else {"Trend": trend}
     if account["end_reasons"]:
-        lines["Endings"] = "In training, " + _shares_text(account["end_reasons"])
+        lines["Endings"] = "In recent training, " + _shares_text(account["end_reasons"])
     if account["cause"] is None:
         return lines | {"Next": "Nothing to suggest."}
     in_python = " Its environment came from Python, so make the same change there."

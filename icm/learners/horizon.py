@@ -34,12 +34,12 @@ class Horizon:
         has_gained = gains.random_score is not None and gains.policy_mark > gains.random_score
         if rate is not None and rate >= own.solved:
             wanted = 2 * gains.last_gain + own.patience
-            self.reason = f"the agent succeeds, and has gained nothing since step {gains.last_gain:,}"
+            self.reason = f"the agent succeeds, and has not improved since step {gains.last_gain:,}"
         else:
             last = max(gains.last_gain, self.last_rise, self.last_discovery)
             is_searching = team.judge.knows_success or not has_gained
             wanted = max(own.longest_search, 3 * last) if is_searching else 2 * last + 2 * own.patience
-            self.reason = f"the agent has gained nothing, and nothing new was found, since step {last:,}"
+            self.reason = f"since step {last:,}, the agent has not improved and nothing new was found"
         return max(wanted, min(planned, int(own.last_stretch * step)))
 
     def _look_for_a_rise(self, team: Team, step: int) -> None:

@@ -3,15 +3,19 @@
 import datetime
 import math
 import time
+from collections import deque
 
 from icm.rollout.updates import Update
 from icm.runs.learner import Learner
+
+RECENT_SECONDS = 10.0  # the speed is of these, so that compiling and start-up soon drop out of it
 
 
 class Status:
     def __init__(self, learner: Learner) -> None:
         self._learner, self._limit = learner, learner.settings.stop.seconds
-        self._first_step, self._began = learner.progress.step, time.perf_counter()
+        self._began = time.perf_counter()
+        self._recent = deque([(0.0, learner.progress.step)])  # the seconds and the step, after each recent update
         self._evaluated: dict[str, float] = {}  # the metrics of the last update that had an evaluation
         self._shown = -math.inf
         self.last: Update | None = None
@@ -23,6 +27,10 @@ class Status:
     def is_due(self, update: Update, interval: float) -> bool:
         """Takes every update. True for the last, and otherwise at most once in `interval` seconds."""
         self.last = update
+        now = self.seconds
+        while len(self._recent) > 1 and now - self._recent[1][0] > RECENT_SECONDS:
+            self._recent.popleft()
+        self._recent.append((now, update.step))
         if "eval/mean_return" in update.metrics:
             self._evaluated = update.metrics
         if self.seconds - self._shown < interval and update.step < update.total_steps:
@@ -34,7 +42,8 @@ class Status:
         return min(max(update.step / update.total_steps, self.seconds / (self._limit or math.inf)), 1.0)
 
     def line(self, update: Update) -> str:
-        speed = (update.step - self._first_step) / self.seconds
+        since, step_then = self._recent[0]
+        speed = (update.step - step_then) / (self.seconds - since)
         seconds_left = min((update.total_steps - update.step) / speed, (self._limit or math.inf) - self.seconds)
         left = datetime.timedelta(seconds=round(max(seconds_left, 0)))
         if "adapt/real_steps" in update.metrics:

@@ -52,7 +52,7 @@ def test_a_rise_counts_though_a_windfall_dwarfs_it_and_luck_does_not():
     for step, mean in means.items():
         state = team(None, 0, has_gained=False, score=Estimate(mean, 2.0, 100))
         assert horizon.last_step(state, step, 10**6) == (10**6 if step < 600_000 else 1_800_000)
-    assert horizon.reason.endswith("since step 600,000")
+    assert horizon.reason.startswith("since step 600,000")
 
 
 def test_a_run_stops_by_itself_says_why_and_resumes_exactly(tmp_path):
