@@ -1,6 +1,6 @@
 """Stored episodes that scored well: the very best, and the newest that beat the average."""
 
-from bisect import insort
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from typing import Any
 
@@ -36,6 +36,7 @@ class BestEpisodes:
     def __init__(self, experience: Experience, objective: str, count: int) -> None:
         self.experience, self.objective, self._count = experience, objective, count
         self._episodes: list[StoredEpisode] = []
+        self._first_rows: list[int] = []  # of each, since the oldest is looked for after every episode
         self.lowest: float | None = None  # score, of all episodes so far
         self.highest: float | None = None
         self._usual: float | None = None  # of the recent ones
@@ -52,26 +53,31 @@ class BestEpisodes:
         score = self.score(episode)
         self.lowest = score if self.lowest is None else min(self.lowest, score)
         self.highest = score if self.highest is None else max(self.highest, score)
-        insort(self._episodes, episode, key=self._order)
+        place = bisect_right(self._episodes, self._order(episode), key=self._order)
+        self._episodes.insert(place, episode)
+        self._first_rows.insert(place, int(episode.rows[0]))
         self._usual = score if self._usual is None else self._usual + 0.01 * (score - self._usual)
         if len(self._episodes) > self._count:
-            del self._episodes[self._least_useful(self._usual)]
+            place = self._least_useful(self._usual)
+            del self._episodes[place], self._first_rows[place]
 
     def leading(self) -> list[StoredEpisode]:
         """While they are few, only those in the upper half of the scores, so that a find is not lost in a crowd."""
-        self._episodes = [episode for episode in self._episodes if episode.rows[0] >= self.experience.first]
-        if not self._episodes:
+        first = self.experience.first
+        if min(self._first_rows, default=first) < first:
+            self._keep([episode for episode in self._episodes if episode.rows[0] >= first])
+        if not self._episodes or self.lowest is None:
             return []
         best, worst = self.score(self._episodes[0]), self.score(self._episodes[-1])
         # Beside a deep penalty, the episodes that merely do nothing would look good too.
         nothing = 0.0 if best > 0 else -np.inf
         middle = (best + max(worst, nothing)) / 2
-        leading = [episode for episode in self._episodes if self.score(episode) >= middle]
-        if len(leading) >= CONSTANTS.common_episodes:
-            leading = self._episodes
+        count = bisect_right(self._episodes, -middle, key=self._cost)
+        if count >= CONSTANTS.common_episodes:
+            count = len(self._episodes)
         # Nor may a crowd that settled for a trifle outvote them.
         trifle = CONSTANTS.least_gain * best if best > 0 else nothing
-        return [episode for episode in leading if self.score(episode) > trifle and self.score(episode) != self.lowest]
+        return self._episodes[: bisect_left(self._episodes, -max(trifle, self.lowest), hi=count, key=self._cost)]
 
     def part_of_a_route(self, rng: np.random.Generator) -> Route | None:
         """The first steps of one of the leading episodes."""
@@ -107,15 +113,22 @@ class BestEpisodes:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._episodes = sorted(episodes_in(state["episodes"]), key=self._order)
+        self._keep(sorted(episodes_in(state["episodes"]), key=self._order))
         self.lowest, self.highest, self._usual = state["lowest"], state["highest"], state["usual"]
+
+    def _keep(self, episodes: list[StoredEpisode]) -> None:
+        self._episodes, self._first_rows = episodes, [int(episode.rows[0]) for episode in episodes]
 
     def _least_useful(self, usual: float) -> int:
         """The worst, unless even that beats the average. Then the oldest, or only the easiest starts would be left."""
-        episodes = self._episodes
-        if self.score(episodes[-1]) <= usual:
+        if self.score(self._episodes[-1]) <= usual:
             return -1
-        return min(range(len(episodes) // KEPT_FOR_GOOD, len(episodes)), key=lambda place: episodes[place].rows[0])
+        ageless = len(self._episodes) // KEPT_FOR_GOOD
+        return self._first_rows.index(min(self._first_rows[ageless:]), ageless)
+
+    def _cost(self, episode: StoredEpisode) -> float:
+        """It rises along the list, as bisection needs."""
+        return -self.score(episode)
 
     def _order(self, episode: StoredEpisode) -> tuple[float, ...]:
         first, second = ranking(self.objective, episode.episode_return, episode.success)
