@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icm.system.resources import untouched_zeros
+
 Columns = Mapping[str, tuple[tuple[int, ...], Any]]  # the shape and type of each, in one row
 
 
@@ -29,7 +31,7 @@ class Ring:
 
     def __init__(self, columns: Columns, capacity: int) -> None:
         self.capacity = capacity
-        self.columns = {name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in columns.items()}
+        self.columns = {name: untouched_zeros((capacity, *shape), dtype) for name, (shape, dtype) in columns.items()}
         self.first = self.end = 0
 
     @property

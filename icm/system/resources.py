@@ -1,14 +1,18 @@
 """What a run may take from the machine: threads and memory."""
 
 import ctypes
+import math
+import mmap
 import os
 import platform
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
+from numpy.typing import DTypeLike
 from threadpoolctl import threadpool_limits
 
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -40,6 +44,15 @@ def keep_freed_memory() -> None:
         mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
         if mallopt(mmap_threshold, 2**27) or mallopt(mmap_threshold, 2**25):  # older versions allow only the second
             mallopt(trim_threshold, 2**29)
+
+
+def untouched_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros that take memory only as they are written. After `keep_freed_memory`, `np.zeros` may fill them all."""
+    count = math.prod(shape)
+    pages = mmap.mmap(-1, max(count, 1) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # only Linux has these, and they speed up reads at random places
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype, count).reshape(shape)
 
 
 def available_memory() -> int:
