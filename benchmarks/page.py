@@ -17,6 +17,7 @@ from benchmarks.speed.paths import PHASES, paths
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 CHOICES = ("policy.action_repeat", "rollout.gamma", "replay.ratio")
+HARD = "hard"  # the preset
 UNSOLVED_BUDGETS = 1.5  # what an unsolved run counts as, in a ratio of steps
 Text = Callable[[float], str]
 
@@ -89,6 +90,16 @@ def _whole_runs(group: str) -> str:
         scores = [rows.seeds(name, variant, "score", text) for variant in (DEFAULTS, PLAIN)]
         lines.append([name, aim, scores[0], rows.middle(name, DEFAULTS, "seconds", _whole), scores[1]])
     return _table(["Task", "Mark", "The defaults", "Seconds", "Plain PPO"], lines)
+
+
+def _beside_hard() -> str:
+    rows = Rows("suite")
+    lines = [
+        [name, rows.seeds(name, HARD, "score", _score_text(case)), rows.middle(name, HARD, "seconds", _whole)]
+        for name, case in rows.cases.items()
+        if (name, HARD) in rows.runs
+    ]
+    return _table(["Task", f"`{HARD}`", "Seconds"], lines)
 
 
 def _without_a_budget() -> str:
@@ -175,6 +186,7 @@ def with_tables(page: str) -> str:
     """`page`, with what lies between each table's two markers written afresh."""
     blocks = {group: _whole_runs(group) for group in ("suite", "sealed", "rewards", "dense")}
     blocks |= {
+        HARD: _beside_hard(),
         "peer": _beside_the_peer(),
         "no-budget": _without_a_budget(),
         "random": _random_tasks(),

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 
 import gymnasium as gym
@@ -10,18 +11,19 @@ os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 os.environ.setdefault("RAY_worker_niceness", "0")  # or its workers starve beside the other tests
 torch.set_num_threads(1)
+gc.set_threshold(50_000)  # a full collection takes a second among so many libraries
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
 
-LONGEST = ("test_examples.py", "test_method.py", "test_sweep_running.py", "test_installing.py", "test_notebook.py")
+LONGEST = ("examples", "readings", "method", "sweep_running", "installing", "wheel", "notebook")
 
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, or one core would idle while the other finishes them."""
-    items.sort(key=lambda item: item.path.name not in LONGEST)
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST)
 
 
 @pytest.fixture(autouse=True, scope="session")

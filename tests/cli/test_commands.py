@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import subprocess
 import sys
@@ -138,26 +137,3 @@ def test_check_finds_the_fault_and_no_other(name, setting, fault):
     result = cli("check", "--env", f"tests.tiny_envs:{name}", "--set", setting)
     assert (result.exit_code, len(re.findall("^Fault", result.stdout, re.MULTILINE))) == (2, 1)
     assert fault in result.stdout
-
-
-def test_the_wheel_runs_a_preset_without_writing_into_the_package(tmp_path):
-    site, python = tmp_path / "site", [sys.executable, "-m"]
-    subprocess.run(
-        [*python, "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True, capture_output=True
-    )
-    wheel = next(tmp_path.glob("*.whl"))
-    subprocess.run([*python, "pip", "install", "-q", "--no-deps", "--no-compile", "--target", site, wheel], check=True)
-    installed = set(site.rglob("*"))
-    assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {"icm", "bin"}
-    (site / "icm/presets/only-in-the-wheel.yaml").write_text((site / "icm/presets/cartpole.yaml").read_text())
-    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
-    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
-    command = [site / "bin/icm", "train", "--config", "only-in-the-wheel", "--steps", "1", "--set"]
-    command += ["curiosity.kind=none", "--out"]  # which compiles the least
-    first, second = (
-        subprocess.run([*command, out], check=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        for out in ("first", "second")
-    )
-    assert (first.stderr.count("Compiling"), second.stderr.count("Compiling")) == (1, 0)
-    assert summary(tmp_path / "second")["engine"] == "compiled"
-    assert {path.name for path in set(site.rglob("*")) - installed} == {"only-in-the-wheel.yaml"}
