@@ -14,6 +14,7 @@ from benchmarks.groups import GROUPS
 from benchmarks.measures.solving import BY_ITSELF, CONSTANT, DEFAULTS, PEER, PLAIN
 from benchmarks.results import read_results
 from benchmarks.speed.paths import PHASES, paths
+from icm.analysis.wording import counted
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 CHOICES = ("policy.action_repeat", "rollout.gamma", "replay.ratio")
@@ -26,7 +27,7 @@ class Rows:
     """One group's."""
 
     def __init__(self, group: str) -> None:
-        self.cases = GROUPS[group].cases
+        self.cases, self._usual_seeds = GROUPS[group].cases, GROUPS[group].seeds
         self.runs: dict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
         for row in sorted(read_results(group), key=lambda row: int(row["seed"])):
             self.runs[row["case"], row["variant"]].append(row)
@@ -38,6 +39,8 @@ class Rows:
         """The median and then each seed, unless they all read alike."""
         values = self.values(name, variant, column)
         each = list(map(text, values))
+        if 0 < len(each) < self._usual_seeds:  # or one figure would read as all of them agreeing
+            return f"{'/'.join(each)} ({counted(len(each), 'seed')})"
         return f"**{text(median(values))}** ({'/'.join(each)})" if len(set(each)) > 1 else "".join(each[:1])
 
     def middle(self, name: str, variant: str, column: str, text: Text) -> str:
@@ -127,18 +130,18 @@ def _beside_the_peer() -> str:
     return _table(["Task", "SB3", *(f"`{key}`" for key in CHOICES)], lines)
 
 
-def _until_solved(group: str, counted: Sequence[str] = ()) -> str:
-    """Of the `counted` variants, only how many seeds solved it."""
+def _until_solved(group: str, tallied: Sequence[str] = ()) -> str:
+    """Of the `tallied` variants, only how many seeds solved it."""
     rows, lines = Rows(group), []
     for name in rows.cases:
         ratio = rows.ratio_to_constant(name)
         if ratio is None and group == "suite":
             continue
         steps = [rows.seeds(name, variant, "solved_at", _steps) for variant in (DEFAULTS, CONSTANT)]
-        solved = [str(sum(map(math.isfinite, rows.values(name, variant, "solved_at")))) for variant in counted]
-        seconds = [rows.middle(name, DEFAULTS, "seconds", _whole)] if counted else []
+        solved = [str(sum(map(math.isfinite, rows.values(name, variant, "solved_at")))) for variant in tallied]
+        seconds = [rows.middle(name, DEFAULTS, "seconds", _whole)] if tallied else []
         lines.append([name, *steps, "" if ratio is None else f"{ratio:.2f}", *seconds, *solved])
-    return _table(["Task", "The defaults", "`constant`", "Ratio", *(["Seconds", *counted] if counted else [])], lines)
+    return _table(["Task", "The defaults", "`constant`", "Ratio", *(["Seconds", *tallied] if tallied else [])], lines)
 
 
 def _mean_ratio() -> str:
