@@ -101,3 +101,21 @@ def test_a_long_page_draws_its_charts_when_they_are_reached(show, tmp_path):
     expect(last.locator(".cartesianlayer")).to_have_count(0)
     last.scroll_into_view_if_needed()
     expect(last.locator(".cartesianlayer")).to_have_count(1)
+
+
+def test_a_narrow_table_breaks_no_number_at_its_minus(show, tmp_path):
+    make_group(tmp_path, [[-tiny] * 30 for tiny in (1.25e-5, 2.25e-5, 3.25e-5)])
+    page = show()
+    page.set_viewport_size({"width": 400, "height": 800})
+    lines = page.locator(".summary td", has_text="e-05").first.evaluate(
+        """cell => {
+            const lines = {}, letter = new Range(), texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT);
+            for (let text; (text = texts.nextNode()); )
+                for (let at = 0; at < text.length; at++) {
+                    letter.setStart(text, at), letter.setEnd(text, at + 1);
+                    (lines[letter.getBoundingClientRect().top] ??= []).push(text.data[at]);
+                }
+            return Object.values(lines).map(line => line.join("").trim()).filter(Boolean);
+        }"""
+    )
+    assert set(lines) == {"-2.25e-05", "[-3.25e-05,\u00a0-1.25e-05]"}
