@@ -42,12 +42,15 @@ def account_of(run: Run) -> Account:
 def record_account(folder: Path, home: Path | None = None) -> None:
     """In its summary.json. `home` is where the run will be kept. Logs that cannot be read do not fail a run."""
     for run in read_runs([folder])[0]:
-        with locked(folder):
-            write_summary(folder, read_summary(folder) | {"account": account_of(run.moved_to(home or folder))})
+        if run.has_account:
+            with locked(folder):
+                write_summary(folder, read_summary(folder) | {"account": account_of(run.moved_to(home or folder))})
 
 
 def account_lines(run: Run) -> dict[str, str]:
     """By their headings."""
+    if not run.has_account:
+        return {}
     account, verdict = account_of(run), run.summary.get("agent")
     lines = {"Agent": "No episode ended."}
     if account["agent"]:

@@ -37,6 +37,11 @@ def agent_score(run: Run) -> Score | None:
     """By the judge's last match, or else by the recent episodes of training."""
     if isinstance(verdict := run.summary.get("agent"), dict):
         return Score(verdict["mean_return"], verdict["success_rate"], verdict["episodes"])
+    # Under `adapt`, the last of those may be from long before the policy stopped learning.
+    if run.settings.adapt.model and len(returns := run.logged("eval/mean_return")):
+        settings, rates = run.settings, run.logged("eval/success_rate")
+        episodes = len(settings.evaluation.starts or settings.env.starts) or settings.evaluation.episodes
+        return Score(float(returns[-1]), float(rates[-1]) if len(rates) else None, episodes)
     late = max(int((run.episodes["step"] > LATE * run.steps).sum()), 1)
     return score_of(run, slice(-min(late, window_of(run)), None))
 

@@ -27,7 +27,7 @@ _PROGRESS_COLUMNS = (
     *("reward/min", "reward/max", "reward/trained_abs_mean", "ppo/entropy"),
     *("curiosity/bonus_abs_mean", "curiosity/bonus_clip_fraction", "curiosity/feature_std"),
     *("curiosity/inverse_accuracy", "curiosity/inverse_chance"),
-    *("eval/mean_return", "adapt/real_steps", "adapt/corrected_error"),
+    *("eval/mean_return", "eval/success_rate", "adapt/real_steps", "adapt/corrected_error"),
     *(f"exploration/{name}" for name in ("cells", "first_reward", "first_success", "policy_share")),
     *("judge/return", "judge/success_rate"),
 )
@@ -70,6 +70,11 @@ class Run:
     @property
     def has_whole_logs(self) -> bool:
         return self.status in _ORDERLY_ENDS
+
+    @property
+    def has_account(self) -> bool:
+        """The rewards and endings that `adapt` logs are its model's, and would be taken for the task's."""
+        return not self.settings.adapt.model
 
     @property
     def steps(self) -> int:

@@ -70,7 +70,7 @@ class Display:
         if self._status and self._status.last:
             say(self._status.result(self._status.last))
             for run in read_runs([folder])[0]:  # logs that cannot be read do not fail a run that has finished
-                for heading, line in () if run.settings.adapt.model else account_lines(run).items():
+                for heading, line in account_lines(run).items():
                     say(f"  {heading:13}{line}")
         print(f"The run is in {folder}")
         print(f"  Curves:   {installed_program('tensorboard')} --logdir {shlex.quote(str(folder))}")

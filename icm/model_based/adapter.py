@@ -25,7 +25,7 @@ from icm.saving.folder import MODEL_ERRORS
 from icm.system.seeding import stream_seed
 
 ERROR_COLUMNS = ("step", "real_step", "x", "y", "error", "corrected_error")
-_OF_EPISODES = ("episode/", "end_reason/", "info/")
+_OF_EPISODES = ("episode/", "ending/", "end_reason/", "info/")
 
 
 class Adapter(Learner):

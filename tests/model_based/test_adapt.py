@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import icm
+from icm.analysis.outcome import agent_score
 from icm.analysis.runs import read_run
 from icm.analysis.scores import final_return
 from icm.analysis.study import study_runs
@@ -57,6 +58,18 @@ def test_each_round_is_evaluated_on_the_starts_in_the_real_environment(windy):
     # Five steps from 1000 pay 5000, an odd number for the moves, and 7.5 for the wind.
     assert returns == pytest.approx([5007.5] * 3, abs=15)
     assert {value % 2 for value in returns} == {0.5}
+
+
+def test_nothing_that_happened_in_the_model_is_told_as_real(windy, tmp_path):
+    tags = rows(windy / "progress.csv")[0]
+    assert "model_ending/time_limit" in tags and "ending/time_limit" not in tags
+    assert "account" not in summary(windy)
+    icm.report([windy], html=tmp_path / "page.html")
+    assert "Random play" not in (tmp_path / "page.html").read_text()
+
+
+def test_the_table_of_seeds_scores_an_agent_by_its_last_evaluation(windy):
+    assert agent_score(read_run(windy)) == (column(windy / "progress.csv", "eval/mean_return")[-1], None, 1)
 
 
 def test_the_models_error_is_logged_and_the_residual_removes_it(windy):
