@@ -176,7 +176,7 @@ class Player:
         return Evaluation(
             episodes=episodes,
             mean_return=fmean(returns),
-            confidence_interval=confidence_interval(returns, [bool(o.success) for o in outcomes]),
+            confidence_interval=confidence_interval(returns, [o.success for o in outcomes]),
             success_rate=fmean(bool(outcome.success) for outcome in outcomes) if judged else None,
             mean_length=fmean(lengths),
             returns=returns,
@@ -206,15 +206,17 @@ def player_in(
     return Player(agent, env, seed, stochastic, max_steps or agent._max_steps or max(own_limit, DEFAULT_STEP_CAP))
 
 
-def confidence_interval(returns: list[float], successes: list[bool]) -> tuple[float, float] | None:
+def confidence_interval(returns: list[float], successes: list[bool | None]) -> tuple[float, float] | None:
     """Student's t. Where the mean is a success rate in other units, that would leave its range: then Wilson's."""
     from scipy.special import stdtrit
 
     if len(returns) < 2:
         return None
-    least, most = min(returns), max(returns)
+    # Where all episodes went one way, only a return that equals the success tells what the other way would pay.
+    values = {0.0, 1.0} if returns == successes else set(returns)
+    least, most = min(values), max(values)
     wins = [value == most for value in returns]
-    if len(set(returns)) == 2 and ((least, most) == (0, 1) or wins == successes):
+    if len(values) == 2 and ((least, most) == (0, 1) or wins == successes):
         from scipy.stats import binomtest
 
         low, high = binomtest(sum(wins), len(wins)).proportion_ci(method="wilson")

@@ -40,7 +40,6 @@ def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
         click.echo(json.dumps(dataclasses.asdict(result) | {"step": run and run.step}))
         atexit.register(mute_stdout)  # the last registered runs first, so before any hook of the environment's
         return
-    interval = result.confidence_interval
     click.echo(f"{result.episodes} episode(s) with {agent._described(result.stochastic)}")
     if options["starts"]:
         click.echo("Start      Return  Length  Success")
@@ -50,10 +49,7 @@ def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
             click.echo(
                 f"{row + 1:5}  {value:10.5g}  {length:6}  {'-' if success is None else 'yes' if success else 'no'}"
             )
-    click.echo(
-        f"Mean return   {result.mean_return:.5g}"
-        + (f"  (95% confidence interval {interval[0]:.5g} to {interval[1]:.5g})" if interval else "")
-    )
+    click.echo(f"Mean return   {result.mean_return:.5g}{_interval_text(result.confidence_interval)}")
     click.echo(f"Mean length   {result.mean_length:.1f}")
     undefined = f"not defined: {SAY_WHAT_SUCCESS_IS}"
     click.echo(f"Success rate  {undefined if result.success_rate is None else f'{result.success_rate:.0%}'}")
@@ -61,3 +57,10 @@ def evaluate(episodes: int, as_json: bool, **options: Any) -> None:
         click.echo(f"{'' if place else 'Ended by':14}{count} x {printable(reason)}")
     if result.capped_episodes:
         click.echo(f"{result.capped_episodes} episode(s) were cut off at {max(result.lengths):,} steps (--max-steps).")
+
+
+def _interval_text(interval: tuple[float, float] | None) -> str:
+    if interval is None:
+        return ""
+    low, high = interval
+    return "  (the same in every episode)" if low == high else f"  (95% confidence interval {low:.5g} to {high:.5g})"

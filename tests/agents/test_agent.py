@@ -148,6 +148,9 @@ def test_the_first_saved_run_still_opens(tmp_path, caplog):
         ([1.0] + [0.0] * 19, [False] * 20, (0.00888, 0.23613)),  # Wilson's, for 1 of 20
         ([-1.0] + [9.0] * 19, [False] + [True] * 19, (6.6387, 8.9112)),
         ([0.9, 0.7] + [0.0] * 18, [True] * 2 + [False] * 18, (0, 0.19624)),
+        ([1.0] * 20, [True] * 20, (0.83887, 1)),  # 20 / (20 + 1.96²)
+        ([0.0] * 20, [False] * 20, (0, 0.16113)),
+        ([0.0] * 20, [None] * 20, (0, 0)),  # nothing says that it could pay 1
     ],
 )
 def test_the_interval_of_a_success_rate_stays_within_its_range(returns, successes, expected):
