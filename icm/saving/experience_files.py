@@ -33,7 +33,7 @@ class ExperienceFiles:
                 reached = stop if start <= reached else reached
                 yield Piece(start, columns)
         if reached < end:
-            log.warning("Files in %s are missing or damaged, so the run goes on without those steps.", self._folder)
+            log.warning("Files %s-* are missing or damaged, so the run goes on without them.", self._folder / ring)
 
     def go_on_from(self, rings: Mapping[str, Ring]) -> None:
         """Later rows belong to steps that will be taken again."""

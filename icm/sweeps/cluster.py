@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -93,6 +94,8 @@ def _start(stack: ExitStack, cores: int | None) -> None:
     # Sockets go in here, and their paths may have about 100 characters, which rules out many a TMPDIR.
     parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if os.name == "posix" else None)
     try:
+        if parent:
+            Path(parent).mkdir(parents=True, exist_ok=True)
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="icm-", dir=parent, ignore_cleanup_errors=True))
         stack.enter_context(_leaving_no_process())
         # Looking for TPUs would be another call to a metadata address.

@@ -5,7 +5,7 @@ from icm.config.secret_values import hidden
 from icm.sweeps.grid import grid_trials
 from icm.sweeps.labels import label, value_text
 from icm.sweeps.plan import Dimension, Plan
-from icm.sweeps.trials import varied_keys
+from icm.sweeps.trials import naming_keys, varied_keys
 
 
 def list_plan(plan: Plan) -> list[str]:
@@ -13,8 +13,8 @@ def list_plan(plan: Plan) -> list[str]:
     shared = [key for key in varied_keys([Settings(), first]) if key not in varied]
     lines = [f"Every trial: {label(first, shared) or 'the defaults'}"]
     if plan.search is None:
-        trials = grid_trials(plan, {})
-        lines += [f"  {label(trial.settings, [*varied, 'seed'])}" for trial in trials]
+        trials, keys = grid_trials(plan, {}), [*naming_keys(plan.variants), "seed"]
+        lines += [f"  {label(trial.settings, keys)}" for trial in trials]
         return [*lines, f"{len(trials)} trial(s): {len(plan.variants)} variant(s) on {len(plan.seeds)} seed(s)"]
     options, fresh = plan.search.options, plan.fresh_seeds()
     return [

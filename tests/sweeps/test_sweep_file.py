@@ -166,6 +166,14 @@ def test_dry_run_lists_the_trials_and_loads_neither_ray_nor_torch(project):
     assert not project.out.exists()
 
 
+def test_dry_run_calls_a_variant_by_its_name(project):
+    project.write(seeds=[5], variants={"Textbook": "classic", "Ours": {}}, grid={"ppo.clip": [0.1, 0.3]})
+    listed = project.run("sweep", "plan.yaml", "--dry-run").stdout.splitlines()[1:-1]
+    assert sorted(listed) == [
+        f"  {name} ppo.clip={clip} seed=5" for name in ("Ours", "Textbook") for clip in (0.1, 0.3)
+    ]
+
+
 def test_a_wrong_address_is_refused_at_once(project):
     project.write()
     with socket.socket() as deaf:
