@@ -21,7 +21,7 @@ from icm.saving.folder import SUMMARY
 from icm.sweeps.own_modules import checksums, named_modules, own_modules
 from icm.sweeps.trials import PRUNING_POINTS, Outcome, Pruning, Trial
 from icm.sweeps.workplace import Files, Workplace, read_files
-from icm.system.imports import import_module, import_torch_for_good
+from icm.system.imports import import_module
 
 TRACEBACK = "traceback.txt"
 SECONDS_BETWEEN_POSTS = 1.0
@@ -75,7 +75,6 @@ class _Watcher:
 
 
 def run_trial(trial: Trial, workplace: Workplace, board: Any) -> tuple[Outcome, Files]:
-    import_torch_for_good()
     context, watcher = ray.get_runtime_context(), _Watcher(trial, board)
     status, error, code, files = "finished", None, None, {}
     # Under Ray's own folder, so that what a killed worker leaves is removed along with that.
